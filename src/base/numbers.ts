@@ -1,0 +1,28 @@
+export function sum(values: Iterable<number>): number {
+  let total = 0;
+  for (const value of values) total += value;
+  return total;
+}
+
+export function mean(values: readonly number[]): number {
+  return sum(values) / values.length;
+}
+
+/** Unlike `Math.max(...values)`, this takes any number of values. */
+export function largest(values: Iterable<number>): number {
+  let best = -Infinity;
+  for (const value of values) best = Math.max(best, value);
+  return best;
+}
+
+export function product(values: readonly number[]): number {
+  return values.reduce((total, value) => total * value, 1);
+}
+
+export function roundUp(value: number, multiple: number): number {
+  return Math.ceil(value / multiple) * multiple;
+}
+
+export function range(count: number, first = 0): number[] {
+  return Array.from({ length: count }, (_, index) => first + index);
+}
