@@ -61,10 +61,11 @@ export function staysInsideFolder(name: string): boolean {
   return name.split("/").every((part) => !/^[. ]*$/.test(part));
 }
 
-/** Writes all of `bytes` at the file's current position. */
-export async function writeFully(file: FileHandle, bytes: Uint8Array): Promise<void> {
+/** Writes all of `bytes` at `position`, or else where the last write ended. */
+export async function writeFully(file: FileHandle, bytes: Uint8Array, position?: number): Promise<void> {
   for (let done = 0; done < bytes.length;) {
-    done += (await file.write(bytes.subarray(done, done + MAX_BYTES_PER_CALL))).bytesWritten;
+    const chunk = bytes.subarray(done, done + MAX_BYTES_PER_CALL);
+    done += (await file.write(chunk, 0, chunk.length, position === undefined ? null : position + done)).bytesWritten;
   }
 }
 

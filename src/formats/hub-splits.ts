@@ -1,0 +1,129 @@
+// Which files of a data set make up which config and split, by the rules of the `datasets` library.
+import { posix } from "node:path";
+import { isObject } from "./files.js";
+
+/** The files of each split. */
+export type Splits = Map<string, string[]>;
+
+export interface DatasetConfig {
+  name: string;
+  isDefault: boolean;
+  splits: Splits;
+}
+
+/** In order of preference. */
+const FORMATS = [/\.parquet$/i, /\.(jsonl?|ndjson)(\.gz)?$/i, /\.csv(\.gz)?$/i, /\.tsv(\.gz)?$/i];
+const NOT_DATA = /(^|\/)(\.|__[^/]*\/|(config|dataset_infos?|dataset_dict|state)\.json$)/;
+const SHARD_NAME = /^data\/(.+)-\d{5}-of-\d{5}[^/]*$/;
+const SPLIT_KEYWORDS = {
+  train: "train|training",
+  validation: "validation|valid|dev|val",
+  test: "test|testing|eval|evaluation",
+};
+
+export function isDataFile(path: string): boolean {
+  return FORMATS.some((format) => format.test(path));
+}
+
+/** Data files, less hidden ones and those that describe the data set. */
+export function visibleDataFiles(paths: string[]): string[] {
+  return paths.filter((path) => isDataFile(path) && !NOT_DATA.test(path));
+}
+
+/** The same rows are often published in several formats, so only the commonest is kept. */
+export function inOneFormat(paths: string[]): string[] {
+  const groups = FORMATS.map((format) => paths.filter((path) => format.test(path)));
+  return groups.reduce((best, group) => (group.length > best.length ? group : best));
+}
+
+function globPiece(piece: string): string {
+  if (piece.startsWith("**")) return piece === "**/" ? "(?:.*/)?" : ".*";
+  if (piece === "*" || piece === "?") return piece === "*" ? "[^/]*" : "[^/]";
+  if (piece.length > 1) return piece.replace(/\\/g, "\\\\").replace(/^\[!/, "[^");
+  return piece.replace(/[.+^$(){}|[\]\\]/, "\\$&");
+}
+
+/** The data files that a pattern with `*`, `**`, `?` and `[a-z]` matches. A pattern that is not valid matches none. */
+export function matchFiles(paths: string[], pattern: string): string[] {
+  const plain = posix.normalize(pattern);
+  if (paths.includes(plain)) return [plain].filter(isDataFile);
+  let expression: RegExp;
+  try {
+    expression = new RegExp(`^${plain.replace(/\*{2,}\/?|\[[^\]]+\]|./g, globPiece)}$`);
+  } catch {
+    return [];
+  }
+  return visibleDataFiles(paths).filter((path) => expression.test(path));
+}
+
+function splitsByShardName(names: string[]): Splits {
+  const splits: Splits = new Map();
+  for (const name of names) {
+    const split = SHARD_NAME.exec(name)?.[1];
+    if (split !== undefined) splits.set(split, [...(splits.get(split) ?? []), name]);
+  }
+  return splits;
+}
+
+function splitsByKeyword(names: string[], part: (name: string) => string): Splits {
+  const splits: Splits = new Map();
+  for (const [split, keywords] of Object.entries(SPLIT_KEYWORDS)) {
+    const word = new RegExp(`(^|[-._ 0-9/])(${keywords})([-._ 0-9/]|$)`);
+    const found = names.filter((name) => word.test(part(name)));
+    if (found.length > 0) splits.set(split, found);
+  }
+  return splits;
+}
+
+/** Splits told from the names of the files under `folder`. Files that name no split at all are the training split. */
+export function conventionalSplits(paths: string[], folder = "."): Splits {
+  const prefix = posix.join(folder, "/").replace(/^\.?\/$/, "");
+  const names = visibleDataFiles(paths)
+    .filter((path) => path.startsWith(prefix))
+    .map((path) => path.slice(prefix.length));
+  const readings = [
+    splitsByShardName(names),
+    splitsByKeyword(names, (name) => posix.dirname(name)),
+    splitsByKeyword(names, (name) => posix.basename(name)),
+  ];
+  const splits = readings.find((reading) => reading.size > 0) ?? new Map(names.length > 0 ? [["train", names]] : []);
+  return new Map(Array.from(splits, ([split, found]) => [split, found.map((name) => prefix + name)]));
+}
+
+/** `data_files` is a pattern, a list of patterns, a list of `{ split, path }`, or a map from split to patterns. */
+function declaredSplits(paths: string[], folder: string, dataFiles: unknown): Splits {
+  const items: unknown[] = [dataFiles].flat();
+  const patternsBySplit: [string, unknown][] = items.every(isObject)
+    ? items.flatMap((item) => ("path" in item ? [[String(item.split), item.path]] : Object.entries(item)))
+    : [["train", items]];
+  return new Map(
+    patternsBySplit.map(([split, patterns]) => {
+      const files = [patterns].flat().flatMap((pattern) => matchFiles(paths, posix.join(folder, String(pattern))));
+      return [split, [...new Set(files)]];
+    }),
+  );
+}
+
+/** The `configs` of a README's front matter. */
+export function declaredConfigs(paths: string[], frontMatter: unknown): DatasetConfig[] {
+  const configs = isObject(frontMatter) && Array.isArray(frontMatter.configs) ? frontMatter.configs : [];
+  return configs.filter(isObject).map((config, _index, all) => {
+    const name = typeof config.config_name === "string" ? config.config_name : "default";
+    const folder = typeof config.data_dir === "string" ? config.data_dir : ".";
+    return {
+      name,
+      isDefault: all.length === 1 || name === "default" || /^(true|yes)$/i.test(String(config.default)),
+      splits: config.data_files ? declaredSplits(paths, folder, config.data_files) : conventionalSplits(paths, folder),
+    };
+  });
+}
+
+/** Without declared configs, the default is the whole repository, and each top folder can be named as a config. */
+export function conventionalConfigs(paths: string[]): DatasetConfig[] {
+  const whole = { name: "default", isDefault: true, splits: conventionalSplits(paths) };
+  const folders = new Set(visibleDataFiles(paths).flatMap((path) => /^[^/]+(?=\/)/.exec(path) ?? []));
+  const parts = [...folders]
+    .filter((folder) => !whole.splits.has(folder))
+    .map((folder) => ({ name: folder, isDefault: false, splits: conventionalSplits(paths, folder) }));
+  return [...parts, whole];
+}
