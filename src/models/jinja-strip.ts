@@ -1,0 +1,53 @@
+// @huggingface/jinja ignores the argument of `strip`, `lstrip` and `rstrip`, on which Qwen3's template relies, and
+// trims JavaScript's white space rather than Python's. These calls are redirected to functions that act as Python's.
+
+// eslint-disable-next-line no-control-regex -- Python counts the four ASCII separators as white space.
+const PYTHON_SPACE = /[\p{White_Space}\x1c-\x1f]/u;
+
+function stripper(sides: { left: boolean; right: boolean }) {
+  return (text: unknown = "", characters?: string | null): string => {
+    const points = [...String(text)];
+    const isKept = (point: string): boolean => !(characters?.includes(point) ?? PYTHON_SPACE.test(point));
+    const first = points.findIndex(isKept);
+    if (first < 0) return "";
+    return points.slice(sides.left ? first : 0, sides.right ? points.findLastIndex(isKept) + 1 : undefined).join("");
+  };
+}
+
+/** Must be among the variables of a template that `redirectStrips` has changed. */
+export const STRIP_FUNCTIONS = {
+  python_strip: stripper({ left: true, right: true }),
+  python_lstrip: stripper({ left: true, right: false }),
+  python_rstrip: stripper({ left: false, right: true }),
+};
+
+/** The fields of the parser's nodes that matter here. */
+interface SyntaxNode {
+  type?: string;
+  value?: unknown;
+  callee?: SyntaxNode;
+  args?: SyntaxNode[];
+  object?: SyntaxNode;
+  property?: SyntaxNode;
+  operand?: SyntaxNode;
+  filter?: SyntaxNode;
+}
+
+function turnIntoCall(node: SyntaxNode, name: string, args: (SyntaxNode | undefined)[]): void {
+  Object.assign(node, { type: "CallExpression", callee: { type: "Identifier", value: name }, args });
+}
+
+/** Changes a parsed template in place. */
+export function redirectStrips(tree: unknown): void {
+  if (typeof tree !== "object" || tree === null) return;
+  for (const child of tree instanceof Map ? tree.values() : Object.values(tree)) redirectStrips(child);
+
+  const node: SyntaxNode = tree;
+  const { type, callee, filter } = node;
+  if (type === "CallExpression" && callee?.type === "MemberExpression") {
+    const name = `python_${String(callee.property?.value)}`;
+    if (name in STRIP_FUNCTIONS) turnIntoCall(node, name, [callee.object, ...(node.args ?? [])]);
+  } else if (type === "FilterExpression" && (filter?.callee ?? filter)?.value === "trim") {
+    turnIntoCall(node, "python_strip", [node.operand, ...(filter?.args ?? [])]);
+  }
+}

@@ -1,0 +1,116 @@
+import { join } from "node:path";
+import { Tokenizer as NativeTokenizer } from "tokenizers";
+import { errorMessage, InputError } from "../base/errors.js";
+import type { Message, Text } from "../base/text.js";
+import { writeAtomically, writeJson } from "../formats/files.js";
+import { type ChatOptions, ChatTemplate } from "./chat-template.js";
+import { asMessages, asPlainText, withSeparator } from "./plain-text.js";
+import { MEND_OR_FETCH, readTokenizerFiles, type TokenizerFiles } from "./tokenizer-files.js";
+import { buildPipeline } from "./tokenizer-pipeline.js";
+
+export { TextStream } from "./text-stream.js";
+
+/** From `start` up to, but not including, `end`. */
+export type Span = [start: number, end: number];
+
+/** A model's tokenizer and chat template, giving the ids that transformers' AutoTokenizer gives. */
+export class Tokenizer {
+  readonly bosId?: number;
+  readonly eosId?: number;
+  readonly padId?: number;
+  readonly eosToken?: string;
+  /** The number of tokens, added ones included. A model may have more embeddings than this. */
+  readonly size: number;
+  readonly hasTemplate: boolean;
+
+  private readonly folder: string;
+  private readonly native: NativeTokenizer;
+  private readonly template?: ChatTemplate;
+  private readonly specialIds: ReadonlySet<number>;
+  /** Kept so that saving does not depend on the source folder, which may be a checkpoint that has since been replaced. */
+  private readonly saved: { definition: string; config: Record<string, unknown> };
+
+  static async load(folder: string): Promise<Tokenizer> {
+    return new Tokenizer(await readTokenizerFiles(folder));
+  }
+
+  private constructor(files: TokenizerFiles) {
+    const { definition, roles, config } = buildPipeline(files);
+    this.folder = files.folder;
+    this.saved = { definition: JSON.stringify(definition), config };
+    try {
+      this.native = NativeTokenizer.fromString(this.saved.definition);
+    } catch (error) {
+      // The position refers to our own JSON text, not to the user's file.
+      const reason = errorMessage(error).replace(/ at line \d+ column \d+/, "");
+      throw new InputError(`cannot build the tokenizer (${reason})`, MEND_OR_FETCH, { file: files.folder });
+    }
+    const idOf = (token?: string): number | undefined =>
+      definition.added_tokens.find(({ content }) => content === token)?.id;
+    this.bosId = idOf(roles.bos_token);
+    this.eosId = idOf(roles.eos_token);
+    this.padId = idOf(roles.pad_token);
+    this.eosToken = roles.eos_token;
+    this.size = this.native.getVocabSize(true);
+    this.specialIds = new Set(definition.added_tokens.filter(({ special }) => special).map(({ id }) => id));
+    this.template = files.template && new ChatTemplate(files.template.source, files.template.file, roles);
+    this.hasTemplate = this.template !== undefined;
+  }
+
+  /** A lone surrogate is encoded as U+FFFD. */
+  async encode(text: string, options: { addSpecialTokens: boolean }): Promise<Int32Array> {
+    return Int32Array.from((await this.native.encode(text, null, options)).getIds());
+  }
+
+  /** Also gives each token's place in the text, in code points. A token that the tokenizer adds has an empty span. */
+  async encodeWithSpans(
+    text: string,
+    options: { addSpecialTokens: boolean },
+  ): Promise<{ ids: Int32Array; spans: Span[] }> {
+    const encoding = await this.native.encode(text, null, options);
+    return { ids: Int32Array.from(encoding.getIds()), spans: encoding.getOffsets() as Span[] };
+  }
+
+  /** Ids that have no token, such as a model's spare embeddings, give no text. */
+  decode(ids: ArrayLike<number>, { skipSpecialTokens = true }: { skipSpecialTokens?: boolean } = {}): Promise<string> {
+    return this.native.decode(Array.from(ids), skipSpecialTokens);
+  }
+
+  tokenOf(id: number): string | undefined {
+    return this.native.idToToken(id) ?? undefined;
+  }
+
+  isSpecial(id: number): boolean {
+    return this.specialIds.has(id);
+  }
+
+  renderChat(messages: readonly Message[], options: ChatOptions): string {
+    if (this.template) return this.template.render(messages, options);
+    const remedy = "Use the plain format, or add a chat_template.jinja to the folder.";
+    throw new InputError("this model has no chat template", remedy, { file: this.folder });
+  }
+
+  /** The ids to generate from. `separator` is for a model without a template that was fine-tuned with one. */
+  async encodePrompt(
+    prompt: Text,
+    { think = false, separator = "" }: { think?: boolean; separator?: string } = {},
+  ): Promise<Int32Array> {
+    const text = this.template
+      ? this.template.render(asMessages(prompt, "user"), { addGenerationPrompt: true, think })
+      : withSeparator(asPlainText(prompt), separator);
+    // A template writes its own BOS.
+    const ids = await this.encode(text, { addSpecialTokens: !this.template });
+    if (ids.length > 0) return ids;
+    if (this.bosId !== undefined) return Int32Array.of(this.bosId);
+    throw new InputError("the prompt is empty, and this model has no start token", "Give a prompt with some text.");
+  }
+
+  /** Writes the tokenizer as it runs here, so that any reader of the files gets the ids that the model was trained on. */
+  async saveTo(folder: string, padId = this.padId): Promise<void> {
+    // Naming an ordinary token as the pad token would make it special, and so change how text is split.
+    const pad = padId !== undefined && this.isSpecial(padId) ? { pad_token: this.tokenOf(padId) } : {};
+    await writeAtomically(join(folder, "tokenizer.json"), this.saved.definition);
+    await writeJson(join(folder, "tokenizer_config.json"), { ...this.saved.config, ...pad });
+    if (this.template) await writeAtomically(join(folder, "chat_template.jinja"), this.template.source);
+  }
+}
