@@ -128,6 +128,7 @@ export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles
   const configFile = join(folder, "tokenizer_config.json");
   const rawConfig = await readIfPresent(configFile);
   const config = check(TokenizerConfig, rawConfig, configFile);
+  config.extra_special_tokens ??= config.additional_special_tokens;
   // transformers reads the two older files only when the config does not list the added tokens.
   const isOld = config.added_tokens_decoder === undefined;
   if (isOld) Object.assign(config, await readChecked(SpecialTokensMap, join(folder, "special_tokens_map.json")));

@@ -31,7 +31,10 @@ function tokensByRole({ config, definition }: TokenizerFiles, kind: TokenizerCla
 /** In the order of their ids. Where two files describe one id, the later source wins. */
 function listedTokens({ config, definition, legacyTokenIds }: TokenizerFiles, kind: TokenizerClass): AddedToken[] {
   const byId = new Map<number, AddedToken>();
-  for (const [content, id] of Object.entries(legacyTokenIds)) byId.set(id, addedToken(content));
+  for (const [content, id] of Object.entries(legacyTokenIds)) {
+    const special = config.extra_special_tokens?.some((token) => token.content === content) ?? false;
+    byId.set(id, { ...addedToken(content), special });
+  }
   if (!kind.rebuild || !config.added_tokens_decoder) {
     for (const token of definition.added_tokens) byId.set(token.id, token);
   }
@@ -54,8 +57,7 @@ function addedTokens(files: TokenizerFiles, kind: TokenizerClass, named: AddedTo
   const tokens = new Map(listedTokens(files, kind).map((token) => [token.content, token]));
   for (const token of named) tokens.set(token.content, { ...(tokens.get(token.content) ?? token), special: true });
   for (const token of files.config.extra_special_tokens ?? files.config.additional_special_tokens ?? []) {
-    const isListed = tokens.has(token.content) && !Object.hasOwn(files.legacyTokenIds, token.content);
-    if (!isListed) tokens.set(token.content, { ...token, special: true });
+    if (!tokens.has(token.content)) tokens.set(token.content, { ...token, special: true });
   }
   return numberTokens([...tokens.values()], files.definition.model);
 }
