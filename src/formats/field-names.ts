@@ -1,0 +1,95 @@
+import { InputError } from "../base/errors.js";
+import type { RawRow, Row } from "./row.js";
+
+export interface NamingOptions {
+  /** Our field name -> the file's own. */
+  columns?: Record<string, string>;
+  /** The fields that the caller reads. They show which line of a table is its header. */
+  expected?: readonly string[];
+}
+
+/** Equal for `teacher_response`, ` Teacher Response` and `teacherResponse`. */
+function matchKey(name: string): string {
+  return name
+    .normalize("NFKC")
+    .replace(/[\s_\u200b-]+/g, "")
+    .toLowerCase();
+}
+
+/** Turns the names in a file into the caller's: an expected name as the caller spells it, any other in lower case. */
+export class FieldNames {
+  private readonly expected: Map<string, string>;
+  private readonly columns: [ours: string, theirs: string][];
+  private readonly resolved = new Map<string, string[]>();
+
+  constructor({ expected = [], columns = {} }: NamingOptions) {
+    this.expected = new Map(expected.map((name) => [matchKey(name), name]));
+    this.columns = Object.entries(columns).map(([ours, theirs]) => {
+      const known = this.expected.get(matchKey(ours));
+      if (known || expected.length === 0) return [known ?? ours, theirs];
+      const remedy = `Write --column FIELD=YOUR_COLUMN, where FIELD is one of: ${expected.join(", ")}.`;
+      throw new InputError(`--column ${ours}=${theirs}: no field is called "${ours}"`, remedy);
+    });
+  }
+
+  recognises(name: string): boolean {
+    const key = matchKey(name);
+    return this.expected.has(key) || this.columns.some(([, theirs]) => matchKey(theirs) === key);
+  }
+
+  rename({ entries, at, numberStyle }: RawRow): Row {
+    const found = new Map<string, { written: string; value: unknown }>();
+    for (const [written, value] of entries) {
+      const names = this.resolve(written);
+      if (value === null || value === undefined) continue;
+      for (const name of names) {
+        const rival = found.get(name);
+        const wanted = this.columns.find(([ours]) => ours === name)?.[1] ?? name;
+        if (!rival || (written === wanted && rival.written !== wanted)) {
+          found.set(name, { written, value });
+        } else if (rival.value !== value && (written === wanted || rival.written !== wanted) && this.isRead(name)) {
+          const cause = `"${rival.written}" and "${written}" both name the field "${name}", and their values differ`;
+          throw new InputError(cause, "Rename or remove one of them.", at);
+        }
+      }
+    }
+    const fields = Object.fromEntries([...found].map(([name, { value }]) => [name, value]));
+    return numberStyle ? { fields, at, untyped: true, numberStyle } : { fields, at, untyped: false };
+  }
+
+  /** Call after the last row: a misspelt column for an optional field would otherwise pass unseen. */
+  checkColumnsFound(file: string): void {
+    const names = [...this.resolved.keys()];
+    for (const [ours, theirs] of this.columns) {
+      if (names.length === 0 || names.some((name) => matchKey(name) === matchKey(theirs))) continue;
+      const remedy = `Name one of: ${names.slice(0, 30).join(", ")}.`;
+      throw new InputError(`--column ${ours}=${theirs}: no row has a field "${theirs}"`, remedy, { file });
+    }
+  }
+
+  private isRead(name: string): boolean {
+    return this.expected.size === 0 || this.expected.get(matchKey(name)) === name;
+  }
+
+  private resolve(written: string): string[] {
+    let names = this.resolved.get(written);
+    if (!names) {
+      names = this.columns.filter(([, theirs]) => matchKey(theirs) === matchKey(written)).map(([ours]) => ours);
+      if (names.length === 0) {
+        const own = this.ownName(written);
+        if (!this.columns.some(([ours]) => ours === own)) names.push(own);
+      }
+      this.resolved.set(written, names);
+    }
+    return names;
+  }
+
+  private ownName(written: string): string {
+    const lower = written.trim().toLowerCase();
+    const known = this.expected.get(matchKey(written));
+    // A name gains no capitals: `User` holds a prompt in some data sets, while `user` mostly holds an account.
+    const gainsCapitals = known !== undefined && known !== known.toLowerCase() && lower === written.trim();
+    // `_score` and `_label` are an export's own bookkeeping.
+    return known === undefined || gainsCapitals || lower.startsWith("_") ? lower : known;
+  }
+}

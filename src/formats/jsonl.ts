@@ -1,0 +1,28 @@
+import { errorMessage, InputError, type Place } from "../base/errors.js";
+import { describeValue, isRecord, type RawRow } from "./row.js";
+
+const ONE_PER_LINE = "Write one whole JSON object on each line, or make the file one JSON array of objects.";
+
+/** `text` comes in pieces of whole lines. Only LF ends a record; to JSON, a CR before it is white space. */
+export async function* readJsonLines(text: AsyncIterable<string>, file: string): AsyncIterable<RawRow> {
+  let line = 0;
+  for await (const piece of text) {
+    const records = piece.split("\n");
+    if (piece.endsWith("\n")) records.pop();
+    for (const record of records) {
+      line++;
+      if (record.trim() !== "") yield parseJsonRow(record, { file, line }, ONE_PER_LINE);
+    }
+  }
+}
+
+export function parseJsonRow(json: string, at: Place, remedy: string): RawRow {
+  let value: unknown;
+  try {
+    value = JSON.parse(json);
+  } catch (error) {
+    throw new InputError(`not valid JSON (${errorMessage(error).replace(/\s+/g, " ")})`, remedy, at);
+  }
+  if (!isRecord(value)) throw new InputError(`a row must be a JSON object, not ${describeValue(value)}`, remedy, at);
+  return { entries: Object.entries(value), at };
+}

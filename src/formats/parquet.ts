@@ -1,0 +1,29 @@
+import { errorMessage, InputError } from "../base/errors.js";
+import type { RawRow } from "./row.js";
+
+/** Reads one row group at a time. */
+export async function* readParquet(file: string): AsyncIterable<RawRow> {
+  const [parquet, { compressors }] = await Promise.all([import("hyparquet"), import("hyparquet-compressors")]);
+  let rowsRead = 0;
+  try {
+    const bytes = await parquet.asyncBufferFromFile(file);
+    const metadata = await parquet.parquetMetadataAsync(bytes);
+    for (const group of metadata.row_groups) {
+      const range = { rowStart: rowsRead, rowEnd: rowsRead + Number(group.num_rows) };
+      for (const record of await parquet.parquetReadObjects({ file: bytes, metadata, compressors, ...range })) {
+        const entries = Object.entries(record).map(([name, value]): [string, unknown] => [name, asInJson(value)]);
+        yield { entries, at: { file, row: ++rowsRead } };
+      }
+    }
+  } catch (error) {
+    const remedy = "Check that it was copied whole, or export it again.";
+    const at = rowsRead > 0 ? { file, row: rowsRead + 1 } : { file };
+    throw new InputError(`cannot read this Parquet file (${errorMessage(error)})`, remedy, at);
+  }
+}
+
+/** INT64 arrives as bigint. One that a double cannot hold stays so, and is refused where a number is needed. */
+function asInJson(value: unknown): unknown {
+  if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : value;
+  return Array.isArray(value) ? value.map(asInJson) : value;
+}

@@ -1,0 +1,65 @@
+import { describePlace } from "../../base/errors.js";
+import { type Call, note, warn } from "../../base/progress.js";
+import type { Text } from "../../base/text.js";
+import { describeFields } from "../../formats/fields.js";
+import { readRows, type Row, type RowOptions } from "../../formats/rows.js";
+import { counted } from "./counts.js";
+import { Grouping, type GroupingOptions } from "./grouping.js";
+import { FEEDBACK_FIELDS, parseJudgement } from "./row-kinds.js";
+import { PROMPT_FIELDS, promptOf, RESPONSE_FIELDS, responseOf } from "./row-text.js";
+import type { Feedback } from "./types.js";
+
+export { cleanResponse } from "./clean.js";
+export { describeCounts } from "./counts.js";
+export { sharedPrompts, splitByPrompt } from "./split.js";
+export { parseResponse, parseText, responseLength } from "./text.js";
+export type { Feedback, FeedbackCounts, Pair, PromptGroup, Rating, RowKind } from "./types.js";
+
+export type SourceOptions = Omit<RowOptions, "expected">;
+export type FeedbackOptions = SourceOptions & GroupingOptions;
+
+/** The pairs and ratings of a file or a hub data set, by prompt. Finding none is no error here: `groups` is empty. */
+export async function loadFeedback(source: string, options: FeedbackOptions = {}): Promise<Feedback> {
+  const grouping = new Grouping(options);
+  let firstWithoutPrompt: Row | undefined;
+  let withoutPrompt = 0;
+  for await (const row of readRows(source, { ...options, expected: FEEDBACK_FIELDS })) {
+    const judgement = parseJudgement(row);
+    grouping.add(judgement, row.at);
+    if (judgement.prompt === undefined) {
+      firstWithoutPrompt ??= row;
+      withoutPrompt++;
+    }
+  }
+  const { groups, counts, scoreRange } = grouping.finish();
+
+  if (firstWithoutPrompt) reportImplicitPrompts(options, firstWithoutPrompt, withoutPrompt);
+  if (scoreRange) {
+    const scaling = `with ${scoreRange[0]} as 0 and ${scoreRange[1]} as 1`;
+    note(options, `${source}: most scored prompts have one response, so scores count as unpaired ratings, ${scaling}.`);
+  }
+  return { groups, counts };
+}
+
+/** Prompts and responses as written, in row order. */
+export async function loadResponses(
+  source: string,
+  options: SourceOptions = {},
+): Promise<{ prompt: Text; response: Text }[]> {
+  const rows = [];
+  for await (const row of readRows(source, { ...options, expected: [...PROMPT_FIELDS, ...RESPONSE_FIELDS] })) {
+    rows.push({ prompt: promptOf(row), response: responseOf(row) });
+  }
+  return rows;
+}
+
+/** A prompt under a name that we do not know looks just like no prompt, so other text in the row earns a warning. */
+function reportImplicitPrompts(call: Call, first: Row, count: number): void {
+  const message = `no prompt field in ${counted(count, "pair row")}, so the opening that both sides share is the prompt`;
+  const hasOtherText = Object.entries(first.fields).some(
+    ([name, value]) => !FEEDBACK_FIELDS.includes(name) && name !== "id" && ["string", "object"].includes(typeof value),
+  );
+  if (!hasOtherText) return note(call, `${first.at.file}: ${message}.`);
+  const remedy = "If one of these is the prompt, add --column prompt=NAME.";
+  warn(call, `${describePlace(first.at)}: ${message}; ${describeFields(first)}. ${remedy}`);
+}

@@ -1,0 +1,54 @@
+import { sum } from "../base/numbers.js";
+import { sigmoid, softplus } from "../stats/logistic.js";
+import type { PromptGroup } from "./data/types.js";
+
+export interface ClassWeights {
+  good: number;
+  bad: number;
+}
+
+export interface LossOptions {
+  /** Pairs plus ratings in the whole batch: the N to divide by. */
+  examples: number;
+  /** λ, which pulls the scores of pairs towards zero. Ratings fix the zero by themselves. */
+  centre: number;
+  classWeights: ClassWeights;
+}
+
+/**
+ * One prompt's share of a batch's loss, and its derivative in each response's score. Before division by N:
+ *   a pair costs    softplus(-(c - j - margin)) + λ (c + j)²,  for scores c (chosen) and j (rejected);
+ *   a rating costs  good · t · softplus(-r) + bad · (1 - t) · softplus(r),  for score r and target t.
+ */
+export function feedbackLoss(
+  group: Pick<PromptGroup, "pairs" | "ratings">,
+  scores: ArrayLike<number>,
+  { examples, centre, classWeights }: LossOptions,
+): { loss: number; gradient: Float32Array } {
+  let loss = 0;
+  const slopes = new Float64Array(scores.length);
+  for (const { chosen, rejected, margin } of group.pairs) {
+    const lead = scores[chosen]! - scores[rejected]! - margin;
+    const total = scores[chosen]! + scores[rejected]!;
+    loss += softplus(-lead) + centre * total ** 2;
+    slopes[chosen]! += 2 * centre * total - sigmoid(-lead);
+    slopes[rejected]! += 2 * centre * total + sigmoid(-lead);
+  }
+  for (const { response, target } of group.ratings) {
+    const score = scores[response]!;
+    const [good, bad] = [classWeights.good * target, classWeights.bad * (1 - target)];
+    loss += good * softplus(-score) + bad * softplus(score);
+    slopes[response]! += bad * sigmoid(score) - good * sigmoid(-score);
+  }
+  return { loss: loss / examples, gradient: Float32Array.from(slopes, (slope) => slope / examples) };
+}
+
+/** n / (2 · size of the class), so that rare thumbs count as much as common ones. Both are 1 if a class is empty. */
+export function classWeights(groups: readonly Pick<PromptGroup, "ratings">[]): ClassWeights {
+  const targets = groups.flatMap((group) => group.ratings.map((rating) => rating.target));
+  const good = sum(targets);
+  const bad = targets.length - good;
+  return good > 0 && bad > 0
+    ? { good: targets.length / (2 * good), bad: targets.length / (2 * bad) }
+    : { good: 1, bad: 1 };
+}
