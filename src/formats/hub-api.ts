@@ -4,6 +4,11 @@ import { type HubBlob, type Listing, toBlob } from "./hub-cache.js";
 import { discard, header, type HubConnection, type Response } from "./hub-connection.js";
 import { describeRepo, isCommit, type Repo } from "./hub-names.js";
 
+export interface CommitInfo {
+  commit: string;
+  paths: string[];
+}
+
 /** The hub's routes for one repository at one revision, and what its refusals mean. No method retries. */
 export class HubApi {
   constructor(
@@ -77,7 +82,7 @@ export class HubApi {
   }
 
   /** The commit that the revision stands for, and the names of its files. */
-  async lookUp(): Promise<{ commit: string; paths: string[] }> {
+  async lookUp(): Promise<CommitInfo> {
     const url = this.apiUrl(`revision/${encodeURIComponent(this.revision)}`);
     const info = await this.json(await this.connection.request("GET", url));
     if (!isObject(info) || !isCommit(info.sha)) throw this.notAHub();

@@ -1,7 +1,7 @@
 import { InputError, RunError } from "../base/errors.js";
 import { sum } from "../base/numbers.js";
 import { type Call, warn } from "../base/progress.js";
-import { HubApi } from "./hub-api.js";
+import { type CommitInfo, HubApi } from "./hub-api.js";
 import { type HubBlob, type Listing, RepoCache } from "./hub-cache.js";
 import { HubConnection } from "./hub-connection.js";
 import { downloadBlob } from "./hub-download.js";
@@ -28,11 +28,11 @@ async function cachedContents(cache: RepoCache, commit: string): Promise<Content
   return listing ? { commit, listing } : { commit, listing: await cache.listSnapshot(commit), partial: true };
 }
 
-async function currentContents(api: HubApi, cache: RepoCache): Promise<Contents> {
-  const { commit, paths } = await api.lookUp();
+async function currentContents(api: HubApi, cache: RepoCache, { commit, paths }: CommitInfo): Promise<Contents> {
   let listing = await cache.readListing(commit);
   if (!listing) {
-    listing = (await api.list(commit)) ?? new Map(paths.map((path) => [path, undefined]));
+    const namesOnly = new Map(paths.map((path) => [path, undefined]));
+    listing = (await api.connection.withRetries(() => api.list(commit))) ?? namesOnly;
     await cache.saveListing(commit, listing).catch(() => {}); // A read-only cache is still of use.
   }
   return { commit, listing };
@@ -43,12 +43,12 @@ async function findContents(api: HubApi, cache: RepoCache, repo: Repo, revision:
   const cachedCommit = await cache.findCommit(revision);
   if (cachedCommit === undefined) {
     if (connection.settings.offline) throw notCachedOffline(`${describeRepo(repo)} at revision ${revision}`, cache);
-    return connection.withRetries(() => currentContents(api, cache));
+    return currentContents(api, cache, await connection.withRetries(() => api.lookUp()));
   }
   const cached = await cachedContents(cache, cachedCommit);
   if (connection.settings.offline || (isCommit(revision) && !cached.partial)) return cached;
   try {
-    return await connection.withDeadline(() => currentContents(api, cache), PATIENCE_MS);
+    return await currentContents(api, cache, await connection.withDeadline(() => api.lookUp(), PATIENCE_MS));
   } catch (error) {
     if (!(error instanceof RunError || error instanceof InputError)) throw error;
     warn(connection.call, `Using the cached copy of ${repo.id}: ${error.message.split("\n")[0]}.`);
