@@ -4,13 +4,14 @@ import { type Call, warn } from "../base/progress.js";
 
 const SAVE_AS_UTF8 = 'Save the file as UTF-8 (in Excel, "CSV UTF-8").';
 const LINE_FEED = 0x0a;
+const COMMA = 0x2c;
 
 // These patterns read bytes as Latin-1 characters.
 const UTF8_LETTER = /[\xc2-\xc5\xce-\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}/;
 /** Bytes that Windows-1252 leaves undefined, or a run of accents such as only another alphabet gives. */
 const NOT_WESTERN = /[\x81\x8d\x8f\x90\x9d]|[\x80-\xff]{5}|[\xa1-\xff]{4}/;
 
-/** The text of a file in pieces of whole lines, with no byte-order mark. `head` is the file's first bytes. */
+/** The text of a file in pieces, with no byte-order mark. `head` is the file's first bytes. */
 export async function* decodeText(
   bytes: AsyncIterable<Buffer>,
   head: Buffer,
@@ -18,7 +19,7 @@ export async function* decodeText(
   call: Call,
 ): AsyncIterable<string> {
   const wide = utf16Order(head);
-  const pieces = wholeLines(wide ? utf16ToUtf8(bytes, wide, file) : bytes);
+  const pieces = wholeCharacters(wide ? utf16ToUtf8(bytes, wide, file) : bytes);
   // ASCII reads alike in both encodings, so the first other byte decides. That takes one pass, even on a pipe.
   let encoding: "utf8" | "windows-1252" | undefined;
   let line = 1;
@@ -87,11 +88,11 @@ async function* utf16ToUtf8(bytes: AsyncIterable<Buffer>, order: string, file: s
   yield convert();
 }
 
-/** Cuts after line feeds, so that no piece ends inside a character or a line. */
-async function* wholeLines(bytes: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
+/** Cuts after a line feed, or in a long line after a comma, so that no piece ends inside a character or an escape. */
+async function* wholeCharacters(bytes: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
   let unfinished: Buffer[] = [];
   for await (const chunk of bytes) {
-    const end = chunk.lastIndexOf(LINE_FEED) + 1;
+    const end = chunk.lastIndexOf(chunk.includes(LINE_FEED) ? LINE_FEED : COMMA) + 1;
     if (end > 0) {
       yield Buffer.concat([...unfinished, chunk.subarray(0, end)]);
       unfinished = [];

@@ -3,17 +3,20 @@ import { describeValue, isRecord, type RawRow } from "./row.js";
 
 const ONE_PER_LINE = "Write one whole JSON object on each line, or make the file one JSON array of objects.";
 
-/** `text` comes in pieces of whole lines. Only LF ends a record; to JSON, a CR before it is white space. */
+/** Only LF ends a record; to JSON, a CR before it is white space. */
 export async function* readJsonLines(text: AsyncIterable<string>, file: string): AsyncIterable<RawRow> {
   let line = 0;
+  let unfinished = "";
   for await (const piece of text) {
     const records = piece.split("\n");
-    if (piece.endsWith("\n")) records.pop();
+    records[0] = unfinished + records[0]!;
+    unfinished = records.pop()!;
     for (const record of records) {
       line++;
       if (record.trim() !== "") yield parseJsonRow(record, { file, line }, ONE_PER_LINE);
     }
   }
+  if (unfinished.trim() !== "") yield parseJsonRow(unfinished, { file, line: line + 1 }, ONE_PER_LINE);
 }
 
 export function parseJsonRow(json: string, at: Place, remedy: string): RawRow {

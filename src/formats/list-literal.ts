@@ -1,5 +1,5 @@
 const TOKEN =
-  /\s*(?:([[\]{}:,])|'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([-+]?[\d.]+(?:e[-+]?\d+)?)|(True|False|None))/sy;
+  /\s*(?:([[\]{}:,])|'([^'\\]*(?:\\.[^'\\]*)*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|([-+]?[\d.]+(?:e[-+]?\d+)?)|(True|False|None))/sy;
 const ESCAPE = /\\(x[\da-fA-F]{2}|u[\da-fA-F]{4}|U00(?:0[\da-fA-F]|10)[\da-fA-F]{4}|.)/gs;
 const ESCAPED: Record<string, string> = { n: "\n", r: "\r", t: "\t", "\\": "\\", "'": "'", '"': '"' };
 const CONSTANTS: Record<string, string> = { True: "true", False: "false", None: "null" };

@@ -16,7 +16,7 @@ export async function* readParquet(file: string): AsyncIterable<RawRow> {
       }
     }
   } catch (error) {
-    const remedy = "Check that it was copied whole, or export it again.";
+    const remedy = "Check that it is a whole file and not a pipe, or export it again.";
     const at = rowsRead > 0 ? { file, row: rowsRead + 1 } : { file };
     throw new InputError(`cannot read this Parquet file (${errorMessage(error)})`, remedy, at);
   }

@@ -69,7 +69,10 @@ async function* readFile(file: string, names: FieldNames, call: Call): AsyncIter
   const stream = createReadStream(file);
   try {
     let { signature, bytes } = await withSignature(stream);
-    if (signature.startsWith("PAR1")) return yield* readParquet(file);
+    if (signature.startsWith("PAR1")) {
+      yield* readParquet(file);
+      return;
+    }
     if (signature.startsWith("\x1f\x8b")) {
       // A failure reaches the reader through the last stream, so the callback has nothing to do.
       ({ signature, bytes } = await withSignature(pipeline(Readable.from(bytes), createGunzip(), () => {})));

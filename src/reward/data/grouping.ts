@@ -18,6 +18,13 @@ export interface GroupingOptions {
   marginScale?: number;
 }
 
+interface Grouped extends Feedback {
+  /** Set if scored rows became ratings: these two scores became 0 and 1. */
+  scoreRange?: [number, number];
+  /** The first prompt that differs from an earlier one only in the white space around it. */
+  respacedAt?: Place;
+}
+
 /** n responses give up to n(n - 1)/2 pairs: two million at this size. */
 const MOST_COMPARED = 2000;
 
@@ -42,6 +49,8 @@ interface Draft {
 export class Grouping {
   private readonly drafts = new Map<string, Draft>();
   private readonly prompts = new Set<string>();
+  private readonly trimmedPrompts = new Set<string>();
+  private respacedAt?: Place;
   private readonly counts = emptyCounts();
 
   constructor(private readonly options: GroupingOptions) {}
@@ -72,12 +81,11 @@ export class Grouping {
     }
   }
 
-  /** `scoreRange` is set if scored rows became ratings: these two scores became 0 and 1. */
-  finish(): Feedback & { scoreRange?: [number, number] } {
+  finish(): Grouped {
     const drafts = [...this.drafts.values()];
     const scoreRange = this.settleScored(drafts.filter((draft) => draft.scored.length > 0));
     const groups = drafts.map((draft) => draft.group).filter((group) => group.responses.length > 0);
-    return { groups, counts: { ...this.counts, prompts: this.prompts.size }, scoreRange };
+    return { groups, counts: { ...this.counts, prompts: this.prompts.size }, scoreRange, respacedAt: this.respacedAt };
   }
 
   private settleScored(drafts: Draft[]): [number, number] | undefined {
@@ -159,6 +167,10 @@ export class Grouping {
       const group = { prompt: simplest(prompt, "user"), joined, responses: [], pairs: [], ratings: [] };
       draft = { group, at, indexByKey: new Map(), scored: [] };
       this.drafts.set(key, draft);
+      if (!joined && typeof group.prompt === "string") {
+        if (this.trimmedPrompts.has(group.prompt.trim())) this.respacedAt ??= at;
+        this.trimmedPrompts.add(group.prompt.trim());
+      }
     }
     return draft;
   }

@@ -31,12 +31,19 @@ export async function loadFeedback(source: string, options: FeedbackOptions = {}
       withoutPrompt++;
     }
   }
-  const { groups, counts, scoreRange } = grouping.finish();
+  const { groups, counts, scoreRange, respacedAt } = grouping.finish();
 
   if (firstWithoutPrompt) reportImplicitPrompts(options, firstWithoutPrompt, withoutPrompt);
   if (scoreRange) {
     const scaling = `with ${scoreRange[0]} as 0 and ${scoreRange[1]} as 1`;
     note(options, `${source}: most scored prompts have one response, so scores count as unpaired ratings, ${scaling}.`);
+  }
+  if (respacedAt) {
+    const cause = "this prompt differs from an earlier one only in the white space around it";
+    warn(options, `${describePlace(respacedAt)}: ${cause}, and counts as another prompt. Trim both if they are one.`);
+  }
+  if (groups.length > 0 && groups.every((group) => group.responses.every((response) => response === ""))) {
+    warn(options, `${source}: every response is empty. Name the column that holds them with --column response=NAME.`);
   }
   return { groups, counts };
 }
