@@ -1,0 +1,58 @@
+import type { Random } from "../base/random.js";
+import { sampleToken, type SamplingRule } from "./sampling.js";
+import type { TreeCache } from "./tree-cache.js";
+import type { TreeNode } from "./tree.js";
+
+/** A place in a cached tree to write from. */
+export interface Start {
+  node: TreeNode;
+  logits: Float32Array;
+  random: Random;
+  maxNewTokens: number;
+}
+
+export interface Decoded {
+  /** Without the token that ended the text. */
+  tokenIds: number[];
+  finishReason: "stop" | "length";
+}
+
+export interface DecodeOptions {
+  rule: SamplingRule;
+  stopIds: ReadonlySet<number>;
+  signal?: AbortSignal;
+  onToken?: (id: number, start: number) => void | Promise<void>;
+}
+
+/** Writes from all the starts together, one pass per token. The starts' own nodes stay in the cache. */
+export async function decode(cache: TreeCache, starts: readonly Start[], options: DecodeOptions): Promise<Decoded[]> {
+  const results = starts.map((): Decoded => ({ tokenIds: [], finishReason: "length" }));
+  let live = starts.map(({ node, logits }, index) => ({ node, logits, index }));
+  const leave = ({ node, index }: (typeof live)[number]): void => {
+    if (node !== starts[index]!.node) cache.release(node);
+  };
+
+  while (live.length > 0) {
+    options.signal?.throwIfAborted();
+    const next: { node: TreeNode; index: number }[] = [];
+    for (const { node, logits, index } of live) {
+      const [{ random, maxNewTokens }, result] = [starts[index]!, results[index]!];
+      const id = sampleToken(logits, options.rule, random);
+      if (options.stopIds.has(id)) {
+        result.finishReason = "stop";
+        continue;
+      }
+      result.tokenIds.push(id);
+      await options.onToken?.(id, index);
+      if (result.tokenIds.length < maxNewTokens)
+        next.push({ node: { parent: node, input: { ids: Int32Array.of(id) } }, index });
+    }
+    const states = await cache.extend(
+      next.map(({ node }) => node),
+      { logits: true },
+    );
+    live.forEach(leave);
+    live = next.map((branch, i) => ({ ...branch, logits: states[i]!.logits! }));
+  }
+  return results;
+}

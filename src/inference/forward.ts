@@ -1,0 +1,115 @@
+import { InputError } from "../base/errors.js";
+import { range } from "../base/numbers.js";
+import type { Adapter } from "../models/adapter.js";
+import type { Architecture, Attend } from "../models/architecture.js";
+import type { Model } from "../models/model.js";
+import { attention } from "../tensor/attention.js";
+import type { Graph } from "../tensor/graph.js";
+import type { Tensor } from "../tensor/tensor.js";
+import { planAttention } from "./attention-blocks.js";
+import { inputLength, type TreeNode } from "./tree.js";
+
+interface Placed {
+  firstRow: number;
+  length: number;
+  firstPosition: number;
+}
+
+/** Nodes laid along one token axis, parents before their children. */
+export class Layout {
+  readonly placed = new Map<TreeNode, Placed>();
+  readonly positions: Int32Array;
+
+  /** `depthOf` gives the length of the branch up to the end of a parent that was computed earlier. */
+  constructor(
+    readonly nodes: readonly TreeNode[],
+    architecture: Architecture,
+    depthOf: (earlier: TreeNode) => number | undefined = () => undefined,
+  ) {
+    let rows = 0;
+    for (const node of nodes) {
+      const parent = node.parent && this.placed.get(node.parent);
+      const firstPosition = parent ? parent.firstPosition + parent.length : node.parent ? depthOf(node.parent) : 0;
+      if (firstPosition === undefined) throw new RangeError("A node comes before its parent.");
+      if (this.placed.has(node)) throw new RangeError("A node is given twice.");
+      const length = checkedLength(node, firstPosition, architecture);
+      this.placed.set(node, { firstRow: rows, length, firstPosition });
+      rows += length;
+    }
+    this.positions = new Int32Array(rows);
+    for (const { firstRow, length, firstPosition } of this.placed.values()) {
+      this.positions.set(range(length, firstPosition), firstRow);
+    }
+  }
+
+  lastRow(node: TreeNode): number {
+    const { firstRow, length } = this.placed.get(node)!;
+    return firstRow + length - 1;
+  }
+
+  /** The row of `position` on the branch that ends at `end`. */
+  rowAt(end: TreeNode, position: number): number {
+    let node = end;
+    while (this.placed.get(node)!.firstPosition > position) node = node.parent!;
+    const { firstRow, firstPosition } = this.placed.get(node)!;
+    return firstRow + position - firstPosition;
+  }
+}
+
+function checkedLength({ input }: TreeNode, firstPosition: number, architecture: Architecture): number {
+  const { hiddenSize, vocabulary, maxPositions } = architecture;
+  const length = inputLength(input, hiddenSize);
+  if (!Number.isInteger(length) || length < 1) {
+    throw new RangeError(`A node needs at least one token id, or whole vectors of ${hiddenSize} values.`);
+  }
+  const unknown = "ids" in input ? input.ids.find((id) => id < 0 || id >= vocabulary) : undefined;
+  if (unknown !== undefined)
+    throw new InputError(`The token id ${unknown} is outside the vocabulary of ${vocabulary}.`);
+  if (firstPosition + length > maxPositions) {
+    throw new InputError(
+      `A sequence of ${firstPosition + length} tokens is over the model's limit of ${maxPositions}.`,
+    );
+  }
+  return length;
+}
+
+export interface TreePass {
+  /** The rows whose final states are returned. */
+  keepRows: readonly number[];
+  adapter?: Adapter;
+  /** By default the tree attends within itself. A cache supplies its own. */
+  attend?: Attend;
+}
+
+/** The one forward pass, for scoring, training and generation. Gives [hidden, kept rows]. */
+export function forwardTree(g: Graph, model: Model, layout: Layout, { keepRows, adapter, attend }: TreePass): Tensor {
+  return model.forward(g, embed(g, model, layout), {
+    positions: g.indices(layout.positions),
+    keepRows: g.indices(keepRows),
+    attend: attend ?? attendWithin(g, layout),
+    adapter,
+  });
+}
+
+function attendWithin(g: Graph, layout: Layout): Attend {
+  const cells = Int32Array.from(layout.positions.keys());
+  const parentOf = cells.map((row) => row - 1);
+  for (const [{ parent }, { firstRow }] of layout.placed) parentOf[firstRow] = parent ? layout.lastRow(parent) : -1;
+  const blocks = planAttention(cells, layout.positions, parentOf);
+  return (_layer, q, k, v) => attention(g, blocks, q, k, v);
+}
+
+function embed(g: Graph, model: Model, layout: Layout): Tensor {
+  const { hiddenSize } = model.architecture;
+  const ids = new Int32Array(layout.positions.length);
+  const isToken = new Float32Array(ids.length);
+  let vectors: Float32Array | undefined;
+  for (const [{ input }, { firstRow, length }] of layout.placed) {
+    if ("ids" in input) {
+      ids.set(input.ids, firstRow);
+      isToken.fill(1, firstRow, firstRow + length);
+    } else (vectors ??= new Float32Array(ids.length * hiddenSize)).set(input.vectors, firstRow * hiddenSize);
+  }
+  const embedded = model.embed(g, ids);
+  return vectors ? g.add(g.mul(embedded, g.constant(isToken, 1)), g.constant(vectors, hiddenSize)) : embedded;
+}

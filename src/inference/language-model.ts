@@ -1,0 +1,142 @@
+import { join } from "node:path";
+import { InputError } from "../base/errors.js";
+import { range } from "../base/numbers.js";
+import type { Call } from "../base/progress.js";
+import { Random } from "../base/random.js";
+import type { Text } from "../base/text.js";
+import { exists, readJsonObject } from "../formats/files.js";
+import { Adapter } from "../models/adapter.js";
+import { Checkpoint } from "../models/checkpoint.js";
+import { cacheBytesPerToken, graphBytes, requireMemory, weightNeed } from "../models/memory.js";
+import { Model } from "../models/model.js";
+import { loadTokenizer, type ModelSource } from "../models/source.js";
+import { TextStream } from "../models/text-stream.js";
+import type { Tokenizer } from "../models/tokenizer.js";
+import type { Precision } from "../tensor/linear.js";
+import type { Storage } from "../tensor/storage.js";
+import { decode } from "./decode.js";
+import { PAGE_CELLS } from "./pages.js";
+import { STORE_GROWTH, TreeCache } from "./tree-cache.js";
+import type { TreeNode } from "./tree.js";
+import type { Sample, Sampling } from "./types.js";
+
+/** A prompt enters in pieces of this size, which bounds memory and the wait for Ctrl-C. */
+const PREFILL_TOKENS = 512;
+/** The most samples that are decoded together. */
+const MAX_WAVE = 32;
+
+/** A local model that writes text. All the samples of a prompt form one tree. */
+export class LanguageModel {
+  private constructor(
+    private readonly model: Model,
+    private readonly adapter: Adapter | undefined,
+    private readonly tokenizer: Tokenizer,
+    private readonly stopIds: ReadonlySet<number>,
+    private readonly spareBytes: number,
+  ) {}
+
+  static async load(
+    storage: Storage,
+    source: ModelSource,
+    { precision, availableBytes }: { precision: Precision; availableBytes: number },
+    call: Call,
+  ): Promise<LanguageModel> {
+    const options = { precision, logits: true };
+    const spareBytes = requireMemory(availableBytes, [weightNeed(source.architecture, options)]);
+    const tokenizer = await loadTokenizer(source);
+    await using checkpoint = await Checkpoint.open(source, call);
+    if (checkpoint.findExtra("score.weight")) {
+      const remedy = "Generate with a language model, and name this one with --reward-model.";
+      throw new InputError("this is a reward model, which scores text and does not write it", remedy, {
+        file: source.folder.name,
+      });
+    }
+    const model = await Model.load(storage, checkpoint, options, call);
+    const adapter = await Adapter.load(storage, checkpoint);
+    return new LanguageModel(model, adapter, tokenizer, await readStopIds(source, tokenizer), spareBytes);
+  }
+
+  async generate(prompts: readonly Text[], sampling: Required<Sampling>, call: Call): Promise<Sample[][]> {
+    const { tokenizer } = this;
+    const encoded = await Promise.all(
+      prompts.map((prompt) => tokenizer.encodePrompt(prompt, { think: sampling.think })),
+    );
+    const plans = encoded.map((ids) => this.plan(ids.length, sampling));
+    const total = prompts.length * sampling.samples;
+    const stream = total === 1 && call.onProgress ? new TextStream(tokenizer) : undefined;
+    const emit = (text: string): void => {
+      if (text) call.onProgress?.({ kind: "text", text });
+    };
+    const onToken = stream && (async (id: number) => emit(await stream.push(id)));
+
+    await using cache = new TreeCache(this.model, this.adapter);
+    const results: Sample[][] = [];
+    for (const [prompt, ids] of encoded.entries()) {
+      const { maxNewTokens, wave } = plans[prompt]!;
+      const start = await prefill(cache, ids, call.signal);
+      const samples: Sample[] = [];
+      while (samples.length < sampling.samples) {
+        const starts = range(Math.min(wave, sampling.samples - samples.length), samples.length).map((sample) => ({
+          ...start,
+          maxNewTokens,
+          random: new Random(sampling.seed, "sample", prompt, sample),
+        }));
+        const decoded = await decode(cache, starts, {
+          rule: sampling,
+          stopIds: this.stopIds,
+          signal: call.signal,
+          onToken,
+        });
+        for (const sample of decoded) samples.push({ text: await tokenizer.decode(sample.tokenIds), ...sample });
+        const done = prompt * sampling.samples + samples.length;
+        if (stream) emit(await stream.flush());
+        else call.onProgress?.({ kind: "advance", task: "Generating", done, total, unit: "samples" });
+      }
+      cache.release(start.node);
+      results.push(samples);
+    }
+    return results;
+  }
+
+  /** How long a sample may get, and how many fit in memory at once. */
+  private plan(promptTokens: number, sampling: Required<Sampling>): { maxNewTokens: number; wave: number } {
+    const { architecture, precision } = this.model;
+    if (promptTokens >= architecture.maxPositions) {
+      const cause = `The prompt has ${promptTokens} tokens, and the model takes ${architecture.maxPositions} with the reply.`;
+      throw new InputError(cause, "Shorten the prompt.");
+    }
+    const maxNewTokens = Math.min(sampling.maxNewTokens, architecture.maxPositions - promptTokens);
+    const perToken = STORE_GROWTH * cacheBytesPerToken(architecture, precision);
+    const perSample = perToken * (maxNewTokens + PAGE_CELLS) + 16 * architecture.vocabulary;
+    const scratch = graphBytes(architecture, { tokens: PREFILL_TOKENS, depth: promptTokens + maxNewTokens });
+    const spare = requireMemory(this.spareBytes, [
+      { what: "the prompt", bytes: perToken * promptTokens + scratch, remedy: "Shorten the prompt." },
+      { what: "one reply", bytes: perSample, remedy: "Lower --max-new-tokens." },
+    ]);
+    return { maxNewTokens, wave: Math.min(MAX_WAVE, 1 + Math.floor(spare / perSample)) };
+  }
+}
+
+async function prefill(
+  cache: TreeCache,
+  ids: Int32Array,
+  signal?: AbortSignal,
+): Promise<{ node: TreeNode; logits: Float32Array }> {
+  let parent: TreeNode | undefined;
+  for (let first = 0; ; first += PREFILL_TOKENS) {
+    signal?.throwIfAborted();
+    const node: TreeNode = { parent, input: { ids: ids.subarray(first, first + PREFILL_TOKENS) } };
+    const [state] = await cache.extend([node], { logits: first + PREFILL_TOKENS >= ids.length });
+    if (parent) cache.release(parent);
+    if (state!.logits) return { node, logits: state!.logits };
+    parent = node;
+  }
+}
+
+/** Only the end tokens are taken from generation_config.json: sampling follows the caller. */
+async function readStopIds(source: ModelSource, tokenizer: Tokenizer): Promise<Set<number>> {
+  const file = join(source.base.path, "generation_config.json");
+  const generation = (await exists(file)) ? await readJsonObject(file) : {};
+  const ids = [tokenizer.eosId, source.config.values.eos_token_id, generation.eos_token_id].flat();
+  return new Set(ids.filter((id) => typeof id === "number"));
+}

@@ -1,0 +1,148 @@
+import { splitRows } from "../base/matrix.js";
+import { range } from "../base/numbers.js";
+import { Turns } from "../base/turns.js";
+import type { Adapter } from "../models/adapter.js";
+import type { Attend } from "../models/architecture.js";
+import type { Model } from "../models/model.js";
+import { attention } from "../tensor/attention.js";
+import { evaluate } from "../tensor/run.js";
+import { Storage } from "../tensor/storage.js";
+import type { Tensor } from "../tensor/tensor.js";
+import { planAttention } from "./attention-blocks.js";
+import { forwardTree, Layout } from "./forward.js";
+import { Pages } from "./pages.js";
+import type { TreeNode } from "./tree.js";
+
+/** How much the store grows when it is full. */
+export const STORE_GROWTH = 1.25;
+
+export interface NodeState {
+  /** At the node's last position, after the final norm. */
+  hidden: Float32Array;
+  logits?: Float32Array;
+}
+
+interface Entry {
+  cells: Int32Array;
+  /** The length of the branch up to this node's end. */
+  depth: number;
+  children: number;
+  released: boolean;
+}
+
+interface LayerStore {
+  storage: Storage;
+  keys: Tensor;
+  values: Tensor;
+}
+
+/** A tree that grows node by node on a paged key-value store. It belongs to one set of weights and one adapter. */
+export class TreeCache implements AsyncDisposable {
+  private readonly entries = new Map<TreeNode, Entry>();
+  private readonly pages = new Pages();
+  private readonly layers: LayerStore[] = [];
+  private readonly turns = new Turns();
+  private parentOf = new Int32Array(0);
+
+  constructor(
+    private readonly model: Model,
+    private readonly adapter?: Adapter,
+  ) {}
+
+  get pagesInUse(): number {
+    return this.pages.pagesInUse;
+  }
+
+  /** Computes new nodes in one pass. Each parent is either in the cache already or earlier in the list. */
+  extend(nodes: readonly TreeNode[], { logits = false } = {}): Promise<NodeState[]> {
+    return this.turns.take(async () => {
+      if (nodes.length === 0) return [];
+      if (nodes.some((node) => this.entries.has(node))) throw new RangeError("A node is in the cache already.");
+      const layout = new Layout(nodes, this.model.architecture, (parent) => this.entries.get(parent)?.depth);
+      try {
+        return await this.compute(layout, await this.place(layout), logits);
+      } catch (error) {
+        for (const node of nodes) this.release(node);
+        throw error;
+      }
+    });
+  }
+
+  /** Says that `node` gets no more children. Its cells are freed once its descendants have been released too. */
+  release(node: TreeNode): void {
+    let entry = this.entries.get(node);
+    if (entry) entry.released = true;
+    for (let at = node; entry?.released && entry.children === 0; at = at.parent!) {
+      this.pages.giveBack(entry.cells);
+      this.entries.delete(at);
+      entry = at.parent && this.entries.get(at.parent);
+      if (entry) entry.children--;
+    }
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.turns.take(async () => {
+      this.entries.clear();
+      this.parentOf = new Int32Array(0);
+      for (const { storage } of this.layers.splice(0)) await storage[Symbol.asyncDispose]();
+    });
+  }
+
+  /** Gives each row of the layout a cell. */
+  private async place(layout: Layout): Promise<Int32Array> {
+    const cells = new Int32Array(layout.positions.length);
+    const parents = new Int32Array(cells.length);
+    for (const [node, { firstRow, length, firstPosition }] of layout.placed) {
+      const parent = node.parent && this.entries.get(node.parent);
+      if (parent) parent.children++;
+      const after = parent?.cells.at(-1) ?? -1;
+      const own = this.pages.take(length, after);
+      this.entries.set(node, { cells: own, depth: firstPosition + length, children: 0, released: false });
+      cells.set(own, firstRow);
+      parents[firstRow] = after;
+      parents.set(own.subarray(0, -1), firstRow + 1);
+    }
+    if (this.pages.extent > this.parentOf.length) await this.grow(Math.ceil(this.pages.extent * STORE_GROWTH));
+    cells.forEach((cell, row) => (this.parentOf[cell] = parents[row]!));
+    return cells;
+  }
+
+  /** Layer by layer, so that the old store and the new one never exist whole at once. */
+  private async grow(capacity: number): Promise<void> {
+    const { architecture, device, precision } = this.model;
+    for (const layer of range(architecture.layers)) {
+      const storage = new Storage(device);
+      const table = (): Tensor =>
+        storage.zeros(precision === "f32" ? "f32" : "f16", [architecture.kvHeads * architecture.headSize, capacity]);
+      const [old, next] = [this.layers[layer], { storage, keys: table(), values: table() }];
+      this.layers[layer] = next;
+      if (!old) continue;
+      await evaluate(device, ({ ops }) => {
+        for (const side of ["keys", "values"] as const)
+          ops.copy(old[side], ops.slice(next[side], 1, 0, old[side].rows));
+        return [];
+      });
+      await old.storage[Symbol.asyncDispose]();
+    }
+    const parentOf = new Int32Array(capacity);
+    parentOf.set(this.parentOf);
+    this.parentOf = parentOf;
+  }
+
+  private async compute(layout: Layout, cells: Int32Array, withLogits: boolean): Promise<NodeState[]> {
+    const { model, adapter } = this;
+    const blocks = planAttention(cells, layout.positions, this.parentOf);
+    const [hidden, logits] = await evaluate(model.device, (g) => {
+      const targets = g.indices(cells);
+      const attend: Attend = (layer, q, k, v) => {
+        const { keys, values } = this.layers[layer]!;
+        return attention(g, blocks, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets));
+      };
+      const keepRows = layout.nodes.map((node) => layout.lastRow(node));
+      const states = forwardTree(g, model, layout, { keepRows, adapter, attend });
+      return withLogits ? [states, model.logits(g, states)] : [states];
+    });
+    const logitRows = logits && splitRows(logits, model.architecture.vocabulary);
+    return splitRows(hidden!, model.architecture.hiddenSize).map((row, i) => ({ hidden: row, logits: logitRows?.[i] }));
+  }
+}

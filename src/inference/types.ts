@@ -1,0 +1,41 @@
+import type { Call } from "../base/progress.js";
+import type { Text } from "../base/text.js";
+
+export interface Score {
+  /** Higher is better. Only differences between responses to one prompt have a meaning, unless it was trained on ratings. */
+  score: number;
+  /** The text was longer than the model takes, and its oldest part was cut. */
+  truncated: boolean;
+  /** The chance of a good rating, from a model that was trained and calibrated on ratings. */
+  probability?: number;
+}
+
+export interface Scorer {
+  /** In row order. Rows that start alike share the work. */
+  score(rows: readonly { prompt: Text; response: Text }[], call?: Call): Promise<Score[]>;
+}
+
+export interface Sampling {
+  /** Samples per prompt. */
+  samples?: number;
+  maxNewTokens?: number;
+  /** 0 is greedy. */
+  temperature?: number;
+  topP?: number;
+  topK?: number;
+  seed?: number;
+  /** Lets a model with a thinking mode use it. */
+  think?: boolean;
+}
+
+export interface Sample {
+  text: string;
+  /** The new tokens, without the one that ended the text. */
+  tokenIds: number[];
+  finishReason: "stop" | "length";
+}
+
+export interface TextGenerator {
+  /** The samples of each prompt. A single sample of a single prompt is also streamed, as "text" progress events. */
+  generate(prompts: readonly Text[], options?: Sampling & Call): Promise<Sample[][]>;
+}

@@ -1,0 +1,197 @@
+import { join } from "node:path";
+import { InputError } from "../base/errors.js";
+import { transposed } from "../base/matrix.js";
+import { Owned } from "../base/owned.js";
+import type { Call } from "../base/progress.js";
+import { exists } from "../formats/files.js";
+import { type ModelFolder, resolveModel } from "../formats/hub.js";
+import { TensorFiles, type TensorToWrite } from "../formats/safetensors.js";
+import { ADAPTER_WEIGHTS, loraScale, PEFT_PREFIX } from "./adapter-config.js";
+import { asLinearModule, type LinearModule, linearModules, type TensorSpec } from "./architecture.js";
+import type { ModelSource } from "./source.js";
+
+export const MODEL_WEIGHTS = "model.safetensors";
+const FLOAT_TYPES = ["F32", "F16", "BF16"];
+const LAYER_TENSOR = /(^|\.)(layers|h)\.\d+\./;
+/** Older checkpoints store these, though they follow from the config. */
+const BUFFER = /\.(attn\.bias|attn\.masked_bias|rotary_emb\.inv_freq)$/;
+const HEAD_TENSOR = /^base_model\.model\.score\.(weight|bias)$/;
+
+/** A tensor's place in a file. */
+export interface Stored {
+  files: TensorFiles;
+  name: string;
+}
+
+export function expectShape(stored: Stored, shape: readonly number[]): Stored {
+  const { files, name } = stored;
+  const entry = files.entries.get(name);
+  const fail = (cause: string): InputError =>
+    new InputError(cause, "Check that the weights and their config belong together.", { file: files.path });
+  if (!entry) throw fail(`the tensor ${name} is missing`);
+  if (entry.shape.join() !== shape.join()) {
+    throw fail(`the tensor ${name} has the shape [${entry.shape.join(", ")}], not [${shape.join(", ")}]`);
+  }
+  if (!FLOAT_TYPES.includes(entry.dtype)) throw fail(`the tensor ${name} is ${entry.dtype}, not F32, F16 or BF16`);
+  return stored;
+}
+
+export function floatTensor(
+  name: string,
+  shape: number[],
+  values: () => Float32Array | Promise<Float32Array>,
+): TensorToWrite {
+  const bytes = async (): Promise<Uint8Array> => {
+    const { buffer, byteOffset, byteLength } = await values();
+    return new Uint8Array(buffer, byteOffset, byteLength);
+  };
+  return { name, shape, dtype: "F32", bytes };
+}
+
+/** A model's weight files, open and checked against its architecture. */
+export class Checkpoint implements AsyncDisposable {
+  /** The modules that the adapter changes. */
+  readonly adapted: LinearModule[];
+  private readonly prefix: string;
+
+  private constructor(
+    readonly source: ModelSource,
+    readonly baseFiles: TensorFiles,
+    readonly adapterFiles: TensorFiles | undefined,
+  ) {
+    const { prefix, tokenTable, tensors } = source.architecture;
+    // A bare backbone has no prefix, and TRL's value-head wrapper adds one.
+    const prefixes = [prefix, "", `pretrained_model.${prefix}`];
+    this.prefix = prefixes.find((start) => baseFiles.entries.has(start + tokenTable)) ?? prefix;
+    const known = new Set(tensors.map((spec) => expectShape(this.locate(spec), spec.shape).name));
+    refuseUnused(baseFiles, (name) => known.has(name) || !LAYER_TENSOR.test(name) || BUFFER.test(name));
+    this.adapted = adapterFiles ? this.checkAdapter(adapterFiles) : [];
+  }
+
+  /** Downloads the weights if need be. */
+  static async open(source: ModelSource, call: Call = {}): Promise<Checkpoint> {
+    await using owned = new Owned();
+    const open = async (folder: ModelFolder, file: string): Promise<TensorFiles> => {
+      const { path } = folder.revision
+        ? await resolveModel(folder.name, { ...call, revision: folder.revision })
+        : folder;
+      for (const candidate of [join(path, file), join(path, `${file}.index.json`)]) {
+        if (await exists(candidate)) return owned.add(await TensorFiles.open(candidate));
+      }
+      const remedy = "Only safetensors weights are read. transformers' save_pretrained() writes them.";
+      throw new InputError(`${file} is missing`, remedy, { file: path });
+    };
+    const baseFiles = await open(source.base, MODEL_WEIGHTS);
+    const checkpoint = new Checkpoint(
+      source,
+      baseFiles,
+      source.adapter && (await open(source.folder, ADAPTER_WEIGHTS)),
+    );
+    owned.move();
+    return checkpoint;
+  }
+
+  /** The files of the folder that the user named. */
+  get ownFiles(): TensorFiles {
+    return this.adapterFiles ?? this.baseFiles;
+  }
+
+  locate(spec: TensorSpec): Stored {
+    return { files: this.baseFiles, name: this.prefix + spec.name };
+  }
+
+  /** Finds a tensor outside the backbone, such as a head. An adapter's copy wins. */
+  findExtra(name: string): Stored | undefined {
+    if (this.adapterFiles?.entries.has(PEFT_PREFIX + name))
+      return { files: this.adapterFiles, name: PEFT_PREFIX + name };
+    return this.baseFiles.entries.has(name) ? { files: this.baseFiles, name } : undefined;
+  }
+
+  /** A is [rank, in] and B is [out, rank]. */
+  async factors({ module }: LinearModule): Promise<{ a: Float32Array; b: Float32Array }> {
+    const [a, b] = await Promise.all(this.factorNames(module).map((name) => this.adapterFiles!.floats(name)));
+    return { a: a!, b: b! };
+  }
+
+  isAdapted(spec: TensorSpec): boolean {
+    return this.adapted.some(({ module }) => `${module}.weight` === spec.name);
+  }
+
+  /** A backbone tensor in its stored layout. With `merged`, it is W + scale · B A. */
+  async floats(spec: TensorSpec, merged: boolean): Promise<Float32Array> {
+    const values = await this.baseFiles.floats(this.locate(spec).name);
+    if (!merged || !this.isAdapted(spec)) return values;
+    const { architecture, adapter } = this.source;
+    const module = asLinearModule(architecture, spec);
+    const { a, b } = await this.factors(module);
+    const [rank, scale] = [adapter!.rank, loraScale(adapter!)];
+    if (architecture.transposedMatrices)
+      addProduct(values, transposed(a, rank), transposed(b, module.outputs), rank, scale);
+    else addProduct(values, b, a, rank, scale);
+    return values;
+  }
+
+  /** The backbone with the adapter merged in. A tensor that the adapter leaves alone keeps its type. */
+  mergedTensors(): TensorToWrite[] {
+    const { tensors, prefix } = this.source.architecture;
+    return tensors.map((spec) => {
+      if (this.isAdapted(spec)) return floatTensor(prefix + spec.name, spec.shape, () => this.floats(spec, true));
+      const { files, name } = this.locate(spec);
+      return { ...files.entries.get(name)!, name: prefix + spec.name, bytes: () => files.bytes(name) };
+    });
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.baseFiles[Symbol.asyncDispose]();
+    await this.adapterFiles?.[Symbol.asyncDispose]();
+  }
+
+  private factorNames(module: string): string[] {
+    return factorNames(this.source.architecture.prefix + module);
+  }
+
+  private checkAdapter(files: TensorFiles): LinearModule[] {
+    const { architecture, adapter } = this.source;
+    const { rank, requiredTargets } = adapter!;
+    const adapted = linearModules(architecture).filter(
+      ({ module }) =>
+        requiredTargets.some((target) => `.${architecture.prefix}${module}`.endsWith(`.${target}`)) ||
+        this.factorNames(module).some((name) => files.entries.has(name)),
+    );
+    const known = new Set(adapted.flatMap(({ module }) => this.factorNames(module)));
+    refuseUnused(files, (name) => known.has(name) || HEAD_TENSOR.test(name));
+    for (const { module, inputs, outputs } of adapted) {
+      const [a, b] = this.factorNames(module);
+      expectShape({ files, name: a! }, [rank, inputs]);
+      expectShape({ files, name: b! }, [outputs, rank]);
+    }
+    return adapted;
+  }
+}
+
+/** PEFT's names for A and B of a module, given with its prefix. */
+export function factorNames(module: string): string[] {
+  return ["A", "B"].map((factor) => `${PEFT_PREFIX}${module}.lora_${factor}.weight`);
+}
+
+/** Passing over a weight would give a different model without a word. */
+function refuseUnused(files: TensorFiles, isExpected: (name: string) => boolean): void {
+  const unused = [...files.entries.keys()].find((name) => !isExpected(name));
+  if (unused === undefined) return;
+  const remedy = "Check that the weights and their config belong together. An adapter may hold LoRA and a score head.";
+  throw new InputError(`the tensor ${unused} has no place in this model`, remedy, { file: files.path });
+}
+
+/** target [rows, columns] += scale · left [rows, rank] right [rank, columns]. */
+function addProduct(target: Float32Array, left: Float32Array, right: Float32Array, rank: number, scale: number): void {
+  const columns = right.length / rank;
+  const sums = new Float64Array(columns);
+  for (let row = 0; row < left.length / rank; row++) {
+    sums.fill(0);
+    for (let k = 0; k < rank; k++) {
+      const factor = scale * left[row * rank + k]!;
+      for (let column = 0; column < columns; column++) sums[column]! += factor * right[k * columns + column]!;
+    }
+    for (let column = 0; column < columns; column++) target[row * columns + column]! += sums[column]!;
+  }
+}

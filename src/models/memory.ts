@@ -1,0 +1,105 @@
+import { InputError } from "../base/errors.js";
+import { largest, product, sum } from "../base/numbers.js";
+import { BLOCK_QUERIES } from "../tensor/attention.js";
+import type { Device } from "../tensor/device.js";
+import type { Precision } from "../tensor/linear.js";
+import { type Architecture, linearModules } from "./architecture.js";
+import type { LoadOptions } from "./model.js";
+
+const GIB = 2 ** 30;
+const FLOAT = 4;
+const BYTES_PER_WEIGHT: Record<Precision, number> = { q8: 36 / 32, bf16: 2, f32: 4 };
+/** A weight, its gradient and Adam's two moments. */
+const TRAINED_COPIES = 4;
+/** Node, the tokenizer, and graph headers. */
+const PROCESS_BYTES = 0.3 * GIB;
+/** The allocator leaves gaps. */
+const SLACK = 1.1;
+
+/** One part of a job's memory, and the way to make it smaller. */
+export interface Need {
+  what: string;
+  bytes: number;
+  remedy: string;
+}
+
+export function parameterCount({ tensors }: Architecture): number {
+  return sum(tensors.map(({ shape }) => product(shape)));
+}
+
+const largestTensor = ({ tensors }: Architecture): number => largest(tensors.map(({ shape }) => product(shape)));
+
+export function weightNeed(architecture: Architecture, options: LoadOptions): Need {
+  const { tensors, vocabulary, hiddenSize } = architecture;
+  // While it is loaded or saved, a tensor is also in this process's own memory.
+  const inTransit = 1.5 * FLOAT * largestTensor(architecture);
+  if (options.train === "weights") {
+    const bytes = TRAINED_COPIES * FLOAT * parameterCount(architecture) + inTransit;
+    return { what: "weights and optimiser state", bytes, remedy: "Use --tune lora, or a smaller --model." };
+  }
+  const frozen = BYTES_PER_WEIGHT[options.precision];
+  const copies = options.train === "adapter" ? 2 : 1;
+  const backbone = sum(
+    tensors.map(({ shape, role }) => product(shape) * (role === "matrix" ? frozen * copies : FLOAT)),
+  );
+  const bytes = backbone + (options.logits ? frozen * vocabulary * hiddenSize : 0) + inTransit;
+  return {
+    what: "weights",
+    bytes,
+    remedy: `Use ${options.precision === "q8" ? "" : "--precision q8, or "}a smaller --model.`,
+  };
+}
+
+export function adapterNeed(architecture: Architecture, rank: number): Need {
+  const count = rank * sum(linearModules(architecture).map(({ inputs, outputs }) => inputs + outputs));
+  return {
+    what: "the adapter and optimiser state",
+    bytes: TRAINED_COPIES * FLOAT * count,
+    remedy: "Lower --lora-rank.",
+  };
+}
+
+export interface GraphSize {
+  tokens: number;
+  /** The longest branch. */
+  depth: number;
+  train?: LoadOptions["train"];
+  rank?: number;
+}
+
+/** An upper bound on the scratch memory of one graph. */
+export function graphBytes(architecture: Architecture, { tokens, depth, train, rank = 0 }: GraphSize): number {
+  const { layers, hiddenSize, innerSize, heads, kvHeads, headSize } = architecture;
+  const keys = depth + 2 * BLOCK_QUERIES;
+  // What one layer's backward pass reads of its forward pass, in floats per token.
+  const layer =
+    (train === "weights" ? 6 : 4) * hiddenSize + 3 * (heads + kvHeads) * headSize + 3 * innerSize + 7 * rank;
+  const floatsPerToken = (train ? layers + 3 : 2) * layer;
+  const masks = 2 * tokens * (Math.min(tokens, 12 * keys) + keys);
+  const attention = FLOAT * keys * (6 * kvHeads * headSize + (train ? 4 * BLOCK_QUERIES * heads : 0));
+  const weightGradients = train === "weights" ? 2 * FLOAT * largestTensor(architecture) : 0;
+  return SLACK * (FLOAT * floatsPerToken * tokens + masks + attention + weightGradients);
+}
+
+export function cacheBytesPerToken({ layers, kvHeads, headSize }: Architecture, precision: Precision): number {
+  return 2 * layers * kvHeads * headSize * (precision === "f32" ? 4 : 2);
+}
+
+/** `maxMemory`, in GiB, replaces the memory that is free now. */
+export function availableBytes(device: Device, maxMemory?: number): number {
+  return (maxMemory === undefined ? device.freeMemory() : maxMemory * GIB) - (device.isCpu ? PROCESS_BYTES : 0);
+}
+
+/** Refuses a job that would not fit, and otherwise returns the bytes that it leaves over. */
+export function requireMemory(available: number, needs: Need[]): number {
+  const total = sum(needs.map(({ bytes }) => bytes));
+  if (total <= available) return available - total;
+  const inGib = (bytes: number): string => `${(Math.max(0, bytes) / GIB).toFixed(2)} GiB`;
+  const ordered = needs.toSorted((a, b) => b.bytes - a.bytes);
+  const parts = ordered.map(({ what, bytes }) => `${inGib(bytes)} for ${what}`).join(", ");
+  const remedies = ordered.filter(({ bytes }) => bytes > total / 10).map(({ remedy }) => remedy);
+  throw new InputError(
+    `This job needs about ${inGib(total)} of memory (${parts}), and ${inGib(available)} is available to it.`,
+    `${remedies.join(" ")} --max-memory sets the limit.`,
+  );
+}

@@ -1,0 +1,133 @@
+import { InputError } from "../base/errors.js";
+import { transposed } from "../base/matrix.js";
+import type { Call } from "../base/progress.js";
+import type { TensorToWrite } from "../formats/safetensors.js";
+import type { Device } from "../tensor/device.js";
+import type { Graph } from "../tensor/graph.js";
+import { freezeMatrix, linear, type Matrix, type Precision } from "../tensor/linear.js";
+import type { Storage } from "../tensor/storage.js";
+import type { Tensor } from "../tensor/tensor.js";
+import { type Architecture, asLinearModule, type Pass, type TensorSpec, type Weights } from "./architecture.js";
+import { type Checkpoint, expectShape, floatTensor } from "./checkpoint.js";
+
+export interface LoadOptions {
+  precision: Precision;
+  /** "adapter" lets gradients pass through the frozen weights. "weights" trains them, so they stay f32. */
+  train?: "adapter" | "weights";
+  /** Adds the checkpoint's adapter into the weights. */
+  merged?: boolean;
+  /** Loads the output matrix, which only `logits` needs. */
+  logits?: boolean;
+}
+
+const TABLE_TYPES = { F32: "f32", F16: "f16", BF16: "bf16" } as const;
+
+/** A backbone on a device. Its memory belongs to the storage that it was loaded into. */
+export class Model {
+  private readonly plain = new Map<string, Tensor>();
+  private readonly matrices = new Map<string, Matrix>();
+  private output?: Matrix;
+
+  private constructor(
+    readonly architecture: Architecture,
+    readonly device: Device,
+    readonly precision: Precision,
+  ) {}
+
+  static async load(storage: Storage, checkpoint: Checkpoint, options: LoadOptions, call: Call = {}): Promise<Model> {
+    const { architecture } = checkpoint.source;
+    const model = new Model(architecture, storage.device, options.train === "weights" ? "f32" : options.precision);
+    for (const spec of architecture.tensors) {
+      call.signal?.throwIfAborted();
+      await model.loadTensor(storage, checkpoint, spec, options);
+    }
+    if (options.logits) await model.loadOutput(storage, checkpoint);
+    return model;
+  }
+
+  /** [hidden, tokens]. */
+  embed(g: Graph, ids: Int32Array): Tensor {
+    return g.rows(this.plain.get(this.architecture.tokenTable)!, g.indices(ids));
+  }
+
+  forward(g: Graph, x: Tensor, pass: Pass): Tensor {
+    const weights: Weights = {
+      tensor: (name) => this.plain.get(name)!,
+      linear: (module, input) => {
+        const y = linear(g, input, this.matrices.get(`${module}.weight`)!, pass.adapter?.modules.get(module));
+        const bias = this.plain.get(`${module}.bias`);
+        return bias ? g.add(y, bias) : y;
+      },
+    };
+    return this.architecture.forward(g, weights, x, pass);
+  }
+
+  /** [hidden, rows] -> [vocabulary, rows]. */
+  logits(g: Graph, states: Tensor): Tensor {
+    if (!this.output) throw new RangeError("The model was loaded without its output matrix.");
+    return linear(g, states, this.output);
+  }
+
+  /** For a model loaded to train its weights. */
+  parameters(): [string, Tensor][] {
+    return [...this.plain, ...(this.matrices as Map<string, Tensor>)];
+  }
+
+  /** The trained weights in the checkpoint's names and layout. `read` picks what is written of each parameter. */
+  tensors(read = (parameter: Tensor): Float32Array => parameter.read()): TensorToWrite[] {
+    const { tensors, prefix, transposedMatrices } = this.architecture;
+    const parameters = new Map(this.parameters());
+    return tensors.map(({ name, shape, role }) =>
+      floatTensor(prefix + name, shape, () => {
+        const values = read(parameters.get(name)!);
+        return role === "matrix" && transposedMatrices ? transposed(values, shape[1]!) : values;
+      }),
+    );
+  }
+
+  private async loadTensor(
+    storage: Storage,
+    checkpoint: Checkpoint,
+    spec: TensorSpec,
+    options: LoadOptions,
+  ): Promise<void> {
+    const trained = options.train === "weights";
+    if (spec.role === "table" && !trained) {
+      // Only single rows are read, so a table stays as it was published: exact, and no larger.
+      const { files, name } = checkpoint.locate(spec);
+      const type = TABLE_TYPES[files.entries.get(name)!.dtype as keyof typeof TABLE_TYPES];
+      this.plain.set(spec.name, storage.hold(type, spec.shape.toReversed(), await files.bytes(name)));
+      return;
+    }
+    const values = await checkpoint.floats(spec, options.merged ?? false);
+    if (spec.role !== "matrix") {
+      this.plain.set(spec.name, storage.hold("f32", spec.shape.toReversed(), values));
+      return;
+    }
+    const { inputs, outputs } = asLinearModule(this.architecture, spec);
+    const flipped = this.architecture.transposedMatrices;
+    const matrix = trained
+      ? storage.hold("f32", [inputs, outputs], flipped ? transposed(values, inputs) : values)
+      : freezeMatrix(
+          storage,
+          { values, inputs, outputs, transposed: flipped },
+          this.precision,
+          options.train === "adapter",
+        );
+    this.matrices.set(spec.name, matrix);
+  }
+
+  private async loadOutput(storage: Storage, checkpoint: Checkpoint): Promise<void> {
+    const { tiedEmbeddings, tensors, tokenTable, hiddenSize, vocabulary } = this.architecture;
+    const stored = tiedEmbeddings
+      ? checkpoint.locate(tensors.find(({ name }) => name === tokenTable)!)
+      : (checkpoint.findExtra("lm_head.weight") ?? checkpoint.findExtra("pretrained_model.lm_head.weight"));
+    if (!stored) {
+      const at = { file: checkpoint.baseFiles.path };
+      throw new InputError("the tensor lm_head.weight is missing", "Generate with a language model.", at);
+    }
+    const values = await expectShape(stored, [vocabulary, hiddenSize]).files.floats(stored.name);
+    const matrix = { values, inputs: hiddenSize, outputs: vocabulary, transposed: false };
+    this.output = freezeMatrix(storage, matrix, this.precision, false);
+  }
+}

@@ -1,0 +1,76 @@
+import { join, resolve } from "node:path";
+import { InputError } from "../base/errors.js";
+import type { Call } from "../base/progress.js";
+import { exists, readJsonObject } from "../formats/files.js";
+import { type ModelFolder, resolveModel } from "../formats/hub.js";
+import { ADAPTER_CONFIG, type AdapterSettings, readAdapterSettings } from "./adapter-config.js";
+import type { Architecture } from "./architecture.js";
+import { Config } from "./config.js";
+import { gpt2 } from "./gpt2.js";
+import { llama, qwen2, qwen3 } from "./llama.js";
+import { Tokenizer } from "./tokenizer.js";
+
+const ARCHITECTURES: Record<string, (config: Config) => Architecture> = { gpt2, llama, qwen2, qwen3 };
+
+/** All that is known of a model before its weights are downloaded or read. */
+export interface ModelSource {
+  /** What the user named: a whole model, or an adapter. */
+  folder: ModelFolder;
+  /** Holds config.json and the backbone. The same as `folder`, unless that is an adapter. */
+  base: ModelFolder;
+  adapter?: AdapterSettings;
+  config: Config;
+  architecture: Architecture;
+}
+
+export async function readConfig(file: string): Promise<Config> {
+  return new Config(await readJsonObject(file), file);
+}
+
+export function readArchitecture(config: Config): Architecture {
+  config.only("model_type", ...Object.keys(ARCHITECTURES));
+  config.only("quantization_config");
+  config.only("is_causal", true);
+  // Such a model is defined by Python code in its repository, whatever its model_type says.
+  config.only("auto_map", {});
+  return ARCHITECTURES[config.text("model_type")]!(config);
+}
+
+export async function openSource(name: string, call: Call = {}): Promise<ModelSource> {
+  const folder = await resolveModel(name, { ...call, weights: false });
+  const adapterFile = join(folder.path, ADAPTER_CONFIG);
+  const adapter = (await exists(adapterFile)) ? readAdapterSettings(await readConfig(adapterFile)) : undefined;
+  const base = adapter ? await resolveBase(folder, adapter, call) : folder;
+  const configFile = join(base.path, "config.json");
+  if (!(await exists(configFile))) {
+    const unfinished = await exists(join(base.path, "run.json"));
+    const remedy = unfinished
+      ? "Its training has not finished. Run the same command again with --resume."
+      : "Name a folder that transformers or PEFT saved.";
+    throw new InputError(`neither config.json nor ${ADAPTER_CONFIG} is here`, remedy, { file: base.path });
+  }
+  const config = await readConfig(configFile);
+  return { folder, base, adapter, config, architecture: readArchitecture(config) };
+}
+
+/** An adapter's own tokenizer wins, since it may have been given a pad token or a template. */
+export async function loadTokenizer({ folder, base, architecture }: ModelSource): Promise<Tokenizer> {
+  const files = await Promise.all(["tokenizer.json", "vocab.json"].map((file) => exists(join(folder.path, file))));
+  const path = files.includes(true) ? folder.path : base.path;
+  const tokenizer = await Tokenizer.load(path);
+  if (tokenizer.size <= architecture.vocabulary) return tokenizer;
+  const cause = `the tokenizer has ${tokenizer.size} tokens, but the model's vocab_size is ${architecture.vocabulary}`;
+  throw new InputError(cause, "Use the tokenizer files that belong to this model.", { file: path });
+}
+
+async function resolveBase(folder: ModelFolder, adapter: AdapterSettings, call: Call): Promise<ModelFolder> {
+  const beside = resolve(folder.path, adapter.base);
+  const name = !(await exists(adapter.base)) && (await exists(beside)) ? beside : adapter.base;
+  try {
+    return await resolveModel(name, { ...call, revision: adapter.revision, weights: false });
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    const remedy = `If it has moved, change base_model_name_or_path in ${ADAPTER_CONFIG}.`;
+    throw new InputError(`cannot open this adapter's base model. ${error.message}`, remedy, { file: folder.path });
+  }
+}

@@ -1,0 +1,148 @@
+import type { Device } from "./device.js";
+import { Ops } from "./ops.js";
+import { Tape } from "./tape.js";
+import { check, type Tensor } from "./tensor.js";
+
+// gelu(x) = x σ(x (A + B x²)), the tanh form.
+const GELU_A = 2 * Math.sqrt(2 / Math.PI);
+const GELU_B = GELU_A * 0.044715;
+
+export interface Rotation {
+  theta: number;
+  /** Slows each frequency down; one value per pair of coordinates. */
+  divisors?: Tensor;
+}
+
+/** Differentiable operations. The same calls build an inference graph and a training graph. */
+export class Graph {
+  readonly ops: Ops;
+  readonly tape: Tape;
+  private readonly made = new Map<object, Map<string, Tensor>>();
+
+  constructor(device: Device, training: boolean) {
+    this.ops = new Ops(device);
+    this.tape = new Tape(this.ops, training);
+  }
+
+  /** Makes a form of `source` once, however many operations want it. */
+  once(source: object, form: string, make: () => Tensor): Tensor {
+    const forms = this.made.get(source) ?? new Map<string, Tensor>();
+    if (!forms.has(form)) this.made.set(source, forms.set(form, make()));
+    return forms.get(form)!;
+  }
+
+  /** [width, rows]. */
+  constant(values: Float32Array, width: number): Tensor {
+    return this.ops.input("f32", [width, values.length / width], values);
+  }
+
+  indices(values: ArrayLike<number>): Tensor {
+    return this.ops.indices(values);
+  }
+
+  /** `b` is repeated to the shape of `a`, here and in `mul`. */
+  add(a: Tensor, b: Tensor): Tensor {
+    return this.tape.record(this.ops.broadcast("add", a, b), [a, b], (gradient) => {
+      this.tape.flow(b, () => this.ops.sumTo(gradient, b));
+      this.tape.flow(a, () => gradient);
+    });
+  }
+
+  mul(a: Tensor, b: Tensor): Tensor {
+    return this.tape.record(this.ops.broadcast("mul", a, b), [a, b], (gradient) => {
+      this.tape.flow(b, () => this.ops.sumTo(this.ops.broadcast("mul", gradient, a), b));
+      this.tape.flow(a, () => this.ops.broadcast("mul", gradient, b));
+    });
+  }
+
+  /** a bᵀ in PyTorch's terms: [K, N], [K, M] -> [M, N]. */
+  matmul(a: Tensor, b: Tensor): Tensor {
+    const transposed = (t: Tensor): Tensor => this.once(t, "transposed", () => this.ops.transpose(t));
+    return this.tape.record(this.ops.mulMat(b, a), [a, b], (gradient) => {
+      this.tape.flow(b, () => this.ops.mulMat(transposed(a), this.ops.transpose(gradient)));
+      this.tape.flow(a, () => this.ops.mulMat(transposed(b), gradient));
+    });
+  }
+
+  rmsNorm(x: Tensor, weight: Tensor, epsilon: number): Tensor {
+    const unit = this.tape.record(this.ops.unary("rms_norm", x, epsilon), [x], (gradient) =>
+      this.tape.flow(x, () => this.ops.binary("rms_norm_back", gradient, x, epsilon)),
+    );
+    return this.mul(unit, weight);
+  }
+
+  layerNorm(x: Tensor, weight: Tensor, bias: Tensor, epsilon: number): Tensor {
+    const centred = (t: Tensor): Tensor => this.ops.broadcast("sub", t, this.ops.reduce("mean", t));
+    // norm(x) = rms_norm(centred(x)), and centring is its own transpose.
+    const unit = this.tape.record(this.ops.unary("norm", x, epsilon), [x], (gradient) =>
+      this.tape.flow(x, () => centred(this.ops.binary("rms_norm_back", gradient, centred(x), epsilon))),
+    );
+    return this.add(this.mul(unit, weight), bias);
+  }
+
+  /** silu(gate) · value. */
+  swiglu(gate: Tensor, value: Tensor): Tensor {
+    return this.tape.record(this.ops.binary("swiglu_split", gate, value), [gate, value], (gradient) => {
+      this.tape.flow(value, () => this.ops.binary("swiglu_split", gate, gradient));
+      this.tape.flow(gate, () => this.ops.binary("silu_back", this.ops.broadcast("mul", gradient, value), gate));
+    });
+  }
+
+  /** ggml's own goes through an f16 table. Here gelu(x) = silu(z) / p, with p = A + B x² and z = x p. */
+  gelu(x: Tensor): Tensor {
+    const { ops } = this;
+    const slope = (): Tensor => ops.scale(ops.unary("sqr", x), GELU_B, GELU_A);
+    const times = (a: Tensor, b: Tensor): Tensor => ops.broadcast("mul", a, b);
+    const forwardSlope = slope();
+    const y = ops.broadcast("div", ops.unary("silu", times(x, forwardSlope)), forwardSlope);
+    // dy/dx = (silu'(z) (3p - 2A) - 2B x y) / p
+    return this.tape.record(y, [x], (gradient) =>
+      this.tape.flow(x, () => {
+        const p = slope();
+        const first = ops.binary("silu_back", ops.scale(p, 3, -2 * GELU_A), times(x, p));
+        const difference = ops.broadcast("add", first, ops.scale(times(x, y), -2 * GELU_B));
+        return times(ops.broadcast("div", difference, p), gradient);
+      }),
+    );
+  }
+
+  /** x is [head size, heads, tokens]. */
+  rope(x: Tensor, positions: Tensor, { theta, divisors }: Rotation): Tensor {
+    return this.tape.record(this.ops.rope("rope_ext", x, positions, theta, divisors), [x], (gradient) =>
+      this.tape.flow(x, () => this.ops.rope("rope_ext_back", gradient, positions, theta, divisors)),
+    );
+  }
+
+  /** Picks rows of a matrix. */
+  rows(table: Tensor, indices: Tensor): Tensor {
+    return this.tape.record(this.ops.getRows(table, indices), [table], (gradient) =>
+      this.tape.flow(table, () => this.ops.getRowsBack(gradient, indices, table)),
+    );
+  }
+
+  reshape(x: Tensor, sizes: readonly number[]): Tensor {
+    return this.tape.record(this.ops.reshape(x, sizes), [x], (gradient) =>
+      this.tape.flow(x, () => this.ops.reshape(gradient, x.shape)),
+    );
+  }
+
+  /** [heads · size, tokens] -> [size, heads, tokens]. */
+  splitHeads(x: Tensor, size: number): Tensor {
+    return this.reshape(x, [size, x.width / size, x.rows]);
+  }
+
+  /** Cuts a matrix into equal groups of columns. */
+  splitColumns(x: Tensor, count: number): Tensor[] {
+    const width = x.width / count;
+    check(Number.isInteger(width), `split into ${count}`, x);
+    const parts = Array.from({ length: count }, (_, part) => this.ops.cont(this.ops.slice(x, 0, part * width, width)));
+    this.tape.recordAll(parts, [x], (gradients) =>
+      this.tape.flow(x, () =>
+        gradients
+          .map((gradient, part) => gradient ?? this.ops.unary("fill", parts[part]!, 0))
+          .reduce((left, right) => this.ops.concat(left, right, 0)),
+      ),
+    );
+    return parts;
+  }
+}

@@ -1,0 +1,53 @@
+import { execFile } from "node:child_process";
+import { createHash, randomUUID } from "node:crypto";
+import { existsSync } from "node:fs";
+import { mkdir, readFile, rename, rm } from "node:fs/promises";
+import { homedir } from "node:os";
+import path from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { errorCode, errorMessage } from "../base/errors.js";
+
+const SOURCE = fileURLToPath(new URL("../../native/q8.c", import.meta.url));
+const FLAGS = ["-O2", "-shared", "-fPIC"];
+
+export type KernelBuild = { file: string } | { missing: string };
+
+/** Finds the compiled kernel, or compiles it: beside the source, or in the user's cache if the package is read-only. */
+export async function buildKernel(): Promise<KernelBuild> {
+  if (process.arch !== "x64") return { missing: "the tuned kernel needs an x64 processor" };
+  const hash = createHash("sha256")
+    .update(await readFile(SOURCE))
+    .update(FLAGS.join())
+    .digest("hex");
+  const name = `q8-${process.platform}-${hash.slice(0, 16)}.${process.platform === "win32" ? "dll" : "so"}`;
+  const cache = path.join(process.env.XDG_CACHE_HOME || path.join(homedir(), ".cache"), "rewardtree");
+  const places = [path.join(path.dirname(SOURCE), "build", name), path.join(cache, name)];
+  const built = places.find((file) => existsSync(file));
+  if (built) return { file: built };
+
+  let missing = "no C compiler was found";
+  for (const file of places) {
+    for (const compiler of process.env.CC ? [process.env.CC] : ["cc", "gcc", "clang"]) {
+      try {
+        await compile(compiler, file);
+        return { file };
+      } catch (error) {
+        if (errorCode(error) !== "ENOENT") missing = `${compiler} failed: ${errorMessage(error).split("\n")[0]}`;
+      }
+    }
+  }
+  return { missing };
+}
+
+async function compile(compiler: string, file: string): Promise<void> {
+  await mkdir(path.dirname(file), { recursive: true });
+  // Another process may be compiling too, and must never load half a file.
+  const draft = `${file}.${randomUUID()}`;
+  try {
+    await promisify(execFile)(compiler, [...FLAGS, SOURCE, "-o", draft]);
+    await rename(draft, file);
+  } finally {
+    await rm(draft, { force: true });
+  }
+}

@@ -1,0 +1,110 @@
+import { transposed } from "../base/matrix.js";
+import type { Graph } from "./graph.js";
+import type { TunedKernel } from "./kernel.js";
+import type { Storage } from "./storage.js";
+import { check, convert, Tensor, TYPES } from "./tensor.js";
+
+export type Precision = "q8" | "bf16" | "f32";
+
+/** One direction of a frozen weight, in the layout of the kernel that multiplies by it. */
+interface Operand {
+  tensor: Tensor;
+  inputs: number;
+  outputs: number;
+  kernel?: TunedKernel;
+}
+
+/** A weight that is not trained. For gradients to pass through it, it holds a second, transposed copy. */
+export interface FrozenMatrix {
+  forward: Operand;
+  backward?: Operand;
+}
+
+/** A frozen weight, or an f32 [inputs, outputs] tensor that may be trained. */
+export type Matrix = FrozenMatrix | Tensor;
+
+/** The term scale · B A x. `a` is [inputs, rank]; `b` is [outputs, rank], the transpose of PEFT's layout. */
+export interface LowRank {
+  a: Tensor;
+  b: Tensor;
+  scale: number;
+}
+
+export interface MatrixValues {
+  values: Float32Array;
+  inputs: number;
+  outputs: number;
+  /** One run of outputs per input, as GPT-2 stores its weights. */
+  transposed: boolean;
+}
+
+export function freezeMatrix(
+  storage: Storage,
+  matrix: MatrixValues,
+  precision: Precision,
+  withBackward: boolean,
+): FrozenMatrix {
+  const forward = storeOperand(storage, matrix, precision);
+  if (!withBackward) return { forward };
+  // Transposed first and rounded second, since blocks run along the axis that is summed.
+  const flipped = { ...matrix, inputs: matrix.outputs, outputs: matrix.inputs, transposed: !matrix.transposed };
+  return { forward, backward: storeOperand(storage, flipped, precision) };
+}
+
+function storeOperand(storage: Storage, matrix: MatrixValues, precision: Precision): Operand {
+  const { inputs, outputs } = matrix;
+  const kernel = precision === "q8" ? storage.device.kernel.tuned : undefined;
+  if (kernel) {
+    const packed = kernel.pack(matrix.values, inputs, outputs, matrix.transposed);
+    return { tensor: storage.hold("i8", [packed.length], packed), inputs, outputs, kernel };
+  }
+  const values = matrix.transposed ? transposed(matrix.values, inputs) : matrix.values;
+  // ggml's 8-bit rows are whole blocks.
+  const type = inputs % TYPES[precision].block === 0 ? precision : "f32";
+  return { tensor: storage.hold(type, [inputs, outputs], convert(values, type, inputs)), inputs, outputs };
+}
+
+/** y = W x + scale · B A x: [inputs, tokens] -> [outputs, tokens]. Only a frozen weight takes an adapter. */
+export function linear(g: Graph, x: Tensor, weight: Matrix, adapter?: LowRank): Tensor {
+  if (weight instanceof Tensor) {
+    check(!adapter, "adapter on a trained weight", weight);
+    return g.matmul(x, weight);
+  }
+  const { ops, tape } = g;
+  const narrow = (factor: Tensor, t: Tensor): Tensor => ops.scale(ops.mulMat(factor, t), adapter!.scale);
+  const u = adapter && narrow(adapter.a, x);
+  const y = multiply(g, weight.forward, x, u && { u, up: adapter.b });
+
+  return tape.record(y, [x, adapter?.a, adapter?.b], (gradient) => {
+    const du = adapter && narrow(adapter.b, gradient);
+    if (adapter) {
+      tape.flow(adapter.b, () => ops.outProd(gradient, u!));
+      tape.flow(adapter.a, () => ops.outProd(x, du!));
+    }
+    tape.flow(x, () => {
+      check(weight.backward !== undefined, "gradient through a weight that was loaded for inference");
+      return multiply(g, weight.backward, gradient, du && { u: du, up: adapter.a }, true);
+    });
+  });
+}
+
+/** W x + up u. */
+function multiply(g: Graph, w: Operand, x: Tensor, term?: { u: Tensor; up: Tensor }, tiny = false): Tensor {
+  const { ops } = g;
+  const { kernel } = w;
+  check(x.type === "f32" && x.contiguous && x.width === w.inputs && x.rows === x.shape[1], "linear input", x);
+  if (term) check(term.up.width === w.outputs && term.up.rows === term.u.width, "adapter", term.up, term.u);
+  if (kernel) {
+    const rounded = g.once(x, "rounded", () => ops.custom(kernel.round, "i8", [kernel.rowBytes(x.width), x.rows], [x]));
+    const sources = [w.tensor, rounded, ...(term ? [term.u, term.up] : [])];
+    return ops.custom(kernel.multiply, "f32", [w.outputs, x.rows], sources);
+  }
+  const y = tiny && w.tensor.type === "q8" ? multiplyRescaled(g, w.tensor, x) : ops.mulMat(w.tensor, x);
+  return term ? ops.broadcast("add", y, ops.outProd(term.up, ops.transpose(term.u))) : y;
+}
+
+/** ggml rounds x with f16 scales, which would flush gradients to zero. So each row is brought into range first. */
+function multiplyRescaled({ ops }: Graph, weight: Tensor, x: Tensor): Tensor {
+  const magnitudes = ops.scale(ops.reduce("sum_rows", ops.unary("abs", x)), 2 ** -16, 1e-36);
+  return ops.broadcast("mul", ops.mulMat(weight, ops.broadcast("div", x, magnitudes)), magnitudes);
+}

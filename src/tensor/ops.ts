@@ -1,0 +1,251 @@
+import { product } from "../base/numbers.js";
+import type { Device } from "./device.js";
+import { Contexts } from "./ggml-contexts.js";
+import { ggml, type Operation, type Pointer } from "./ggml.js";
+import type { CustomOp } from "./kernel.js";
+import { check, packedStrides, Tensor, toShape, TYPES, type Shape, type TensorType } from "./tensor.js";
+
+type Argument = Tensor | number | bigint | ArrayBufferView | null;
+const ROPE_NEOX = 2;
+const PRECISION_F32 = 10;
+
+const sameShape = (a: Tensor, b: Tensor): boolean => a.shape.every((size, axis) => size === b.shape[axis]);
+const repeatsInto = (b: Tensor, a: Tensor): boolean => a.shape.every((size, axis) => size % b.shape[axis]! === 0);
+const plain = (...tensors: Tensor[]): boolean => tensors.every((t) => t.type === "f32" && t.contiguous);
+const hasPackedRows = (t: Tensor): boolean => t.strides[0] === TYPES[t.type].bytes;
+const isMatrix = (t: Tensor): boolean => t.rows === t.shape[1];
+const picksFrom = (rows: Tensor, t: Tensor): boolean => isMatrix(t) && (rows.indexBound ?? Infinity) <= t.shape[1];
+
+/** ggml's operations with their arguments checked, and no gradients. Nodes run in the order in which they are made. */
+export class Ops {
+  freed = false;
+  readonly nodes: Pointer[] = [];
+  private readonly contexts = new Contexts();
+  private readonly inputs: { tensor: Tensor; data?: ArrayBufferView }[] = [];
+  private sourceCount = 0;
+
+  constructor(readonly device: Device) {}
+
+  /** Without `data`, the caller writes it once the graph is allocated. */
+  input(type: TensorType, sizes: readonly number[], data?: ArrayBufferView): Tensor {
+    const shape = toShape(sizes);
+    const tensor = new Tensor(this, ggml().new_tensor_4d(this.contexts.next(), TYPES[type].id, ...shape), type, shape);
+    check(!data || data.byteLength === tensor.bytes, "input data", tensor);
+    ggml().set_input(tensor.pointer);
+    this.inputs.push({ tensor, data });
+    return tensor;
+  }
+
+  indices(values: ArrayLike<number>): Tensor {
+    const data = Int32Array.from(values);
+    const tensor = this.input("i32", [data.length], data);
+    tensor.indexBound = data.reduce((bound, index) => (index < 0 ? Infinity : Math.max(bound, index + 1)), 0);
+    return tensor;
+  }
+
+  /** Keeps the allocator from reusing a tensor that is read afterwards. */
+  output(t: Tensor): Tensor {
+    const copy = this.cont(t);
+    ggml().set_output(copy.pointer);
+    return copy;
+  }
+
+  /** `b` is repeated to the shape of `a`. */
+  broadcast(op: "add" | "add_inplace" | "sub" | "mul" | "div", a: Tensor, b: Tensor): Tensor {
+    check(plain(a) && b.type === "f32" && hasPackedRows(b) && repeatsInto(b, a), op, a, b);
+    return this.node(op, a.shape, [a, b]);
+  }
+
+  unary(op: "sqr" | "abs" | "silu" | "norm" | "rms_norm" | "fill" | "fill_inplace", a: Tensor, value?: number): Tensor {
+    check(plain(a) && (!op.endsWith("norm") || value! >= 0), op, a);
+    return this.node(op, a.shape, value === undefined ? [a] : [a, value]);
+  }
+
+  binary(op: "swiglu_split" | "silu_back" | "rms_norm_back", a: Tensor, b: Tensor, value?: number): Tensor {
+    check(plain(a, b) && sameShape(a, b), op, a, b);
+    return this.node(op, a.shape, value === undefined ? [a, b] : [a, b, value]);
+  }
+
+  scale(a: Tensor, factor: number, bias = 0): Tensor {
+    check(plain(a), "scale", a);
+    return this.node("scale_bias", a.shape, [a, factor, bias]);
+  }
+
+  reduce(op: "sum" | "sum_rows" | "mean", a: Tensor): Tensor {
+    check(plain(a), op, a);
+    return this.node(op, op === "sum" ? [1] : [1, ...a.shape.slice(1)], [a]);
+  }
+
+  /** Undoes a broadcast of `like`, by summing. */
+  sumTo(a: Tensor, like: Tensor): Tensor {
+    check(plain(a) && repeatsInto(like, a), "sumTo", a, like);
+    return sameShape(a, like) ? a : this.node("repeat_back", like.shape, [a, like]);
+  }
+
+  /** [K, M], [K, N] -> [M, N]. */
+  mulMat(a: Tensor, b: Tensor): Tensor {
+    const fits = a.width === b.width && a.shape[2] === b.shape[2] && a.shape[3] === b.shape[3];
+    check(fits && plain(b) && hasPackedRows(a) && a.strides[1] >= a.strides[0] && a.type[0] !== "i", "mulMat", a, b);
+    return this.node("mul_mat", [a.shape[1], ...b.shape.slice(1)], [a, b]);
+  }
+
+  /** [M, K], [N, K] -> [M, N]. It beats `mulMat` where K or N is as small as an adapter's rank. */
+  outProd(a: Tensor, b: Tensor): Tensor {
+    const fits = a.shape[1] === b.shape[1] && a.shape[2] === b.shape[2] && a.shape[3] === b.shape[3];
+    check(fits && plain(a, b), "outProd", a, b);
+    return this.node("out_prod", [a.width, b.width, a.shape[2], a.shape[3]], [a, b]);
+  }
+
+  softmax(scores: Tensor, mask: Tensor, scale: number): Tensor {
+    check(plain(scores) && mask.width === scores.width && mask.rows === scores.shape[1], "softmax", scores, mask);
+    return this.node("soft_max_ext", scores.shape, [scores, mask, scale, 0]);
+  }
+
+  softmaxBack(gradient: Tensor, y: Tensor, scale: number): Tensor {
+    check(plain(gradient, y) && sameShape(gradient, y), "softmaxBack", gradient, y);
+    const result = this.node("soft_max_ext_back", y.shape, [gradient, y, scale, 0]);
+    // The allocator may put the result over y, which the CPU kernel reads after writing. A later use forbids that.
+    this.cont(this.slice(this.reshape(y, [y.size]), 0, 0, 1));
+    return result;
+  }
+
+  /** q [size, queries, heads]; k and v [size, keys, kv heads]; mask f16 [keys, queries] -> [size, heads, queries]. */
+  flashAttention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: number): Tensor {
+    const fits = q.width === k.width && sameShape(k, v) && q.shape[2] % k.shape[2] === 0 && q.shape[3] === 1;
+    const masked = mask.type === "f16" && mask.width === k.shape[1] && mask.rows === q.shape[1];
+    check(fits && masked && q.type === "f32" && [q, k, v].every(hasPackedRows), "flashAttention", q, k, v, mask);
+    const result = this.node("flash_attn_ext", [q.width, q.shape[2], q.shape[1]], [q, k, v, mask, scale, 0, 0]);
+    ggml().flash_attn_ext_set_prec(result.pointer, PRECISION_F32);
+    return result;
+  }
+
+  /** Rotates [size, heads, tokens]. Frequency i is theta^(-2i / size) / divisors[i]. */
+  rope(op: "rope_ext" | "rope_ext_back", x: Tensor, positions: Tensor, theta: number, divisors?: Tensor): Tensor {
+    const fits = x.width % 2 === 0 && positions.type === "i32" && positions.width === x.shape[2];
+    check(plain(x) && fits && (!divisors || (plain(divisors) && divisors.width === x.width / 2)), op, x, positions);
+    return this.node(op, x.shape, [x, positions, divisors ?? null, x.width, ROPE_NEOX, 0, theta, 1, 0, 1, 0, 0]);
+  }
+
+  getRows(table: Tensor, rows: Tensor): Tensor {
+    check(table.contiguous && table.type[0] !== "i" && picksFrom(rows, table), "getRows", table, rows);
+    return this.node("get_rows", [table.width, rows.width], [table, rows]);
+  }
+
+  getRowsBack(gradient: Tensor, rows: Tensor, table: Tensor): Tensor {
+    const fits = gradient.width === table.width && gradient.shape[1] === rows.width && isMatrix(gradient);
+    check(plain(gradient) && fits && picksFrom(rows, table), "getRowsBack", gradient, rows, table);
+    return this.node("get_rows_back", table.shape, [gradient, rows, table]);
+  }
+
+  /** Writes in place. Go on with the returned view: the allocator never frees a tensor that has an unused one. */
+  setRows(table: Tensor, values: Tensor, rows: Tensor): Tensor {
+    const fits = values.width === table.width && values.shape[1] === rows.width && isMatrix(values);
+    check(plain(values) && table.contiguous && fits && picksFrom(rows, table), "setRows", table, values, rows);
+    return this.node("set_rows", table.shape, [table, values, rows], table.type);
+  }
+
+  concat(a: Tensor, b: Tensor, axis: 0 | 1): Tensor {
+    check(plain(a, b) && a.shape.every((size, i) => i === axis || size === b.shape[i]), "concat", a, b);
+    return this.node("concat", a.shape.with(axis, a.shape[axis] + b.shape[axis]), [a, b, axis]);
+  }
+
+  /** Appends rows of zeros to a matrix. */
+  padRows(a: Tensor, count: number): Tensor {
+    check(plain(a) && isMatrix(a) && count >= 0, "padRows", a);
+    return this.node("pad", [a.width, a.shape[1] + count], [a, 0, count, 0, 0]);
+  }
+
+  cont(a: Tensor): Tensor {
+    return this.node("cont", a.shape, [a], a.type);
+  }
+
+  copy(from: Tensor, to: Tensor): void {
+    check(from.size === to.size && from.type === to.type, "copy", from, to);
+    this.node("cpy", to.shape, [from, to], to.type, to.strides);
+  }
+
+  reshape(a: Tensor, sizes: readonly number[]): Tensor {
+    const shape = toShape(sizes);
+    check(a.contiguous && product(shape) === a.size, `reshape to [${sizes.join()}]`, a);
+    return this.node("reshape_4d", shape, [a, ...shape], a.type);
+  }
+
+  /** A view of `count` columns (axis 0) or rows (axis 1) of a matrix. */
+  slice(a: Tensor, axis: 0 | 1, first: number, count: number): Tensor {
+    const inside = Number.isInteger(first) && first >= 0 && first + count <= a.shape[axis];
+    check(a.contiguous && isMatrix(a) && TYPES[a.type].block === 1 && inside, `slice at ${first}`, a);
+    const shape = toShape(a.shape.with(axis, count));
+    const [element, row] = packedStrides(a.type, a.shape);
+    const strides: Shape = [element, row, row * shape[1], row * shape[1]];
+    const offset = first * strides[axis];
+    return this.node("view_4d", shape, [a, ...shape, ...strides.slice(1), offset], a.type, strides);
+  }
+
+  /** A view with two axes exchanged. */
+  swap(a: Tensor, first: number, second: number): Tensor {
+    const exchanged = (values: readonly number[]): number[] =>
+      values.with(first, values[second]!).with(second, values[first]!);
+    const strides = toShape(exchanged(a.strides));
+    return this.node("permute", exchanged(a.shape), [a, ...exchanged([0, 1, 2, 3])], a.type, strides);
+  }
+
+  transpose(a: Tensor): Tensor {
+    return this.cont(this.swap(a, 0, 1));
+  }
+
+  custom(op: CustomOp, type: TensorType, sizes: readonly number[], sources: Tensor[]): Tensor {
+    const shape = toShape(sizes);
+    const pointers = BigUint64Array.from(sources, (source) => source.pointer);
+    this.sourceCount += sources.length;
+    const everyThread = -1;
+    const args = [TYPES[type].id, ...shape, pointers, sources.length, op.function, everyThread, op.userdata];
+    return this.node("custom_4d", shape, args, type);
+  }
+
+  adamW(weight: Tensor, gradient: Tensor, m: Tensor, v: Tensor, settings: Tensor): void {
+    const alike = [gradient, m, v].every((t) => sameShape(t, weight));
+    check(plain(weight, gradient, m, v, settings) && alike && settings.size === 7, "adamW", weight, gradient);
+    ggml().set_param(weight.pointer);
+    this.node("opt_step_adamw", weight.shape, [weight, gradient, m, v, settings]);
+  }
+
+  /** Plans the memory of all nodes together, so that they can run in several parts, and uploads the inputs. */
+  allocate(): void {
+    const graph = this.contexts.newGraph(this.nodes.length + this.inputs.length + this.sourceCount + 1);
+    for (const { tensor } of this.inputs) ggml().build_forward_expand(graph, tensor.pointer);
+    for (const node of this.nodes) ggml().build_forward_expand(graph, node);
+    this.device.allocate(graph, this.nodes);
+    for (const { tensor, data } of this.inputs) if (data) tensor.write(data);
+  }
+
+  async compute(first = 0, end = this.nodes.length): Promise<void> {
+    if (first === end) return;
+    const part = this.contexts.newGraph(end - first);
+    for (const node of this.nodes.slice(first, end)) ggml().graph_add_node(part, node);
+    await this.device.compute(part);
+  }
+
+  free(): void {
+    this.freed = true;
+    this.contexts.free();
+  }
+
+  private node(
+    op: Operation,
+    sizes: readonly number[],
+    args: Argument[],
+    type: TensorType = "f32",
+    strides?: Shape,
+  ): Tensor {
+    check(!this.freed, "use of a finished graph");
+    const shape = toShape(sizes);
+    const native = args.map((arg) => {
+      if (!(arg instanceof Tensor)) return arg;
+      this.sourceCount++;
+      return arg.pointer;
+    });
+    const pointer = (ggml()[op] as (...values: unknown[]) => Pointer)(this.contexts.next(), ...native);
+    this.nodes.push(pointer);
+    return new Tensor(this, pointer, type, shape, strides);
+  }
+}

@@ -1,0 +1,48 @@
+import type { Device } from "./device.js";
+import { Graph } from "./graph.js";
+import { check, type Tensor } from "./tensor.js";
+
+function withGraph<T>(device: Device, training: boolean, use: (g: Graph) => Promise<T>): Promise<T> {
+  return device.turns.take(async () => {
+    const g = new Graph(device, training);
+    try {
+      return await use(g);
+    } finally {
+      g.ops.free();
+    }
+  });
+}
+
+/** Builds a graph, runs it, and reads the tensors that `build` returns. */
+export function evaluate(device: Device, build: (g: Graph) => Tensor[]): Promise<Float32Array[]> {
+  return withGraph(device, false, async (g) => {
+    const outputs = build(g).map((tensor) => g.ops.output(tensor));
+    g.ops.allocate();
+    await g.ops.compute();
+    return outputs.map((tensor) => tensor.read());
+  });
+}
+
+/**
+ * Adds the gradient of a loss to every trained parameter. The graph pauses after its forward half, and `slope` turns
+ * the output's values into dL/d(output). So a loss is a plain function of numbers, and costs no second forward pass.
+ */
+export function backpropagate(
+  device: Device,
+  build: (g: Graph) => Tensor,
+  slope: (values: Float32Array) => Float32Array,
+): Promise<void> {
+  return withGraph(device, true, async (g) => {
+    const result = build(g);
+    const output = g.ops.output(result);
+    const pause = g.ops.nodes.length;
+    const seed = g.ops.input("f32", result.shape);
+    g.tape.backward(result, seed);
+    g.ops.allocate();
+    await g.ops.compute(0, pause);
+    const gradient = slope(output.read());
+    check(gradient.length === seed.size, `gradient of ${gradient.length} values`, seed);
+    seed.write(gradient);
+    await g.ops.compute(pause);
+  });
+}

@@ -1,0 +1,66 @@
+import { RunError } from "../base/errors.js";
+import { roundUp } from "../base/numbers.js";
+import type { Device } from "./device.js";
+import { Contexts } from "./ggml-contexts.js";
+import { ggml, type Pointer } from "./ggml.js";
+import { check, Tensor, toShape, TYPES, type TensorType } from "./tensor.js";
+
+// Small tensors share a buffer, because GPU drivers limit the number of allocations.
+const SHARED_BUFFER_BYTES = 2 ** 22;
+
+/** Device memory that outlives a graph: weights, optimiser state, cached keys and values. */
+export class Storage implements AsyncDisposable {
+  freed = false;
+  private readonly contexts = new Contexts();
+  private readonly buffers: Pointer[] = [];
+  private shared?: { buffer: Pointer; used: number };
+
+  constructor(readonly device: Device) {}
+
+  zeros(type: TensorType, sizes: readonly number[]): Tensor {
+    check(!this.freed, "use of freed memory");
+    const shape = toShape(sizes);
+    check(shape[0] % TYPES[type].block === 0, `${type} rows of ${shape[0]} values`);
+    const tensor = new Tensor(this, ggml().new_tensor_4d(this.contexts.next(), TYPES[type].id, ...shape), type, shape);
+    const { bufferType } = this.device;
+    const alignment = Math.max(64, ggml().backend_buft_get_alignment(bufferType));
+    const bytes = roundUp(Number(ggml().backend_buft_get_alloc_size(bufferType, tensor.pointer)), alignment);
+    const place = this.placeFor(bytes);
+    const address = ggml().backend_buffer_get_base(place.buffer) + BigInt(place.used);
+    place.used += bytes;
+    ggml().backend_tensor_alloc(place.buffer, tensor.pointer, address);
+    ggml().backend_tensor_memset(tensor.pointer, 0, 0, tensor.bytes);
+    return tensor;
+  }
+
+  hold(type: TensorType, sizes: readonly number[], data: ArrayBufferView): Tensor {
+    const tensor = this.zeros(type, sizes);
+    check(data.byteLength === tensor.bytes, `data of ${data.byteLength} bytes`, tensor);
+    tensor.write(data);
+    return tensor;
+  }
+
+  /** Waits for the graphs that are under way, since they may read this memory. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.device.turns.take(() => {
+      this.freed = true;
+      for (const buffer of this.buffers.splice(0)) ggml().backend_buffer_free(buffer);
+      this.contexts.free();
+    });
+  }
+
+  private placeFor(bytes: number): { buffer: Pointer; used: number } {
+    if (bytes > SHARED_BUFFER_BYTES / 16) return { buffer: this.allocate(bytes), used: 0 };
+    if (!this.shared || this.shared.used + bytes > SHARED_BUFFER_BYTES) {
+      this.shared = { buffer: this.allocate(SHARED_BUFFER_BYTES), used: 0 };
+    }
+    return this.shared;
+  }
+
+  private allocate(bytes: number): Pointer {
+    const buffer = ggml().backend_buft_alloc_buffer(this.device.bufferType, bytes);
+    if (!buffer) throw new RunError(`${this.device.name} ran out of memory: it refused ${bytes} more bytes.`);
+    this.buffers.push(buffer);
+    return buffer;
+  }
+}

@@ -1,0 +1,55 @@
+import type { Ops } from "./ops.js";
+import type { Tensor } from "./tensor.js";
+
+/** Reverse-mode differentiation. The backward pass is more nodes of the same graph. */
+export class Tape {
+  private readonly steps: (() => void)[] = [];
+  private readonly tracked = new Set<Tensor>();
+  private readonly gradients = new Map<Tensor, Tensor>();
+
+  constructor(
+    private readonly ops: Ops,
+    private readonly recording: boolean,
+  ) {}
+
+  needsGradient(tensor: Tensor | undefined): boolean {
+    return this.recording && tensor !== undefined && (tensor.gradient !== undefined || this.tracked.has(tensor));
+  }
+
+  /** `backward` gets the gradient of `output` and passes it on through `flow`. */
+  record(output: Tensor, inputs: (Tensor | undefined)[], backward: (gradient: Tensor) => void): Tensor {
+    this.recordAll([output], inputs, ([gradient]) => backward(gradient!));
+    return output;
+  }
+
+  /** For an op with several outputs. One that nothing used has no gradient. */
+  recordAll(
+    outputs: Tensor[],
+    inputs: (Tensor | undefined)[],
+    backward: (gradients: (Tensor | undefined)[]) => void,
+  ): void {
+    if (!inputs.some((input) => this.needsGradient(input))) return;
+    for (const output of outputs) this.tracked.add(output);
+    this.steps.push(() => {
+      const gradients = outputs.map((output) => this.gradients.get(output));
+      if (gradients.some(Boolean)) backward(gradients);
+    });
+  }
+
+  /** Adds to the gradient of `tensor`. `gradient` is called only if it is needed, since every node made will run. */
+  flow(tensor: Tensor, gradient: () => Tensor): void {
+    if (!this.needsGradient(tensor)) return;
+    if (tensor.gradient) {
+      // Adding at once lets the allocator free a parameter's gradient at once.
+      this.ops.broadcast("add_inplace", tensor.gradient, gradient());
+      return;
+    }
+    const earlier = this.gradients.get(tensor);
+    this.gradients.set(tensor, earlier ? this.ops.broadcast("add", earlier, gradient()) : gradient());
+  }
+
+  backward(output: Tensor, gradient: Tensor): void {
+    this.flow(output, () => gradient);
+    for (const step of this.steps.splice(0).reverse()) step();
+  }
+}

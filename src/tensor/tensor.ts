@@ -1,0 +1,113 @@
+import { product } from "../base/numbers.js";
+import { ggml, type Pointer } from "./ggml.js";
+
+export const TYPES = {
+  f32: { id: 0, block: 1, bytes: 4 },
+  f16: { id: 1, block: 1, bytes: 2 },
+  q8: { id: 8, block: 32, bytes: 34 },
+  i8: { id: 24, block: 1, bytes: 1 },
+  i32: { id: 26, block: 1, bytes: 4 },
+  bf16: { id: 30, block: 1, bytes: 2 },
+} as const;
+
+export type TensorType = keyof typeof TYPES;
+
+/** Sizes with the contiguous axis first: PyTorch's shape, reversed. Activations are [width, tokens]. */
+export type Shape = readonly [number, number, number, number];
+
+export function toShape(sizes: readonly number[]): Shape {
+  check(sizes.length <= 4 && sizes.every((size) => Number.isSafeInteger(size) && size > 0), `shape [${sizes.join()}]`);
+  return [sizes[0] ?? 1, sizes[1] ?? 1, sizes[2] ?? 1, sizes[3] ?? 1];
+}
+
+export function packedStrides(type: TensorType, shape: Shape): Shape {
+  const { block, bytes } = TYPES[type];
+  check(shape[0] % block === 0, `${type} rows of ${shape[0]} values`);
+  const row = (shape[0] / block) * bytes;
+  return [bytes, row, row * shape[1], row * shape[1] * shape[2]];
+}
+
+/** A failed ggml assertion kills the process, so whatever ggml would assert is checked here first. */
+export function check(holds: boolean, what: string, ...tensors: Tensor[]): asserts holds {
+  if (holds) return;
+  throw new RangeError(`Invalid ${what}${tensors.length ? `: ${tensors.join(", ")}` : ""}`);
+}
+
+/** Whatever a tensor's memory belongs to: a storage or a graph. */
+export interface Owner {
+  readonly freed: boolean;
+}
+
+export class Tensor {
+  /** Where a training graph adds this parameter's gradient. Absent while it is frozen. */
+  gradient?: Tensor;
+  /** For row indices: one more than the largest. */
+  indexBound?: number;
+
+  constructor(
+    private readonly owner: Owner,
+    private readonly address: Pointer,
+    readonly type: TensorType,
+    readonly shape: Shape,
+    readonly strides: Shape = packedStrides(type, shape),
+  ) {}
+
+  get pointer(): Pointer {
+    check(!this.owner.freed, "use of freed memory");
+    return this.address;
+  }
+
+  get width(): number {
+    return this.shape[0];
+  }
+
+  get size(): number {
+    return product(this.shape);
+  }
+
+  get rows(): number {
+    return this.size / this.width;
+  }
+
+  get bytes(): number {
+    return this.rows * packedStrides(this.type, this.shape)[1];
+  }
+
+  get contiguous(): boolean {
+    const packed = packedStrides(this.type, this.shape);
+    return this.strides.every((stride, axis) => stride === packed[axis] || this.shape[axis] === 1);
+  }
+
+  toString(): string {
+    return `${this.type}[${this.shape.join(", ")}]`;
+  }
+
+  /** Overwrites the tensor from `firstRow` on with whole rows that are already in its type. */
+  write(data: ArrayBufferView, firstRow = 0): void {
+    const offset = firstRow * this.strides[1];
+    const fits = data.byteLength % this.strides[1] === 0 && offset >= 0 && offset + data.byteLength <= this.bytes;
+    check(this.contiguous && fits, `write of ${data.byteLength} bytes`, this);
+    ggml().backend_tensor_set(this.pointer, data, offset, data.byteLength);
+  }
+
+  readBytes(): Uint8Array {
+    check(this.contiguous, "read", this);
+    const data = new Uint8Array(this.bytes);
+    ggml().backend_tensor_get(this.pointer, data, 0, data.length);
+    return data;
+  }
+
+  read(): Float32Array {
+    check(this.type === "f32", "read", this);
+    return new Float32Array(this.readBytes().buffer);
+  }
+}
+
+/** Rounds rows of `width` values to `type`. */
+export function convert(values: Float32Array, type: "f32" | "f16" | "bf16" | "q8", width: number): ArrayBufferView {
+  if (type === "f32") return values;
+  const shape = toShape([width, values.length / width]);
+  const converted = new Uint8Array(packedStrides(type, shape)[2]);
+  ggml().quantize_chunk(TYPES[type].id, values, converted, 0, shape[1], width, null);
+  return converted;
+}
