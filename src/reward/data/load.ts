@@ -1,11 +1,11 @@
 import { describePlace } from "../../base/errors.js";
 import { type Call, note, warn } from "../../base/progress.js";
 import type { Text } from "../../base/text.js";
-import { describeFields } from "../../formats/fields.js";
+import { describeFields, firstField } from "../../formats/fields.js";
 import { readRows, type Row, type RowOptions } from "../../formats/rows.js";
 import { counted } from "./counts.js";
 import { Grouping, type GroupingOptions } from "./grouping.js";
-import { FEEDBACK_FIELDS, parseJudgement } from "./row-kinds.js";
+import { FEEDBACK_FIELDS, JUDGEMENT_FIELDS, parseJudgement } from "./row-kinds.js";
 import { PROMPT_FIELDS, promptOf, RESPONSE_FIELDS, responseOf } from "./row-text.js";
 import type { Feedback } from "./types.js";
 
@@ -58,6 +58,14 @@ export async function loadResponses(
     rows.push({ prompt: promptOf(row), response: responseOf(row) });
   }
   return rows;
+}
+
+/** Whether the first row is one to score: a response, with nothing said about it. */
+export async function holdsBareResponses(source: string, options: SourceOptions = {}): Promise<boolean> {
+  for await (const row of readRows(source, { ...options, onProgress: undefined, expected: FEEDBACK_FIELDS })) {
+    return firstField(row, RESPONSE_FIELDS) !== undefined && firstField(row, JUDGEMENT_FIELDS) === undefined;
+  }
+  return false;
 }
 
 /** A prompt under a name that we do not know looks just like no prompt, so other text in the row earns a warning. */

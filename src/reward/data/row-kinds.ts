@@ -14,14 +14,13 @@ export type Judgement =
   | { kind: "ranked"; prompt: Text; responses: Text[]; values: number[] }
   | { kind: "scored" | "rated"; prompt: Text; response: Text; value: number };
 
-export const FEEDBACK_FIELDS = [
-  ...PROMPT_FIELDS,
-  ...RESPONSE_FIELDS,
+export const JUDGEMENT_FIELDS = [
   ...["chosen", "rejected", "margin"],
-  ...["content", "teacher_response", "student_responses"],
+  ...["teacher_response", "student_responses"],
   ...["responses", "scores", "ranks"],
   ...["score", "reward", "label", "rating"],
 ];
+export const FEEDBACK_FIELDS = [...PROMPT_FIELDS, "content", ...RESPONSE_FIELDS, ...JUDGEMENT_FIELDS];
 
 export function parseJudgement(row: Row): Judgement {
   if (firstField(row, ["chosen", "rejected"])) return parsePair(row);

@@ -1,0 +1,72 @@
+import { z } from "zod";
+import { errorMessage, InputError } from "../base/errors.js";
+import { camelCase, flagName } from "../base/names.js";
+import { isObject, readTextFile } from "../formats/files.js";
+
+/** One option as the command line and the reference page show it. */
+export interface Flag {
+  key: string;
+  flag: string;
+  kind: "toggle" | "number" | "text" | "list";
+  choices?: string[];
+  required: boolean;
+  fallback?: unknown;
+  help: string;
+}
+
+export function flagsOf(schema: z.ZodObject): Flag[] {
+  return Object.entries(schema.shape as Record<string, z.ZodType>).map(([key, field]) => {
+    const inner =
+      field instanceof z.ZodDefault || field instanceof z.ZodOptional ? (field.unwrap() as z.ZodType) : field;
+    const kinds = { boolean: "toggle", number: "number", array: "list" } as const;
+    const kind = kinds[inner.type as keyof typeof kinds] ?? "text";
+    const absent = field.safeParse(undefined);
+    return {
+      key,
+      flag: flagName(key),
+      kind,
+      choices: inner instanceof z.ZodEnum ? inner.options.map(String) : undefined,
+      required: !absent.success,
+      fallback: kind === "toggle" || kind === "list" ? undefined : absent.data,
+      help: field.description ?? "",
+    };
+  });
+}
+
+/** Text that is not a number stays text, for the schema to refuse. */
+export function fromText({ kind }: Flag, text: string): unknown {
+  return kind === "number" && /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text.trim()) ? Number(text) : text;
+}
+
+/** Makes `--batch_size` the same flag as `--batch-size`. The values of flags are left alone. */
+export function withHyphens(args: readonly string[], flags: readonly Flag[]): string[] {
+  const takesValue = new Set(["--config", ...flags.filter(({ kind }) => kind !== "toggle").map(({ flag }) => flag)]);
+  const result: string[] = [];
+  let isValue = false;
+  for (const arg of args) {
+    const next: string = isValue ? arg : arg.replace(/^--[\w-]+/, (flag) => flag.replaceAll("_", "-"));
+    isValue = !isValue && takesValue.has(next);
+    result.push(next);
+  }
+  return result;
+}
+
+/** YAML or JSON, with keys in any of the three spellings. */
+export async function readConfigFile(file: string, flags: readonly Flag[]): Promise<Record<string, unknown>> {
+  const [text, { parse }] = await Promise.all([readTextFile(file), import("yaml")]);
+  let values: unknown;
+  try {
+    values = parse(text, { logLevel: "error" }) ?? {};
+  } catch (error) {
+    throw new InputError(`not valid YAML or JSON: ${errorMessage(error).split("\n")[0]}`, undefined, { file });
+  }
+  if (!isObject(values))
+    throw new InputError("expected options by name", "Write lines such as `batch_size: 8`.", { file });
+  const entries = Object.entries(values).map(([name, value]) => {
+    const flag = flags.find(({ key }) => key === camelCase(name.replace(/^--/, "")));
+    if (!flag) throw new InputError(`this command has no option "${name}"`, "See --help for those it has.", { file });
+    const typed = typeof value === "string" ? fromText(flag, value) : (value ?? undefined);
+    return [flag.key, flag.kind === "list" && typeof typed === "string" ? [typed] : typed] as const;
+  });
+  return Object.fromEntries(entries);
+}

@@ -1,0 +1,41 @@
+#!/usr/bin/env node
+import { constants } from "node:os";
+import { CommanderError } from "commander";
+import { errorCode, InputError, RunError } from "../base/errors.js";
+import { runProgram } from "./program.js";
+import { printable } from "./terminal.js";
+
+const stop = new AbortController();
+let stoppedStatus = 0;
+
+for (const signal of ["SIGINT", "SIGTERM"] as const) {
+  process.on(signal, () => {
+    stoppedStatus = 128 + constants.signals[signal];
+    if (!stop.signal.aborted) {
+      console.error("\nStopping. Press Ctrl-C again to stop at once.");
+      return stop.abort();
+    }
+    // process.exit would wait for the graph that is running.
+    process.removeAllListeners(signal).kill(process.pid, signal);
+  });
+}
+
+// A reader such as `head` may leave early.
+process.stdout.on("error", (error) => {
+  if (errorCode(error) !== "EPIPE") throw error;
+  stop.abort();
+});
+
+function exitStatus(error: unknown): number {
+  if (stop.signal.aborted && error instanceof Error && error.name === "AbortError") return stoppedStatus;
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2; // It has printed its own message.
+  const isExpected = error instanceof InputError || error instanceof RunError;
+  console.error(isExpected ? `error: ${printable(error.message)}` : error);
+  return error instanceof InputError ? 2 : 1;
+}
+
+try {
+  await runProgram(process.argv.slice(2), stop.signal);
+} catch (error) {
+  process.exitCode = exitStatus(error);
+}

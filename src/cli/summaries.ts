@@ -1,0 +1,73 @@
+import { snakeCase } from "../base/names.js";
+import type { DemoResult } from "../commands/demo.js";
+import type { InspectResult } from "../commands/inspect.js";
+import type { TrainRewardResult } from "../commands/train-reward.js";
+import { isObject } from "../formats/files.js";
+import { counted, describeCounts } from "../reward/data/counts.js";
+import type { Evaluation, LengthBaseline } from "../reward/metrics.js";
+import { duration } from "./terminal.js";
+
+const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
+const between = ([low, high]: readonly number[]): string => `95% interval ${percent(low!)} to ${percent(high!)}`;
+
+const baselineLine = ({ lengthBaseline, lengthRule }: LengthBaseline): string =>
+  `Length baseline: ${percent(lengthBaseline)} (always prefer the ${lengthRule} response)`;
+
+export function evaluationSummary(evaluation: Evaluation, heldOut = false): string {
+  const { metric, accuracy, interval, prompts, pairs, ratings, auc, aucInterval, lengthAuc } = evaluation;
+  const [what, size] = metric === "auc" ? ["AUC", counted(ratings, "rating")] : ["Accuracy", counted(pairs, "pair")];
+  const lines = [
+    `${what}: ${percent(accuracy)} (${between(interval)}) on ${size} from ${counted(prompts, heldOut ? "held-out prompt" : "prompt")}`,
+    baselineLine(evaluation),
+    evaluation.beatsBaseline
+      ? "The model beats the baseline."
+      : "This does not show that the model beats the baseline.",
+  ];
+  if (metric !== "auc" && auc !== undefined) {
+    lines.push(
+      `AUC: ${percent(auc)} (${between(aucInterval!)}) on ${counted(ratings, "rating")}; length alone: ${percent(lengthAuc!)}`,
+    );
+  }
+  return lines.join("\n");
+}
+
+export function trainingSummary(result: TrainRewardResult): string {
+  const speed = result.tokensPerSecond ? `${Math.round(result.tokensPerSecond)} tokens/s, ` : "";
+  return [
+    `Trained ${counted(result.steps, "step")} in ${duration(result.trainSeconds)} (${speed}peak memory ${result.peakMemoryMb} MiB).`,
+    result.accuracy === null
+      ? "Nothing was held out, so there is no accuracy."
+      : evaluationSummary(result as Evaluation, true),
+    `Saved to ${result.out}`,
+  ].join("\n");
+}
+
+export function demoSummary({ training, prompt, candidates }: DemoResult): string {
+  const answer = ({ score, text, finishReason }: DemoResult["candidates"][number]): string =>
+    `${score.toFixed(2).padStart(7)}  ${text.replace(/\s+/g, " ").trim()}${finishReason === "length" ? " …" : ""}`;
+  return [
+    trainingSummary(training),
+    `\nSampled answers to "${prompt}", best first:`,
+    ...candidates.map(answer),
+    "\nNext, on your own feedback: rewardtree train reward --data FILE --out FOLDER",
+  ].join("\n");
+}
+
+function outline(values: object, indent = ""): string[] {
+  return Object.entries(values).flatMap(([key, value]) => {
+    if (value === undefined) return [];
+    const label = `${indent}${snakeCase(key).replaceAll("_", " ")}:`;
+    if (isObject(value)) return [label, ...outline(value, `${indent}  `)];
+    return [`${label} ${typeof value === "string" && value.trim() ? value : JSON.stringify(value)}`];
+  });
+}
+
+export function inspectionSummary(result: InspectResult): string {
+  if (result.kind === "preferences") {
+    const baseline = result.lengthBaseline === undefined ? [] : [baselineLine(result as LengthBaseline)];
+    return [`Preferences: ${describeCounts(result)}`, ...baseline].join("\n");
+  }
+  if (result.kind !== "tensors") return outline(result).join("\n");
+  const lines = result.tensors.map(({ name, dtype, shape }) => `${name}  ${dtype} [${shape.join(", ")}]`);
+  return [...lines, `${counted(lines.length, "tensor")}, ${counted(result.parameters, "value")}`].join("\n");
+}

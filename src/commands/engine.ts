@@ -1,0 +1,56 @@
+import type { z } from "zod";
+import { InputError } from "../base/errors.js";
+import type { Owned } from "../base/owned.js";
+import { type Call, note } from "../base/progress.js";
+import { availableBytes } from "../models/memory.js";
+import { Device } from "../tensor/device.js";
+import { Storage } from "../tensor/storage.js";
+import type { engineOptions } from "./options.js";
+
+export type EngineOptions = z.output<z.ZodObject<typeof engineOptions>>;
+
+export interface Engine {
+  storage: Storage;
+  availableBytes: number;
+  /** Which code does the matrix products. */
+  kernel: string;
+}
+
+/** Starts the device, and says what the run will use. */
+export async function startEngine(owned: Owned, options: EngineOptions, call: Call, training = false): Promise<Engine> {
+  const device = owned.add(await Device.open({ ...options, training }));
+  const choice = device.kernel;
+  const kernel = options.precision === "q8" && choice.tuned ? choice.tuned.name : "ggml";
+  const why = options.precision === "q8" && !choice.tuned ? ` (${choice.reason})` : "";
+  const place = device.isCpu ? `cpu, ${device.threads} threads` : `${device.name} (${device.description})`;
+  note(
+    call,
+    `Running on ${place}: ${options.precision} weights, ${kernel === "ggml" ? "ggml's" : `the tuned ${kernel}`} kernel${why}.`,
+  );
+  return { storage: owned.add(new Storage(device)), availableBytes: availableBytes(device, options.maxMemory), kernel };
+}
+
+/** Holds native memory until it is closed, by `close()` or by `await using`. */
+export interface Closable extends AsyncDisposable {
+  close(): Promise<void>;
+}
+
+/** `whileOpen` wraps each method: closing waits for the calls under way, and later ones are refused. */
+export function closable(owned: Owned): { handle: Closable; whileOpen: <T>(task: () => Promise<T>) => Promise<T> } {
+  const running = new Set<Promise<unknown>>();
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> => (closing ??= Promise.allSettled(running).then(() => owned[Symbol.asyncDispose]()));
+  return {
+    handle: { close, [Symbol.asyncDispose]: close },
+    async whileOpen(task) {
+      if (closing) throw new InputError("This model has been closed.", "Load it again.");
+      const result = task();
+      running.add(result);
+      try {
+        return await result;
+      } finally {
+        running.delete(result);
+      }
+    },
+  };
+}

@@ -1,0 +1,37 @@
+import { z } from "zod";
+import { Owned } from "../base/owned.js";
+import type { Call } from "../base/progress.js";
+import { encodeGroups } from "../reward/encoded-groups.js";
+import { openRewardSource } from "../reward/load.js";
+import { evaluateScores, type Evaluation } from "../reward/metrics.js";
+import { scoreGroups } from "../reward/trainer.js";
+import { feedbackOptions, readFeedback } from "./feedback.js";
+import { openReward, ScorerOptions } from "./load-scorer.js";
+import { name, parseOptions } from "./options.js";
+import { warnOfCuts } from "./score.js";
+
+export const EvalRewardOptions = z.strictObject({
+  data: name.describe("Preferences or ratings: a file or a hub data set"),
+  ...feedbackOptions,
+  ...ScorerOptions.shape,
+});
+export type EvalRewardOptions = z.input<typeof EvalRewardOptions> & Call;
+
+export interface EvalRewardResult extends Evaluation {
+  /** Responses that were scored without their oldest part. */
+  truncated: number;
+}
+
+export async function evalReward(given: EvalRewardOptions): Promise<EvalRewardResult> {
+  const [options, call] = parseOptions(EvalRewardOptions, given);
+  const source = await openRewardSource(options.model, call);
+  const feedback = await readFeedback(options.data, "test", { ...options, eosToken: source.tokenizer.eosToken }, call);
+  await using owned = new Owned();
+  const reward = await openReward(owned, source, options, call);
+  const groups = await encodeGroups(reward.tokenizer, reward.encoding, feedback, call);
+  const truncated = warnOfCuts(
+    call,
+    groups.flatMap(({ examples }) => examples),
+  );
+  return { ...evaluateScores(groups, await scoreGroups(reward, groups, call)), truncated };
+}

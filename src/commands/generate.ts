@@ -1,0 +1,56 @@
+import { z } from "zod";
+import { InputError } from "../base/errors.js";
+import { Owned } from "../base/owned.js";
+import type { Call } from "../base/progress.js";
+import type { Text } from "../base/text.js";
+import type { Sample, Score } from "../inference/types.js";
+import { parseText } from "../reward/data/load.js";
+import { rank } from "../reward/scorer.js";
+import { GeneratorOptions, openLanguageModel, sampleCount, samplingOptions } from "./load-generator.js";
+import { openScorer, ScorerOptions } from "./load-scorer.js";
+import { name, parseOptions } from "./options.js";
+
+export const GenerateOptions = z.strictObject({
+  prompt: z.custom<Text>((value) => value !== undefined).describe("The user's message"),
+  ...samplingOptions,
+  bestOf: sampleCount.describe("Sample this many replies, and keep the one that the reward model scores highest"),
+  rewardModel: name.optional().describe("Reward model that ranks the replies"),
+  ...GeneratorOptions.shape,
+});
+export type GenerateOptions = z.input<typeof GenerateOptions> & Call;
+
+/** The best reply. With a reward model, also its score, and all the replies, best first. */
+export interface GenerateResult extends Sample, Partial<Score> {
+  candidates?: (Sample & Score)[];
+}
+
+export async function generate(given: GenerateOptions): Promise<GenerateResult> {
+  const [options, call] = parseOptions(GenerateOptions, given);
+  const { bestOf, rewardModel, device, precision, threads, maxMemory } = options;
+  const prompt = parseText(options.prompt, "prompt");
+  if (bestOf > 1 && !rewardModel) throw new InputError("--best-of needs a --reward-model to choose with.");
+  if (bestOf > 1 && options.temperature === 0) {
+    throw new InputError(
+      "--best-of with --temperature 0 would give the same reply every time.",
+      "Raise the temperature.",
+    );
+  }
+
+  await using owned = new Owned();
+  // The reward model comes first, so that a fault in it costs no generation.
+  const scorer = rewardModel
+    ? await openScorer(owned, ScorerOptions.parse({ model: rewardModel, device, precision, threads, maxMemory }), call)
+    : undefined;
+  const model = await openLanguageModel(owned, options, call);
+  const samples = (await model.generate([prompt], { ...options, samples: bestOf }, call))[0]!;
+  if (!scorer) return samples[0]!;
+
+  const ranked = await rank(
+    scorer,
+    prompt,
+    samples.map(({ text }) => text),
+    call,
+  );
+  const candidates = ranked.map(({ index, response: _, ...score }) => ({ ...samples[index]!, ...score }));
+  return { ...candidates[0]!, candidates };
+}

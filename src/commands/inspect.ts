@@ -1,0 +1,102 @@
+import { stat } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { z } from "zod";
+import { product, sum } from "../base/numbers.js";
+import type { Call } from "../base/progress.js";
+import { exists } from "../formats/files.js";
+import { looksLikeHubName } from "../formats/hub.js";
+import { readRows } from "../formats/rows.js";
+import { TensorFiles } from "../formats/safetensors.js";
+import { parameterCount } from "../models/memory.js";
+import { openSource } from "../models/source.js";
+import { readCard } from "../reward/card.js";
+import { type FeedbackCounts, holdsBareResponses, loadFeedback, loadResponses } from "../reward/data/load.js";
+import type { EncodingSettings } from "../reward/encoding.js";
+import { type LengthBaseline, lengthBaselineOf } from "../reward/metrics.js";
+import { readRun, RUN_FILE, type RunRecord } from "../training/run-folder.js";
+import { columnMap, name, parseOptions, rowOptions } from "./options.js";
+
+export const InspectOptions = z.strictObject({
+  path: name.describe("A data file, a model or run folder, a safetensors file, a hub model, or hf://datasets/NAME"),
+  ...rowOptions,
+});
+export type InspectOptions = z.input<typeof InspectOptions> & Call;
+
+interface ModelSummary {
+  kind: "model" | "adapter";
+  modelType: string;
+  parameters: number;
+  layers: number;
+  hiddenSize: number;
+  maxPositions: number;
+  base?: string;
+  loraRank?: number;
+  /** Of a reward model that rewardtree saved. */
+  encoding?: EncodingSettings;
+  run?: RunRecord;
+}
+
+/** Later releases may add kinds. */
+export type InspectResult =
+  | ({ kind: "preferences" } & FeedbackCounts & Partial<LengthBaseline>)
+  | { kind: "responses"; rows: number; prompts: number }
+  | { kind: "metrics"; rows: number; last: Record<string, unknown> }
+  | { kind: "tensors"; parameters: number; tensors: { name: string; dtype: string; shape: number[] }[] }
+  | ({ kind: "run" } & RunRecord)
+  | ModelSummary;
+
+const PART_OF_FOLDER =
+  /^((adapter_|reward_|generation_|tokenizer_)?config|tokenizer|run)\.json$|^chat_template\.jinja$|\.tfevents\./;
+
+/** Says what a file or folder holds, without loading a model. */
+export async function inspect(given: InspectOptions): Promise<InspectResult> {
+  const [{ path, column }, call] = parseOptions(InspectOptions, given);
+  const isLocal = await exists(path);
+  if (isLocal && (await stat(path)).isDirectory()) return inspectModel(path, call);
+  if (isLocal && PART_OF_FOLDER.test(basename(path))) return inspectModel(dirname(path), call);
+  if (!isLocal && looksLikeHubName(path) && !/:/.test(path)) return inspectModel(path, call);
+  if (/\.safetensors(\.index\.json)?$/.test(path)) return inspectTensors(path);
+  return inspectRows(path, { ...call, columns: columnMap(column) });
+}
+
+async function inspectModel(path: string, call: Call): Promise<InspectResult> {
+  const run = (await exists(join(path, RUN_FILE))) ? await readRun(path) : undefined;
+  if (run && !run.result) return { kind: "run", ...run };
+  const { folder, base, adapter, config, architecture } = await openSource(path, call);
+  const { layers, hiddenSize, maxPositions } = architecture;
+  return {
+    kind: adapter ? "adapter" : "model",
+    modelType: config.text("model_type"),
+    parameters: parameterCount(architecture),
+    layers,
+    hiddenSize,
+    maxPositions,
+    ...(adapter && { base: base.name, loraRank: adapter.rank }),
+    encoding: (await readCard(folder.path))?.encoding,
+    run,
+  };
+}
+
+async function inspectTensors(path: string): Promise<InspectResult> {
+  await using files = await TensorFiles.open(path);
+  const tensors = Array.from(files.entries, ([tensor, entry]) => ({ name: tensor, ...entry }));
+  return { kind: "tensors", parameters: sum(tensors.map(({ shape }) => product(shape))), tensors };
+}
+
+async function inspectRows(path: string, options: Call & { columns: Record<string, string> }): Promise<InspectResult> {
+  if (basename(path) === "metrics.jsonl") {
+    let [rows, last] = [0, {}];
+    for await (const { fields } of readRows(path, options)) [rows, last] = [rows + 1, fields];
+    return { kind: "metrics", rows, last };
+  }
+  if (await holdsBareResponses(path, options)) {
+    const rows = await loadResponses(path, options);
+    return {
+      kind: "responses",
+      rows: rows.length,
+      prompts: new Set(rows.map(({ prompt }) => JSON.stringify(prompt))).size,
+    };
+  }
+  const { groups, counts } = await loadFeedback(path, options);
+  return { kind: "preferences", ...counts, ...lengthBaselineOf(groups) };
+}

@@ -1,0 +1,61 @@
+import { z } from "zod";
+import { Owned } from "../base/owned.js";
+import type { Call } from "../base/progress.js";
+import type { Text } from "../base/text.js";
+import type { Scorer } from "../inference/types.js";
+import { requireMemory } from "../models/memory.js";
+import type { EncodingSettings } from "../reward/encoding.js";
+import { loadRewardModel, openRewardSource, type RewardSource, scoringNeeds } from "../reward/load.js";
+import type { RewardModel } from "../reward/model.js";
+import { rank, type Ranked, textScorer } from "../reward/scorer.js";
+import { type Closable, closable, startEngine } from "./engine.js";
+import { encodingOptions, engineOptions, name, parseOptions, treeOptions } from "./options.js";
+
+export const ScorerOptions = z.strictObject({
+  model: name.describe("Reward model: a folder or a hub name"),
+  ...encodingOptions,
+  ...treeOptions,
+  ...engineOptions,
+});
+export type ScorerOptions = z.input<typeof ScorerOptions> & Call;
+type Parsed = z.output<typeof ScorerOptions>;
+
+export interface LoadedScorer extends Scorer, Closable {
+  /** The responses with their scores, best first. */
+  rank<Response extends Text>(prompt: Text, responses: readonly Response[], call?: Call): Promise<Ranked<Response>[]>;
+}
+
+export function encodingChanges(options: Pick<Parsed, keyof typeof encodingOptions>): Partial<EncodingSettings> {
+  const { encoding: format, separator, maxLength, pooling } = options;
+  return { format, separator, maxLength, pooling };
+}
+
+export async function openReward(
+  owned: Owned,
+  source: RewardSource,
+  options: Parsed,
+  call: Call,
+): Promise<RewardModel> {
+  const scoring = { ...options, encoding: encodingChanges(options) };
+  const { storage, availableBytes } = await startEngine(owned, options, call);
+  requireMemory(availableBytes, scoringNeeds(source, scoring));
+  return loadRewardModel(storage, source, scoring, call);
+}
+
+export async function openScorer(owned: Owned, options: Parsed, call: Call): Promise<Scorer> {
+  const source = await openRewardSource(options.model, call);
+  const reward = await openReward(owned, source, options, call);
+  return textScorer(reward, { calibration: source.card?.calibration, keepMarkers: options.keepMarkers });
+}
+
+/** Loads a reward model for repeated use. */
+export async function loadScorer(given: ScorerOptions): Promise<LoadedScorer> {
+  await using owned = new Owned();
+  const scorer = await openScorer(owned, ...parseOptions(ScorerOptions, given));
+  const { handle, whileOpen } = closable(owned.move());
+  return {
+    ...handle,
+    score: (rows, call) => whileOpen(() => scorer.score(rows, call)),
+    rank: (prompt, responses, call) => whileOpen(() => rank(scorer, prompt, responses, call)),
+  };
+}

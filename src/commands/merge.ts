@@ -1,0 +1,49 @@
+import { z } from "zod";
+import { InputError } from "../base/errors.js";
+import type { Call } from "../base/progress.js";
+import { OutputFolder } from "../formats/output-folder.js";
+import { Checkpoint } from "../models/checkpoint.js";
+import { checkHashes } from "../reward/drift.js";
+import { missingHead, readHead } from "../reward/head.js";
+import { chooseEncoding, openRewardSource } from "../reward/load.js";
+import { MODEL_FILES, saveRewardModel } from "../reward/save.js";
+import { refuseToReplace } from "../training/run-folder.js";
+import { name, outputOptions, parseOptions } from "./options.js";
+
+export const MergeOptions = z.strictObject({
+  model: name.describe("A reward model's adapter: a folder or a hub name"),
+  ...outputOptions,
+});
+export type MergeOptions = z.input<typeof MergeOptions> & Call;
+
+/** Adds an adapter into its base's published weights, giving a whole model that transformers opens without PEFT. */
+export async function merge(given: MergeOptions): Promise<{ out: string }> {
+  const [options, call] = parseOptions(MergeOptions, given);
+  const source = await openRewardSource(options.model, call);
+  const at = { file: options.model };
+  if (!source.adapter) throw new InputError("this is a whole model, with no adapter to merge", "Use it as it is.", at);
+  await using checkpoint = await Checkpoint.open(source, call);
+  const head = await readHead(checkpoint);
+  if (!head) throw missingHead(checkpoint);
+  if (head.bias !== 0) {
+    throw new InputError(
+      "its head has score.bias, which a sequence classifier cannot hold",
+      "Use the adapter as it is.",
+      at,
+    );
+  }
+  if (source.card) await checkHashes(source.card, checkpoint.ownFiles);
+
+  await using out = await OutputFolder.open(options.out, [source.folder.path, source.base.path]);
+  if (!options.overwrite) await refuseToReplace(out, MODEL_FILES);
+  await saveRewardModel(out, {
+    source,
+    head: head.weight,
+    body: { backbone: checkpoint.mergedTensors() },
+    encoding: chooseEncoding(source, head),
+    calibration: source.card?.calibration,
+    // The adapter's probes carry over, so loading the merged model checks the merge.
+    probes: source.card?.probes ?? [],
+  });
+  return { out: options.out };
+}

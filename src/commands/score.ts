@@ -1,0 +1,43 @@
+import { z } from "zod";
+import { Owned } from "../base/owned.js";
+import { type Call, warn } from "../base/progress.js";
+import { counted } from "../reward/data/counts.js";
+import { loadResponses } from "../reward/data/load.js";
+import { openScorer, ScorerOptions } from "./load-scorer.js";
+import { columnMap, name, parseOptions, rowOptions } from "./options.js";
+
+export const ScoreOptions = z.strictObject({
+  data: name.describe("Rows with a prompt and a response: a file or a hub data set"),
+  ...rowOptions,
+  ...ScorerOptions.shape,
+});
+export type ScoreOptions = z.input<typeof ScoreOptions> & Call;
+
+/** Each list is in row order. */
+export interface ScoreResult {
+  scores: number[];
+  truncated: boolean[];
+  /** From a model that was trained and calibrated on ratings. */
+  probabilities?: number[];
+}
+
+export async function score(given: ScoreOptions): Promise<ScoreResult> {
+  const [options, call] = parseOptions(ScoreOptions, given);
+  const rows = await loadResponses(options.data, { ...call, columns: columnMap(options.column), defaultSplit: "test" });
+  await using owned = new Owned();
+  const results = await (await openScorer(owned, options, call)).score(rows, call);
+  warnOfCuts(call, results);
+  return {
+    scores: results.map((result) => result.score),
+    truncated: results.map((result) => result.truncated),
+    ...(results[0]?.probability !== undefined && { probabilities: results.map((result) => result.probability!) }),
+  };
+}
+
+/** Returns the number cut. */
+export function warnOfCuts(call: Call, texts: readonly { truncated: boolean }[]): number {
+  const cut = texts.filter(({ truncated }) => truncated).length;
+  if (cut > 0)
+    warn(call, `Scored ${counted(cut, "over-long text")} without the oldest part. --max-length sets the limit.`);
+  return cut;
+}

@@ -1,0 +1,60 @@
+import { range } from "../base/numbers.js";
+import { Random } from "../base/random.js";
+import { type Part, partition } from "../inference/tree.js";
+import { type EncodedGroup, judgementCount } from "./encoded-groups.js";
+
+/** Small prompts share a tree up to this size. Larger trees would cost memory and gain no speed. */
+const SHARED_TREE_TOKENS = 512;
+
+/** A prompt is never divided between steps, so a batch takes whole prompts until it has `batchSize` pairs or ratings. */
+export function planBatches(
+  groups: readonly EncodedGroup[],
+  batchSize: number,
+  epochs: number,
+  seed: number,
+): EncodedGroup[][] {
+  return range(epochs).flatMap((epoch) => {
+    const batches: EncodedGroup[][] = [];
+    let size = batchSize;
+    for (const group of new Random(seed, "epoch", epoch).shuffled(groups)) {
+      if (size >= batchSize) {
+        batches.push([]);
+        size = 0;
+      }
+      batches.at(-1)!.push(group);
+      size += judgementCount(group);
+    }
+    return batches;
+  });
+}
+
+/** Whole prompts and the trees that hold their examples. There is one tree, unless a prompt is too large for one. */
+export interface Pack {
+  groups: EncodedGroup[];
+  trees: Part[];
+}
+
+export function packBatch(batch: readonly EncodedGroup[], maxTreeTokens: number): Pack[] {
+  const pack = (groups: EncodedGroup[], maxTokens: number): Pack => ({
+    groups,
+    trees: partition(
+      groups.flatMap(({ examples }) => examples.map(({ ids }) => ids)),
+      maxTokens,
+    ),
+  });
+  const packs: Pack[] = [];
+  for (const group of batch) {
+    const last = packs.at(-1);
+    const joined = last && pack([...last.groups, group], Infinity);
+    if (joined && joined.trees[0]!.tokens <= Math.min(SHARED_TREE_TOKENS, maxTreeTokens))
+      packs[packs.length - 1] = joined;
+    else packs.push(pack([group], maxTreeTokens));
+  }
+  return packs;
+}
+
+/** No tree that `packBatch` makes of these prompts has more tokens. */
+export function largestTree(groups: readonly EncodedGroup[], maxTreeTokens: number): number {
+  const alone = groups.flatMap((group) => packBatch([group], maxTreeTokens)[0]!.trees.map(({ tokens }) => tokens));
+  return alone.reduce((a, b) => Math.max(a, b), Math.min(SHARED_TREE_TOKENS, maxTreeTokens));
+}

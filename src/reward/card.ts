@@ -1,0 +1,74 @@
+import { join } from "node:path";
+import { z } from "zod";
+import { InputError } from "../base/errors.js";
+import { snakeKeys } from "../base/names.js";
+import { exists, readJsonObject, writeJson } from "../formats/files.js";
+import { checkVersion } from "../formats/versions.js";
+import type { Calibration } from "../stats/calibration.js";
+import type { Precision } from "../tensor/linear.js";
+import type { EncodingSettings } from "./encoding.js";
+
+export const CARD_FILE = "reward_config.json";
+const CARD_VERSION = 1;
+
+/** An input with the ids and the score that it had when the model was saved. */
+export interface Probe {
+  prompt: string;
+  response: string;
+  ids: number[];
+  score: number;
+  precision: Precision;
+}
+
+/** What a checkpoint records about itself beyond the files of transformers and PEFT. */
+export interface RewardCard {
+  encoding: EncodingSettings;
+  base: { name: string; revision?: string };
+  calibration?: Calibration;
+  /** The SHA-256 of each trained tensor's bytes, by its name in the weights file. */
+  tensorHashes: Record<string, string>;
+  probes: Probe[];
+}
+
+const StoredCard = z.object({
+  encoding: z.object({
+    format: z.enum(["chat", "plain"]),
+    separator: z.string(),
+    max_length: z.int().positive(),
+    pooling: z.enum(["last-non-pad", "last", "mean"]),
+    pad_id: z.int().nullable(),
+  }),
+  base: z.object({ name: z.string(), revision: z.string().optional() }),
+  calibration: z.object({ scale: z.number(), offset: z.number() }).optional(),
+  tensor_hashes: z.record(z.string(), z.string()),
+  probes: z.array(
+    z.object({
+      prompt: z.string(),
+      response: z.string(),
+      ids: z.array(z.int()),
+      score: z.number(),
+      precision: z.enum(["q8", "bf16", "f32"]),
+    }),
+  ),
+});
+
+/** A checkpoint from another tool has none. */
+export async function readCard(folder: string): Promise<RewardCard | undefined> {
+  const file = join(folder, CARD_FILE);
+  if (!(await exists(file))) return undefined;
+  const values = await readJsonObject(file);
+  checkVersion(values.format_version, CARD_VERSION, file);
+  const { data, error } = StoredCard.safeParse(values);
+  if (error) {
+    const { path, message } = error.issues[0]!;
+    throw new InputError(`${path.join(".")}: ${message}`, "Restore the file as it was saved.", { file });
+  }
+  const { encoding, tensor_hashes: tensorHashes, ...rest } = data;
+  const { max_length: maxLength, pad_id: padId, ...same } = encoding;
+  return { ...rest, tensorHashes, encoding: { ...same, maxLength, padId } };
+}
+
+export function writeCard(folder: string, { tensorHashes, ...card }: RewardCard): Promise<void> {
+  const values = { format_version: CARD_VERSION, ...(snakeKeys(card) as object), tensor_hashes: tensorHashes };
+  return writeJson(join(folder, CARD_FILE), values);
+}

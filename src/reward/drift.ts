@@ -1,0 +1,66 @@
+import { createHash } from "node:crypto";
+import { InputError } from "../base/errors.js";
+import { mean, sum } from "../base/numbers.js";
+import type { TensorFiles } from "../formats/safetensors.js";
+import { CARD_FILE, type Probe, type RewardCard } from "./card.js";
+import { type EncodedExample, encodeExample } from "./encoding.js";
+import { exampleFeatures, type RewardModel, scoreExamples } from "./model.js";
+
+// Fixed texts, so that a shared checkpoint gives none of its training data away.
+const PROBE_TEXTS = [
+  { prompt: "What is 12 + 30?", response: "12 + 30 is 42." },
+  { prompt: "What is 12 + 30?", response: "No idea, ask someone else" },
+  { prompt: "Name a drink.", response: "Café au lait.\n\n1. Heat the milk." },
+  { prompt: "Name a drink.", response: "A drink is a drink." },
+];
+
+const EXACT_TOLERANCE = 1e-3;
+const ROUNDED_TOLERANCE = 0.05;
+
+export const hashBytes = (bytes: Uint8Array): string => createHash("sha256").update(bytes).digest("hex");
+
+function encodeProbes(
+  { tokenizer, encoding }: RewardModel,
+  texts: readonly Pick<Probe, "prompt" | "response">[],
+): Promise<EncodedExample[]> {
+  return Promise.all(texts.map((text) => encodeExample(tokenizer, encoding, text)));
+}
+
+export async function makeProbes(reward: RewardModel): Promise<Probe[]> {
+  const examples = await encodeProbes(reward, PROBE_TEXTS);
+  const scores = await scoreExamples(reward, examples);
+  const { precision } = reward.model;
+  return PROBE_TEXTS.map((text, i) => ({ ...text, ids: [...examples[i]!.ids], score: scores[i]!, precision }));
+}
+
+function drifted(folder: string, cause: string): InputError {
+  const remedy = `Restore the files as they were saved. If the change is meant, delete ${CARD_FILE}.`;
+  return new InputError(`this is not the model that was saved: ${cause}`, remedy, { file: folder });
+}
+
+export async function checkHashes(card: RewardCard, files: TensorFiles): Promise<void> {
+  for (const [name, hash] of Object.entries(card.tensorHashes)) {
+    if (hashBytes(await files.bytes(name)) !== hash) throw drifted(files.path, `the tensor ${name} has changed`);
+  }
+}
+
+/** Catches what hashes cannot: another tokenizer, template, config or base model. */
+export async function checkProbes({ probes }: RewardCard, reward: RewardModel, folder: string): Promise<void> {
+  const examples = await encodeProbes(reward, probes);
+  if (probes.some(({ ids }, i) => ids.join() !== examples[i]!.ids.join())) {
+    throw drifted(folder, "its tokenizer or chat template now gives other token ids");
+  }
+  const head = reward.head.read();
+  const centre = mean(probes.map(({ score }) => score));
+  const spread = Math.sqrt(mean(probes.map(({ score }) => (score - centre) ** 2)));
+  (await exampleFeatures(reward, examples, {})).forEach((features, i) => {
+    const terms = [...features].map((value, column) => value * head[column]!);
+    const [saved, score] = [probes[i]!, sum(terms) + reward.bias];
+    const isExact = saved.precision === "f32" && reward.model.precision === "f32";
+    // Rounding errs by a share of the terms of the score, however well they cancel, and of the score's range.
+    const scale = Math.max(1, spread, isExact ? 0 : 4 * Math.hypot(...terms));
+    if (Math.abs(score - saved.score) <= (isExact ? EXACT_TOLERANCE : ROUNDED_TOLERANCE) * scale) return;
+    const scores = `${saved.score.toFixed(4)} at ${saved.precision} and now scores ${score.toFixed(4)} at ${reward.model.precision}`;
+    throw drifted(folder, `probe ${i + 1} scored ${scores}`);
+  });
+}

@@ -1,0 +1,90 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Call } from "../base/progress.js";
+import type { Tokenizer } from "../models/tokenizer.js";
+import type { PromptGroup } from "./data/types.js";
+import { type EncodedExample, encodeExample, type EncodingSettings } from "./encoding.js";
+
+export interface EncodedGroup extends PromptGroup {
+  /** One for each response. */
+  examples: EncodedExample[];
+}
+
+export async function encodeGroups(
+  tokenizer: Tokenizer,
+  settings: EncodingSettings,
+  groups: readonly PromptGroup[],
+  call: Call = {},
+): Promise<EncodedGroup[]> {
+  const encoded: EncodedGroup[] = [];
+  for (const group of groups) {
+    call.signal?.throwIfAborted();
+    const { prompt, joined, responses } = group;
+    const examples = await Promise.all(
+      responses.map((response) => encodeExample(tokenizer, settings, { prompt, joined, response })),
+    );
+    encoded.push({ ...group, examples });
+    call.onProgress?.({
+      kind: "advance",
+      task: "Tokenising",
+      done: encoded.length,
+      total: groups.length,
+      unit: "prompts",
+    });
+  }
+  return encoded;
+}
+
+/** Cuts a flat list that has one item per example back into groups. */
+export function regroup<T>(groups: readonly EncodedGroup[], flat: readonly T[]): T[][] {
+  let end = 0;
+  return groups.map(({ examples }) => flat.slice(end, (end += examples.length)));
+}
+
+export const judgementCount = ({ pairs, ratings }: PromptGroup): number => pairs.length + ratings.length;
+
+export interface Dropped {
+  /** Pairs and ratings with a response over the length limit. */
+  tooLong: number;
+  /** Pairs whose two sides have the same tokens. */
+  equal: number;
+}
+
+/** Keeps what can be learned from. Without `truncate`, that excludes whatever had to be cut. */
+export function keepTrainable(
+  groups: readonly EncodedGroup[],
+  truncate: boolean,
+): { groups: EncodedGroup[]; dropped: Dropped } {
+  const dropped = { tooLong: 0, equal: 0 };
+  const kept = groups.map((group) => {
+    const fits = (index: number): boolean => truncate || !group.examples[index]!.truncated;
+    const whole = group.pairs.filter(({ chosen, rejected }) => fits(chosen) && fits(rejected));
+    const pairs = whole.filter(
+      ({ chosen, rejected }) => !isDeepStrictEqual(group.examples[chosen]!.ids, group.examples[rejected]!.ids),
+    );
+    const ratings = group.ratings.filter(({ response }) => fits(response));
+    dropped.tooLong += judgementCount(group) - whole.length - ratings.length;
+    dropped.equal += whole.length - pairs.length;
+    return withoutUnusedResponses({ ...group, pairs, ratings });
+  });
+  return { groups: kept.filter((group) => judgementCount(group) > 0), dropped };
+}
+
+function withoutUnusedResponses(group: EncodedGroup): EncodedGroup {
+  const used = new Set([
+    ...group.pairs.flatMap(({ chosen, rejected }) => [chosen, rejected]),
+    ...group.ratings.map(({ response }) => response),
+  ]);
+  const kept = [...group.examples.keys()].filter((index) => used.has(index));
+  const renumbered = new Map(kept.map((old, index) => [old, index]));
+  return {
+    ...group,
+    responses: kept.map((index) => group.responses[index]!),
+    examples: kept.map((index) => group.examples[index]!),
+    pairs: group.pairs.map((pair) => ({
+      ...pair,
+      chosen: renumbered.get(pair.chosen)!,
+      rejected: renumbered.get(pair.rejected)!,
+    })),
+    ratings: group.ratings.map((rating) => ({ ...rating, response: renumbered.get(rating.response)! })),
+  };
+}

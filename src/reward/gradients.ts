@@ -1,0 +1,97 @@
+import { joinRows } from "../base/matrix.js";
+import { mean, sum } from "../base/numbers.js";
+import type { Call } from "../base/progress.js";
+import { credit } from "../stats/rate.js";
+import { backpropagate } from "../tensor/run.js";
+import type { StepMetrics } from "../training/loop.js";
+import { packBatch } from "./batches.js";
+import { type EncodedGroup, judgementCount, regroup } from "./encoded-groups.js";
+import type { EncodedExample } from "./encoding.js";
+import { feedbackLoss, type LossOptions } from "./loss.js";
+import { backpropagateScores, type RewardModel, scoreExamples } from "./model.js";
+
+export type Objective = Omit<LossOptions, "examples">;
+
+/** The loss of one batch, gathered a few prompts at a time. */
+class BatchLoss {
+  private loss = 0;
+  private readonly pairs: [chosen: number, rejected: number][] = [];
+  private readonly options: LossOptions;
+
+  constructor(batch: readonly EncodedGroup[], objective: Objective) {
+    this.options = { ...objective, examples: sum(batch.map(judgementCount)) };
+  }
+
+  /** Returns dL/d(score) for these prompts' examples. */
+  add(groups: readonly EncodedGroup[], flatScores: readonly number[]): number[] {
+    return regroup(groups, flatScores).flatMap((scores, index) => {
+      const group = groups[index]!;
+      const { loss, gradient } = feedbackLoss(group, scores, this.options);
+      this.loss += loss;
+      for (const { chosen, rejected } of group.pairs) this.pairs.push([scores[chosen]!, scores[rejected]!]);
+      return [...gradient];
+    });
+  }
+
+  metrics(tokens: number): StepMetrics {
+    const { loss, pairs } = this;
+    if (pairs.length === 0) return { loss, tokens };
+    const average = (value: (chosen: number, rejected: number) => number): number =>
+      mean(pairs.map((pair) => value(...pair)));
+    return {
+      loss,
+      tokens,
+      accuracy: average(credit),
+      strictAccuracy: average((c, j) => Number(c > j)),
+      ties: pairs.filter(([c, j]) => c === j).length,
+      meanChosen: average((c) => c),
+      meanRejected: average((_, j) => j),
+      meanGap: average((c, j) => c - j),
+    };
+  }
+}
+
+/** Adds a batch's gradient to the trained parameters, through the backbone. */
+export async function accumulateBatch(
+  reward: RewardModel,
+  batch: readonly EncodedGroup[],
+  objective: Objective,
+  { signal }: Call = {},
+): Promise<StepMetrics> {
+  const loss = new BatchLoss(batch, objective);
+  let tokens = 0;
+  for (const { groups, trees } of packBatch(batch, reward.maxTreeTokens)) {
+    const examples = groups.flatMap((group) => group.examples);
+    // A pair couples the trees of a split prompt, so all of them are scored before any is backpropagated.
+    const known = trees.length > 1 ? loss.add(groups, await scoreExamples(reward, examples, { signal })) : undefined;
+    for (const tree of trees) {
+      signal?.throwIfAborted();
+      tokens += tree.tokens;
+      if (!known) await backpropagateScores(reward, examples, (scores) => loss.add(groups, scores));
+      else
+        await backpropagateScores(
+          reward,
+          tree.members.map((i) => examples[i]!),
+          () => tree.members.map((i) => known[i]!),
+        );
+    }
+  }
+  return loss.metrics(tokens);
+}
+
+/** The same for the head alone, on features that were found once. */
+export async function accumulateHeadBatch(
+  { model, head }: RewardModel,
+  features: ReadonlyMap<EncodedExample, Float32Array>,
+  batch: readonly EncodedGroup[],
+  objective: Objective,
+): Promise<StepMetrics> {
+  const loss = new BatchLoss(batch, objective);
+  const inputs = joinRows(batch.flatMap(({ examples }) => examples.map((example) => features.get(example)!)));
+  await backpropagate(
+    model.device,
+    (g) => g.matmul(g.constant(inputs, head.width), head),
+    (scores) => Float32Array.from(loss.add(batch, [...scores])),
+  );
+  return loss.metrics(0);
+}

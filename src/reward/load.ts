@@ -1,0 +1,103 @@
+import { InputError } from "../base/errors.js";
+import type { Call } from "../base/progress.js";
+import { Adapter } from "../models/adapter.js";
+import { Checkpoint } from "../models/checkpoint.js";
+import { graphBytes, type Need, weightNeed } from "../models/memory.js";
+import { type LoadOptions, Model } from "../models/model.js";
+import { loadTokenizer, type ModelSource, openSource } from "../models/source.js";
+import type { Tokenizer } from "../models/tokenizer.js";
+import type { Precision } from "../tensor/linear.js";
+import type { Storage } from "../tensor/storage.js";
+import { readCard, type RewardCard } from "./card.js";
+import { checkHashes, checkProbes } from "./drift.js";
+import { defaultEncoding, type EncodingSettings } from "./encoding.js";
+import { type Head, missingHead, readHead } from "./head.js";
+import type { RewardModel } from "./model.js";
+
+/** A reward model, or a language model to start one from, before its weights are read. */
+export interface RewardSource extends ModelSource {
+  tokenizer: Tokenizer;
+  card?: RewardCard;
+}
+
+export async function openRewardSource(name: string, call: Call = {}): Promise<RewardSource> {
+  const source = await openSource(name, call);
+  return { ...source, tokenizer: await loadTokenizer(source), card: await readCard(source.folder.path) };
+}
+
+/** The saved encoding, or that of the tool that made the checkpoint, with the caller's changes. */
+export function chooseEncoding(
+  source: RewardSource,
+  head: Head | undefined,
+  changes: Partial<EncodingSettings> = {},
+): EncodingSettings {
+  const { tokenizer, architecture, config, card } = source;
+  const defaults = defaultEncoding(tokenizer, architecture.maxPositions);
+  // transformers finds the last token by the pad id in the classifier's own config.
+  const padId =
+    head && !source.adapter ? (config.has("pad_token_id") ? config.number("pad_token_id") : null) : defaults.padId;
+  const given = Object.entries(changes).filter(([, value]) => value !== undefined);
+  const encoding = {
+    ...(card?.encoding ?? { ...defaults, padId, pooling: head?.pooling ?? defaults.pooling }),
+    ...Object.fromEntries(given),
+  };
+  if (encoding.maxLength > architecture.maxPositions) {
+    throw new InputError(
+      `--max-length ${encoding.maxLength} is over this model's limit of ${architecture.maxPositions} tokens.`,
+    );
+  }
+  return encoding;
+}
+
+export interface ScoringOptions {
+  precision: Precision;
+  maxTreeTokens: number;
+  /** Replaces parts of the checkpoint's own encoding. */
+  encoding?: Partial<EncodingSettings>;
+}
+
+export function scoringNeeds(source: RewardSource, options: ScoringOptions): Need[] {
+  const depth = chooseEncoding(source, undefined, options.encoding).maxLength;
+  const bytes = graphBytes(source.architecture, { tokens: Math.max(depth, options.maxTreeTokens), depth });
+  return [
+    weightNeed(source.architecture, options),
+    { what: "one tree", bytes, remedy: "Lower --max-tree-tokens or --max-length." },
+  ];
+}
+
+/** Loads the weights, and refuses a model that no longer gives what it gave when it was saved. */
+export async function assemble(
+  storage: Storage,
+  source: RewardSource,
+  checkpoint: Checkpoint,
+  head: Head,
+  options: LoadOptions & Pick<RewardModel, "encoding" | "maxTreeTokens">,
+  call: Call,
+): Promise<RewardModel> {
+  const { card, tokenizer } = source;
+  if (card) await checkHashes(card, checkpoint.ownFiles);
+  const reward: RewardModel = {
+    model: await Model.load(storage, checkpoint, options, call),
+    adapter: options.merged ? undefined : await Adapter.load(storage, checkpoint),
+    head: storage.hold("f32", [head.weight.length], head.weight),
+    bias: head.bias,
+    tokenizer,
+    encoding: options.encoding,
+    maxTreeTokens: options.maxTreeTokens,
+  };
+  if (card) await checkProbes(card, { ...reward, encoding: card.encoding }, source.folder.path);
+  return reward;
+}
+
+export async function loadRewardModel(
+  storage: Storage,
+  source: RewardSource,
+  options: ScoringOptions,
+  call: Call = {},
+): Promise<RewardModel> {
+  await using checkpoint = await Checkpoint.open(source, call);
+  const head = await readHead(checkpoint);
+  if (!head) throw missingHead(checkpoint);
+  const encoding = chooseEncoding(source, head, options.encoding);
+  return await assemble(storage, source, checkpoint, head, { ...options, encoding }, call);
+}

@@ -1,0 +1,111 @@
+import { RunError } from "../base/errors.js";
+import { splitRows } from "../base/matrix.js";
+import { range, sum } from "../base/numbers.js";
+import type { Call } from "../base/progress.js";
+import { forwardTree, Layout } from "../inference/forward.js";
+import { mergeSequences, partition } from "../inference/tree.js";
+import type { Adapter } from "../models/adapter.js";
+import type { Model } from "../models/model.js";
+import type { Tokenizer } from "../models/tokenizer.js";
+import type { Graph } from "../tensor/graph.js";
+import { backpropagate, evaluate } from "../tensor/run.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { EncodedExample, EncodingSettings } from "./encoding.js";
+
+/** A backbone with a score head, and the way its text is encoded. */
+export interface RewardModel {
+  model: Model;
+  adapter?: Adapter;
+  /** [hidden, 1]. */
+  head: Tensor;
+  bias: number;
+  tokenizer: Tokenizer;
+  encoding: EncodingSettings;
+  /** The most tokens in one graph. */
+  maxTreeTokens: number;
+}
+
+type Examples = readonly EncodedExample[];
+
+/** The final states at every position that the examples read, from one tree: [hidden, positions read]. */
+function readStates(g: Graph, { model, adapter }: RewardModel, examples: Examples): Tensor {
+  const { nodes, ends } = mergeSequences(examples.map(({ ids }) => [{ ids }]));
+  const layout = new Layout(nodes, model.architecture);
+  const keepRows = examples.flatMap(({ read: [start, end] }, i) =>
+    range(end - start, start).map((position) => layout.rowAt(ends[i]!, position)),
+  );
+  return forwardTree(g, model, layout, { keepRows, adapter });
+}
+
+function readScores(g: Graph, reward: RewardModel, examples: Examples): Tensor {
+  return g.matmul(readStates(g, reward, examples), reward.head);
+}
+
+const readCount = ({ read: [start, end] }: EncodedExample): number => end - start;
+
+/** Each example's mean over the positions that it reads. */
+function pool(values: Float32Array, examples: Examples): Float32Array[] {
+  const rows = splitRows(values, values.length / sum(examples.map(readCount)));
+  return examples.map((example) => {
+    const own = rows.splice(0, readCount(example));
+    return own[0]!.map((_, column) => sum(own.map((row) => row[column]!)) / own.length);
+  });
+}
+
+async function pooledOverTrees(
+  reward: RewardModel,
+  examples: Examples,
+  read: typeof readStates,
+  task: string,
+  call: Call,
+): Promise<Float32Array[]> {
+  const results = new Array<Float32Array>(examples.length);
+  const parts = partition(
+    examples.map(({ ids }) => ids),
+    reward.maxTreeTokens,
+  );
+  let done = 0;
+  const report = (): void =>
+    call.onProgress?.({ kind: "advance", task, done, total: examples.length, unit: "responses" });
+  for (const { members } of parts) {
+    call.signal?.throwIfAborted();
+    report();
+    const part = members.map((index) => examples[index]!);
+    const [values] = await evaluate(reward.model.device, (g) => [read(g, reward, part)]);
+    pool(values!, part).forEach((pooled, i) => (results[members[i]!] = pooled));
+    done += members.length;
+  }
+  report();
+  return results;
+}
+
+/** The one way to score, for training, evaluation and use. */
+export async function scoreExamples(reward: RewardModel, examples: Examples, call: Call = {}): Promise<number[]> {
+  const scores = (await pooledOverTrees(reward, examples, readScores, "Scoring", call)).map(
+    ([score]) => score! + reward.bias,
+  );
+  if (scores.every(Number.isFinite)) return scores;
+  throw new RunError("A score is not finite. The weights are damaged, or training has diverged.");
+}
+
+/** What the head sees of each example. */
+export function exampleFeatures(reward: RewardModel, examples: Examples, call: Call): Promise<Float32Array[]> {
+  return pooledOverTrees(reward, examples, readStates, "Encoding", call);
+}
+
+/** Scores the examples as one tree, asks `slope` for dL/d(score), and adds the gradient to the trained parameters. */
+export function backpropagateScores(
+  reward: RewardModel,
+  examples: Examples,
+  slope: (scores: number[]) => ArrayLike<number>,
+): Promise<void> {
+  return backpropagate(
+    reward.model.device,
+    (g) => readScores(g, reward, examples),
+    (values) => {
+      const slopes = slope(pool(values, examples).map(([score]) => score! + reward.bias));
+      const counts = examples.map(readCount);
+      return Float32Array.from(counts.flatMap((count, i) => Array<number>(count).fill(slopes[i]! / count)));
+    },
+  );
+}

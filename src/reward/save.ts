@@ -1,0 +1,66 @@
+import { join } from "node:path";
+import { writeJson } from "../formats/files.js";
+import type { OutputFolder } from "../formats/output-folder.js";
+import { type TensorToWrite, writeSafetensors } from "../formats/safetensors.js";
+import { ADAPTER_CONFIG, ADAPTER_WEIGHTS, PEFT_PREFIX } from "../models/adapter-config.js";
+import type { Adapter } from "../models/adapter.js";
+import { floatTensor, MODEL_WEIGHTS } from "../models/checkpoint.js";
+import { type RewardCard, writeCard } from "./card.js";
+import { hashBytes } from "./drift.js";
+import { HEAD_TENSOR } from "./head.js";
+import type { RewardSource } from "./load.js";
+
+/** The files that make up a model of either kind. A save replaces all of them, so that none is left from another. */
+export const MODEL_FILES =
+  /^((adapter_|reward_|tokenizer_)?config\.json|(adapter_)?model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|(tokenizer|special_tokens_map|added_tokens)\.json|chat_template\.jinja)$/;
+
+export interface RewardToSave extends Pick<RewardCard, "encoding" | "calibration" | "probes"> {
+  source: RewardSource;
+  head: Float32Array;
+  /** An adapter is saved for PEFT; a whole backbone, for transformers. */
+  body: { adapter: Adapter } | { backbone: TensorToWrite[] };
+}
+
+export function saveRewardModel(out: OutputFolder, { source, head, body, ...card }: RewardToSave): Promise<void> {
+  return out.publish(MODEL_FILES, async (folder) => {
+    const isAdapter = "adapter" in body;
+    const tensors = isAdapter ? body.adapter.tensors() : [...body.backbone];
+    tensors.push(floatTensor((isAdapter ? PEFT_PREFIX : "") + HEAD_TENSOR, [1, head.length], () => head));
+
+    const tensorHashes: RewardCard["tensorHashes"] = {};
+    const hashing = tensors.map((tensor) => ({
+      ...tensor,
+      async bytes() {
+        const bytes = await tensor.bytes();
+        tensorHashes[tensor.name] = hashBytes(bytes);
+        return bytes;
+      },
+    }));
+    await writeSafetensors(join(folder, isAdapter ? ADAPTER_WEIGHTS : MODEL_WEIGHTS), hashing, { format: "pt" });
+
+    if (isAdapter) {
+      const config = { ...body.adapter.peftConfig(source.base), task_type: "SEQ_CLS", modules_to_save: ["score"] };
+      await writeJson(join(folder, ADAPTER_CONFIG), config);
+    } else await writeJson(join(folder, "config.json"), classifierConfig(source, card.encoding.padId));
+    await source.tokenizer.saveTo(folder, card.encoding.padId ?? undefined);
+    await writeCard(folder, {
+      ...card,
+      base: { name: source.base.name, revision: source.base.revision },
+      tensorHashes,
+    });
+  });
+}
+
+function classifierConfig({ config, architecture }: RewardSource, padId: number | null): Record<string, unknown> {
+  // These describe a head or a label count that the saved model no longer has.
+  const stale = ["num_labels", "_num_labels", "value_head_prefix", "normalize_reward", "mean", "std"];
+  return {
+    ...Object.fromEntries(Object.entries(config.values).filter(([key]) => !stale.includes(key))),
+    architectures: [`${architecture.family}ForSequenceClassification`],
+    id2label: { 0: "LABEL_0" },
+    label2id: { LABEL_0: 0 },
+    pad_token_id: padId,
+    dtype: "float32",
+    ...(config.has("torch_dtype") && { torch_dtype: "float32" }),
+  };
+}

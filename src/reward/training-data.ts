@@ -1,0 +1,74 @@
+import { createHash } from "node:crypto";
+import { InputError } from "../base/errors.js";
+import { type Call, note, warn } from "../base/progress.js";
+import type { Tokenizer } from "../models/tokenizer.js";
+import { counted } from "./data/counts.js";
+import { type PromptGroup, sharedPrompts, splitByPrompt } from "./data/load.js";
+import { type EncodedGroup, encodeGroups, keepTrainable } from "./encoded-groups.js";
+import type { EncodingSettings } from "./encoding.js";
+import { lengthBaselineOf } from "./metrics.js";
+import type { TrainingData } from "./trainer.js";
+
+/** Without `given` rows to evaluate on, holds out a share of the prompts. */
+export function splitFeedback(
+  groups: PromptGroup[],
+  given: PromptGroup[] | undefined,
+  { holdOut, seed }: { holdOut: number; seed: number },
+  call: Call,
+): Record<keyof TrainingData, PromptGroup[]> {
+  const { train, heldOut } = given ? { train: groups, heldOut: given } : splitByPrompt(groups, holdOut, seed);
+  const shared = given ? sharedPrompts(train, given) : 0;
+  if (shared > 0)
+    warn(call, `The training and evaluation data share ${counted(shared, "prompt")}, which flatters the accuracy.`);
+  if (lengthBaselineOf(heldOut)) return { train, heldOut };
+  if (given)
+    throw new InputError(
+      "--eval-data has only equal ratings, so nothing can be compared.",
+      "Add ratings of the other class.",
+    );
+  if (holdOut > 0) warn(call, "There is too little data to hold any out, so this run reports no accuracy.");
+  return { train: groups, heldOut: [] };
+}
+
+/** Held-out rows are cut, never dropped, so that their accuracy is the one that evaluation gives. */
+export async function encodeFeedback(
+  tokenizer: Tokenizer,
+  encoding: EncodingSettings,
+  feedback: Record<keyof TrainingData, PromptGroup[]>,
+  truncate: boolean,
+  call: Call,
+): Promise<TrainingData> {
+  const { groups: train, dropped } = keepTrainable(
+    await encodeGroups(tokenizer, encoding, feedback.train, call),
+    truncate,
+  );
+  const reasons = [
+    dropped.tooLong && `${dropped.tooLong} over --max-length ${encoding.maxLength}`,
+    dropped.equal && `${dropped.equal} whose two sides have the same tokens`,
+  ].filter(Boolean);
+  const remedy = truncate ? "Raise --max-length." : "Raise --max-length, or cut long rows with --truncate.";
+  if (train.length === 0)
+    throw new InputError(`Every training pair and rating was dropped: ${reasons.join(", ")}.`, remedy);
+  if (reasons.length > 0) warn(call, `Dropped training pairs or ratings: ${reasons.join(", ")}. ${remedy}`);
+
+  const targets = new Set(train.flatMap(({ ratings }) => ratings.map(({ target }) => target)));
+  if (targets.size === 1 && train.every(({ pairs }) => pairs.length === 0)) {
+    throw new InputError(
+      "There is nothing to learn from: every training rating is the same.",
+      "Add ratings of the other class.",
+    );
+  }
+  if (targets.size > 0)
+    note(call, "Unpaired ratings train with a class-weighted logistic loss, and are judged by AUC.");
+  return { train, heldOut: await encodeGroups(tokenizer, encoding, feedback.heldOut, call) };
+}
+
+/** Changes whenever the training would. */
+export function fingerprint(groups: readonly EncodedGroup[]): string {
+  const hash = createHash("sha256");
+  for (const { pairs, ratings, examples } of groups) {
+    hash.update(JSON.stringify([pairs, ratings, examples.map(({ ids, read }) => [ids.length, read])]));
+    for (const { ids } of examples) hash.update(ids);
+  }
+  return hash.digest("hex").slice(0, 16);
+}

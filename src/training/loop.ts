@@ -1,0 +1,108 @@
+import { RunError } from "../base/errors.js";
+import { type Call, note } from "../base/progress.js";
+import { AdamW } from "../tensor/adamw.js";
+import type { Device } from "../tensor/device.js";
+import type { Tensor } from "../tensor/tensor.js";
+import { type Metrics, MetricsLog } from "./metrics-log.js";
+import type { Position, RunFolder } from "./run-folder.js";
+import { rateFactor } from "./schedule.js";
+
+export type StepMetrics = Metrics & { loss: number; tokens: number };
+
+/** All that a kind of training supplies. */
+export interface Trainer<Evaluation extends object> {
+  device: Device;
+  parameters: ReadonlyMap<string, Tensor>;
+  steps: number;
+  /** Adds the gradient of one step's batch to the parameters. The batch must follow from `step` alone, counted from 0. */
+  accumulate(step: number, call: Call): Promise<StepMetrics>;
+  evaluate?: (call: Call) => Promise<Evaluation>;
+}
+
+export interface LoopSettings {
+  learningRate: number;
+  warmupRatio: number;
+  weightDecay: number;
+  /** 0 turns clipping off. */
+  maxGradNorm: number;
+  /** Steps between evaluations. The last step always has one. */
+  evalEvery?: number;
+  /** Steps between saves. By default a save is due after a minute, or longer if saving is slow. */
+  saveEvery?: number;
+}
+
+const SAVE_INTERVAL_MS = 60_000;
+/** Saving takes at most about one part in this many of the run's time. */
+const WORK_PER_SAVE = 20;
+
+/** The one training loop. When it returns, the parameters hold the final weights. */
+export async function train<Evaluation extends object>(
+  trainer: Trainer<Evaluation>,
+  settings: LoopSettings,
+  run: RunFolder,
+  call: Call,
+): Promise<Position & { evaluation?: Evaluation }> {
+  const { steps } = trainer;
+  await using optimiser = new AdamW(trainer.device, trainer.parameters);
+  const position = await run.begin(optimiser.state);
+  const log = await MetricsLog.open(run.folder.path, position.step, position.step === steps);
+  if (position.step > 0) note(call, `Resuming after step ${position.step} of ${steps}.`);
+
+  let [savedStep, saveDue] = [position.step, performance.now() + SAVE_INTERVAL_MS];
+  const save = async (): Promise<void> => {
+    if (savedStep === position.step) return;
+    const started = performance.now();
+    await run.saveState(optimiser.state, position);
+    savedStep = position.step;
+    saveDue = performance.now() + Math.max(SAVE_INTERVAL_MS, WORK_PER_SAVE * (performance.now() - started));
+  };
+  const evaluate = async (): Promise<Evaluation | undefined> => {
+    const evaluation = await trainer.evaluate?.(call);
+    const numbers = Object.entries(evaluation ?? {}).filter(([, value]) => typeof value === "number");
+    if (evaluation) await log.add(position.step, "eval", Object.fromEntries(numbers) as Metrics);
+    return evaluation;
+  };
+  const report = (detail?: string): void =>
+    call.onProgress?.({ kind: "advance", task: "Training", done: position.step, total: steps, unit: "steps", detail });
+
+  try {
+    report();
+    while (position.step < steps) {
+      call.signal?.throwIfAborted();
+      const started = performance.now();
+      const metrics = await takeStep(trainer, optimiser, position.step, settings, call);
+      position.step++;
+      position.seconds += (performance.now() - started) / 1000;
+      position.tokens += metrics.tokens;
+      await log.add(position.step, "train", metrics);
+      report(`loss ${metrics.loss.toFixed(3)}`);
+      if (position.step < steps && position.step % (settings.evalEvery ?? Infinity) === 0) await evaluate();
+      if (settings.saveEvery ? position.step % settings.saveEvery === 0 : performance.now() > saveDue) await save();
+    }
+    await save();
+    return { ...position, evaluation: await evaluate() };
+  } catch (error) {
+    // A signal is only heeded between optimiser steps, so the weights are those of `position`.
+    if (call.signal?.aborted) await save();
+    throw error;
+  }
+}
+
+/** `done` steps came before this one. */
+export async function takeStep(
+  trainer: Pick<Trainer<object>, "steps" | "accumulate">,
+  optimiser: AdamW,
+  done: number,
+  settings: LoopSettings,
+  call: Call = {},
+): Promise<StepMetrics> {
+  const metrics = await trainer.accumulate(done, call);
+  const gradientNorm = await optimiser.gradientNorm();
+  if (!Number.isFinite(metrics.loss + gradientNorm)) {
+    throw new RunError(`The loss or its gradient is not finite at step ${done + 1}.\n  Lower --learning-rate.`);
+  }
+  const learningRate = settings.learningRate * rateFactor(done, trainer.steps, settings.warmupRatio);
+  const clip = settings.maxGradNorm > 0 ? Math.min(1, settings.maxGradNorm / (gradientNorm + 1e-6)) : 1;
+  await optimiser.step(done + 1, learningRate, settings.weightDecay, clip);
+  return { ...metrics, gradientNorm, learningRate };
+}

@@ -1,0 +1,56 @@
+import { appendFile } from "node:fs/promises";
+import { join } from "node:path";
+import { snakeKeys } from "../base/names.js";
+import { exists, explainWriteFailure, readTextFile, writeAtomically } from "../formats/files.js";
+import { eventFileHeader, scalarEvent } from "../formats/tensorboard.js";
+
+export type Metrics = Record<string, number>;
+type Split = "train" | "eval";
+type Entry = { step: number; split: Split; time: number } & Record<string, unknown>;
+
+const LINES = "metrics.jsonl";
+const EVENTS = "events.out.tfevents.rewardtree";
+
+function asEvent({ step, split, time, ...values }: Entry): Uint8Array {
+  const scalars = Object.entries(values).flatMap(([name, value]): [string, number][] =>
+    typeof value === "number" ? [[`${split}/${name}`, value]] : [],
+  );
+  return scalarEvent(step, time, Object.fromEntries(scalars));
+}
+
+/** A run's metrics, as JSON Lines and as TensorBoard events. */
+export class MetricsLog {
+  private constructor(private readonly folder: string) {}
+
+  /** Drops the entries after `lastStep`, since a resumed run makes them again, as it does the final evaluation. */
+  static async open(folder: string, lastStep: number, isFinal: boolean): Promise<MetricsLog> {
+    const file = join(folder, LINES);
+    const text = lastStep > 0 && (await exists(file)) ? await readTextFile(file) : "";
+    const entries = text.split("\n").flatMap((line) => {
+      try {
+        const entry = JSON.parse(line) as Entry;
+        return entry.step < lastStep || (entry.step === lastStep && !(isFinal && entry.split === "eval"))
+          ? [entry]
+          : [];
+      } catch {
+        return []; // A kill can tear the last line.
+      }
+    });
+    await writeAtomically(file, entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
+    await writeAtomically(
+      join(folder, EVENTS),
+      Buffer.concat([eventFileHeader(Date.now() / 1000), ...entries.map(asEvent)]),
+    );
+    return new MetricsLog(folder);
+  }
+
+  async add(step: number, split: Split, metrics: Metrics): Promise<void> {
+    const entry = snakeKeys({ step, split, time: Date.now() / 1000, ...metrics }) as Entry;
+    try {
+      await appendFile(join(this.folder, LINES), `${JSON.stringify(entry)}\n`);
+      await appendFile(join(this.folder, EVENTS), asEvent(entry));
+    } catch (error) {
+      throw explainWriteFailure(error, this.folder);
+    }
+  }
+}

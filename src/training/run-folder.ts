@@ -1,0 +1,133 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { InputError } from "../base/errors.js";
+import { flagName } from "../base/names.js";
+import { exists, isObject, readJsonObject, writeJson } from "../formats/files.js";
+import type { OutputFolder } from "../formats/output-folder.js";
+import { TensorFiles, writeSafetensors } from "../formats/safetensors.js";
+import { checkVersion } from "../formats/versions.js";
+import { expectShape, floatTensor } from "../models/checkpoint.js";
+import type { Tensor } from "../tensor/tensor.js";
+
+export const RUN_FILE = "run.json";
+const STATE_FILE = "resume.safetensors";
+const RUN_VERSION = 1;
+
+/** The options that decide a run's weights, by name, with a hash standing for the data. */
+export type RunSettings = Record<string, unknown>;
+
+export interface RunRecord {
+  settings: RunSettings;
+  /** Present once the run has finished. */
+  result?: Record<string, unknown>;
+}
+
+/** How far a run has come. */
+export interface Position {
+  step: number;
+  seconds: number;
+  tokens: number;
+}
+
+export interface Permission {
+  resume: boolean;
+  overwrite: boolean;
+}
+
+export async function readRun(folder: string): Promise<RunRecord | undefined> {
+  const file = join(folder, RUN_FILE);
+  if (!(await exists(file))) return undefined;
+  const { format_version: version, settings, result } = await readJsonObject(file);
+  checkVersion(version, RUN_VERSION, file);
+  if (!isObject(settings))
+    throw new InputError("it has no settings", "Check that rewardtree wrote this file.", { file });
+  return { settings, result: isObject(result) ? result : undefined };
+}
+
+/** The record of a training run, and the state that it resumes from. */
+export class RunFolder {
+  private constructor(
+    readonly folder: OutputFolder,
+    private readonly settings: RunSettings,
+    /** The run that is being resumed. */
+    readonly earlier?: RunRecord,
+  ) {}
+
+  /** Writes nothing. `results` matches the files that the run would replace. */
+  static async claim(
+    folder: OutputFolder,
+    settings: RunSettings,
+    results: RegExp,
+    may: Permission,
+  ): Promise<RunFolder> {
+    const at = { file: folder.path };
+    if (may.resume && may.overwrite) throw new InputError("--resume and --overwrite exclude each other.");
+    if (may.overwrite) return new RunFolder(folder, settings);
+    const earlier = await readRun(folder.path);
+    if (earlier && may.resume) {
+      const changed = Object.keys(earlier.settings).find(
+        (key) => !isDeepStrictEqual(settings[key], earlier.settings[key]),
+      );
+      if (changed === undefined) return new RunFolder(folder, settings, earlier);
+      const [was, is] = [earlier.settings[changed], settings[changed]].map((value) => JSON.stringify(value));
+      const cause = `this run was started with another ${flagName(changed)} (${was}, now ${is})`;
+      throw new InputError(cause, "Resume with the same options and data, or start again with --overwrite.", at);
+    }
+    if (earlier && !earlier.result && (await exists(join(folder.path, STATE_FILE)))) {
+      throw new InputError("an unfinished run is here", "Go on with --resume, or start again with --overwrite.", at);
+    }
+    await refuseToReplace(folder, results);
+    return new RunFolder(folder, settings);
+  }
+
+  /** Loads the saved state into `tensors` and says where it was, or else starts the run. */
+  async begin(tensors: ReadonlyMap<string, Tensor>): Promise<Position> {
+    const file = join(this.folder.path, STATE_FILE);
+    if (!this.earlier || !(await exists(file))) {
+      await rm(file, { force: true });
+      await this.write();
+      return { step: 0, seconds: 0, tokens: 0 };
+    }
+    await using files = await TensorFiles.open(file);
+    checkVersion(Number(files.metadata.format_version), RUN_VERSION, file);
+    for (const [name, tensor] of tensors) {
+      expectShape({ files, name }, [tensor.rows, tensor.width]);
+      tensor.write(await files.floats(name));
+    }
+    const { step, seconds, tokens } = files.metadata;
+    return { step: Number(step), seconds: Number(seconds), tokens: Number(tokens) };
+  }
+
+  /** One file, replaced in one step, so a kill at any moment leaves a state that fits together. */
+  async saveState(tensors: ReadonlyMap<string, Tensor>, position: Position): Promise<void> {
+    const metadata = Object.entries({ format_version: RUN_VERSION, ...position }).map(
+      ([key, value]) => [key, String(value)] as const,
+    );
+    await writeSafetensors(
+      join(this.folder.path, STATE_FILE),
+      Array.from(tensors, ([name, tensor]) => floatTensor(name, [tensor.rows, tensor.width], () => tensor.read())),
+      Object.fromEntries(metadata),
+    );
+  }
+
+  async finish(result: object): Promise<void> {
+    await this.write(result);
+    await rm(join(this.folder.path, STATE_FILE), { force: true });
+  }
+
+  private write(result?: object): Promise<void> {
+    return writeJson(join(this.folder.path, RUN_FILE), {
+      format_version: RUN_VERSION,
+      settings: this.settings,
+      result,
+    });
+  }
+}
+
+export async function refuseToReplace(folder: OutputFolder, results: RegExp): Promise<void> {
+  const [found] = await folder.list(results);
+  if (found === undefined) return;
+  const remedy = "Choose another --out, or replace them with --overwrite.";
+  throw new InputError(`results are here already, such as ${found}`, remedy, { file: folder.path });
+}
