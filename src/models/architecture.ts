@@ -45,6 +45,8 @@ export interface Architecture {
   vocabulary: number;
   maxPositions: number;
   tokenTable: string;
+  /** transformers never trains the embedding of the pad token. */
+  frozenPadRow: boolean;
   tiedEmbeddings: boolean;
   /** Linear weights are stored [in, out]. */
   transposedMatrices: boolean;

@@ -69,6 +69,7 @@ export function gpt2(config: Config): Architecture {
     vocabulary,
     maxPositions,
     tokenTable: "wte.weight",
+    frozenPadRow: false,
     tiedEmbeddings: config.flag("tie_word_embeddings", true),
     transposedMatrices: true,
     tensors,

@@ -112,6 +112,7 @@ function llamaFamily(config: Config, variant: Variant): Architecture {
     vocabulary,
     maxPositions: config.count("max_position_embeddings", variant.defaultPositions),
     tokenTable: "embed_tokens.weight",
+    frozenPadRow: true,
     tiedEmbeddings: config.flag("tie_word_embeddings", false),
     transposedMatrices: false,
     tensors: [

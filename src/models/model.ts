@@ -73,6 +73,13 @@ export class Model {
     return [...this.plain, ...(this.matrices as Map<string, Tensor>)];
   }
 
+  /** Call it before each optimiser step, so that the pad token's embedding is trained only where transformers trains it. */
+  clearPadGradient(padId: number | null): void {
+    const { tokenTable, frozenPadRow, hiddenSize, vocabulary } = this.architecture;
+    if (!frozenPadRow || padId === null || padId < 0 || padId >= vocabulary) return;
+    this.plain.get(tokenTable)!.gradient?.write(new Float32Array(hiddenSize), padId);
+  }
+
   /** The trained weights in the checkpoint's names and layout. `read` picks what is written of each parameter. */
   tensors(read = (parameter: Tensor): Float32Array => parameter.read()): TensorToWrite[] {
     const { tensors, prefix, transposedMatrices } = this.architecture;

@@ -76,6 +76,7 @@ export async function accumulateBatch(
         );
     }
   }
+  reward.model.clearPadGradient(reward.encoding.padId);
   return loss.metrics(tokens);
 }
 

@@ -1,0 +1,30 @@
+import { Checkpoint } from "../../src/models/checkpoint.js";
+import { loadFeedback } from "../../src/reward/data/load.js";
+import { encodeGroups } from "../../src/reward/encoded-groups.js";
+import { newHead, readHead } from "../../src/reward/head.js";
+import { chooseEncoding, openRewardSource } from "../../src/reward/load.js";
+import { RewardTrainer } from "../../src/reward/trainer.js";
+import { AdamW } from "../../src/tensor/adamw.js";
+import { forThisTest, RANKED, testStorage } from "./engine.js";
+
+/** Runs one batch of all the rows, and gives its loss and its gradients under their names in a checkpoint. */
+export async function gradientsOf(model, { data = RANKED, storage = undefined, encoding: changes = {}, ...options }) {
+  storage ??= await testStorage();
+  const source = await openRewardSource(model);
+  await using checkpoint = await Checkpoint.open(source);
+  const head = (await readHead(checkpoint)) ?? newHead(source.architecture.hiddenSize, 1);
+  const encoding = chooseEncoding(source, head, changes);
+  const train = await encodeGroups(source.tokenizer, encoding, (await loadFeedback(data)).groups);
+  const defaults = { tune: "lora", precision: "f32", loraRank: 8, loraAlpha: 16, centre: 0, maxTreeTokens: 2048 };
+  const settings = { ...defaults, batchSize: 1e6, epochs: 1, seed: 1, ...options };
+  const trainer = await RewardTrainer.load(storage, { source, checkpoint, head, encoding }, { train, heldOut: [] }, settings);
+  forThisTest(new AdamW(storage.device, trainer.parameters));
+  const { loss } = await trainer.accumulate(0, {});
+
+  const { reward } = trainer;
+  const gradients = new Map([[`${reward.adapter ? "base_model.model." : ""}score.weight`, reward.head.gradient.read()]]);
+  for (const tensor of (reward.adapter ?? reward.model).tensors((parameter) => parameter.gradient.read())) {
+    gradients.set(tensor.name, new Float32Array((await tensor.bytes()).buffer));
+  }
+  return { loss, gradients, source, train, settings };
+}
