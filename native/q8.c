@@ -44,6 +44,13 @@ typedef struct {
   float scale[PANEL];
 } WeightBlock;
 
+// Blocks run along the inputs, panel after panel.
+typedef struct {
+  int64_t next_strip; // shared by the threads of a product, and 0 between products
+  char to_cache_line[56];
+  WeightBlock blocks[];
+} Packed;
+
 // 32 inputs of one row. `offset` starts the integer sum and cancels what the method adds to it.
 typedef struct {
   float scale;
@@ -73,7 +80,7 @@ int rt_instruction_sets(void) {
 }
 
 size_t rt_weight_bytes(int64_t inputs, int64_t outputs) {
-  return ceil_div(inputs, BLOCK) * ceil_div(outputs, PANEL) * sizeof(WeightBlock);
+  return sizeof(Packed) + ceil_div(inputs, BLOCK) * ceil_div(outputs, PANEL) * sizeof(WeightBlock);
 }
 
 size_t rt_row_bytes(int isa, int64_t inputs) {
@@ -115,7 +122,9 @@ AVX2 INLINE int32_t sum_lanes(__m256i v) {
 
 // Packs W[output][input] = w[output * output_stride + input * input_stride]. Edges are padded with zeros.
 AVX2 void rt_pack(const float *w, int64_t inputs, int64_t outputs, int64_t input_stride, int64_t output_stride,
-                  WeightBlock *packed) {
+                  Packed *destination) {
+  WeightBlock *packed = destination->blocks;
+  destination->next_strip = 0;
   for (int64_t first = 0; first < outputs; first += PANEL) {
     for (int64_t start = 0; start < inputs; start += BLOCK, packed++) {
       for (int column = 0; column < PANEL; column++) {
@@ -304,6 +313,7 @@ AVX2 INLINE void start_row(float *y, const float *u, const float *up, int64_t ra
 // Sources: packed weights, rounded rows, and optionally u, f32 [rank, rows], with up, f32 [outputs, rank].
 // Result: f32 [outputs, rows]. Each element has one owner and one order of sums, whatever the thread count.
 AVX2 static void multiply_op(Tensor *result, int thread, int threads, void *userdata) {
+  (void)thread;
   const int isa = (int)(intptr_t)userdata;
   const Tensor *x = result->src[1], *u = result->src[2], *up = result->src[3];
   const int64_t outputs = result->ne[0], rows = result->ne[1], rank = u ? u->ne[0] : 0;
@@ -313,14 +323,17 @@ AVX2 static void multiply_op(Tensor *result, int thread, int threads, void *user
   _Alignas(64) StripRow y[ROW_GROUP];
   memset(y, 0, min(rows, ROW_GROUP) * sizeof(StripRow));
 
-  // A group of rows stays in the second-level cache while the weights stream past it.
-  for (int64_t item = work * thread / threads; item < work * (thread + 1) / threads; item++) {
+  // Threads take strips as they come free, since cores seldom run at one speed. A group of rows stays in the
+  // second-level cache while the weights stream past it.
+  Packed *weights = result->src[0]->data;
+  int64_t item;
+  while ((item = __atomic_fetch_add(&weights->next_strip, 1, __ATOMIC_RELAXED)) < work) {
     const int64_t group = item / strips, row = rows * group / groups, column = item % strips * strip_width;
     const int height = rows * (group + 1) / groups - row, width = min(strip_width, outputs - column);
     for (int r = 0; r < height; r++)
       start_row(y[r], u ? (const float *)u->data + (row + r) * rank : NULL, u ? (const float *)up->data + column : NULL,
                 rank, outputs, width);
-    const WeightBlock *w = (const WeightBlock *)result->src[0]->data + column / PANEL * blocks;
+    const WeightBlock *w = weights->blocks + column / PANEL * blocks;
     const void *activations = (const char *)x->data + row * row_bytes;
     if (isa == ISA_VNNI) strip_vnni(w, activations, blocks, height, ceil_div(width, PANEL), y);
     else strip_avx2(w, activations, blocks, height, ceil_div(width, PANEL), y);
@@ -331,6 +344,8 @@ AVX2 static void multiply_op(Tensor *result, int thread, int threads, void *user
       for (; c < width; c++) out[c] = y[r][c];
     }
   }
+  // Every thread draws one number too many, and the last to do so rewinds.
+  if (item == work + threads - 1) __atomic_store_n(&weights->next_strip, 0, __ATOMIC_RELAXED);
 }
 
 void *rt_round_op(void) { return round_op; }

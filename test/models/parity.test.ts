@@ -34,7 +34,11 @@ describe.each(FAMILIES)("%s at f32", (family) => {
   });
 
   test.each([2048, 100])("scores with PEFT's adapter as PEFT does, in trees of %i tokens", async (maxTreeTokens) => {
-    await using scorer = await loadScorer({ model: `test/fixtures/adapters/${family}`, precision: "f32", maxTreeTokens });
+    await using scorer = await loadScorer({
+      model: `test/fixtures/adapters/${family}`,
+      precision: "f32",
+      maxTreeTokens,
+    });
     const scores = (await scorer.score(rankedRows())).map(({ score }) => score);
     expect(largestDifference(scores, expected.scores.flat())).toBeLessThan(1e-4);
   });

@@ -10,7 +10,9 @@ import { gradientsOf } from "../support/training.js";
 
 async function expectedGradients(family, tune) {
   await using files = await TensorFiles.open(`test/fixtures/expected/${family}.safetensors`);
-  const names = [...files.entries.keys()].filter((name) => !/logits/.test(name) && name.startsWith("base_model.") === (tune === "lora"));
+  const names = [...files.entries.keys()].filter(
+    (name) => !/logits/.test(name) && name.startsWith("base_model.") === (tune === "lora"),
+  );
   expect(names.length).toBeGreaterThan(10);
   return await Promise.all(names.map(async (name) => [name, await files.floats(name)]));
 }
@@ -24,14 +26,17 @@ describe.each(FAMILIES)("%s", (family) => {
     ["lora", 60],
     ["full", 2048],
     ["full", 60],
-  ])("%s: trees of up to %i tokens give PyTorch's loss and gradients on separate sequences", async (tune, maxTreeTokens) => {
-    const { loss, gradients } = await gradientsOf(model, { tune, maxTreeTokens });
-    expect(Math.abs(loss - expected.loss)).toBeLessThan(1e-5);
-    for (const [name, values] of await expectedGradients(family, tune)) {
-      const tolerance = 1e-4 * largest(values.map(Math.abs)) + 1e-6;
-      expect(largestDifference(gradients.get(name), values), name).toBeLessThan(tolerance);
-    }
-  });
+  ])(
+    "%s: trees of up to %i tokens give PyTorch's loss and gradients on separate sequences",
+    async (tune, maxTreeTokens) => {
+      const { loss, gradients } = await gradientsOf(model, { tune, maxTreeTokens });
+      expect(Math.abs(loss - expected.loss)).toBeLessThan(1e-5);
+      for (const [name, values] of await expectedGradients(family, tune)) {
+        const tolerance = 1e-4 * largest(values.map(Math.abs)) + 1e-6;
+        expect(largestDifference(gradients.get(name), values), name).toBeLessThan(tolerance);
+      }
+    },
+  );
 
   test.each([
     ["q8", "auto"],

@@ -5,7 +5,7 @@ import { promisify } from "node:util";
 
 const inRepository = (file) => fileURLToPath(new URL(`../../${file}`, import.meta.url));
 const installed = inRepository(".reference/bin/python");
-const interpreter = process.env.REWARDTREE_PYTHON ?? (existsSync(installed) ? installed : "python3");
+export const interpreter = process.env.REWARDTREE_PYTHON ?? (existsSync(installed) ? installed : "python3");
 
 /** Runs a script of test/reference and returns the JSON that it prints. */
 export async function python(script, ...args) {

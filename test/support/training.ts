@@ -17,12 +17,19 @@ export async function gradientsOf(model, { data = RANKED, storage = undefined, e
   const train = await encodeGroups(source.tokenizer, encoding, (await loadFeedback(data)).groups);
   const defaults = { tune: "lora", precision: "f32", loraRank: 8, loraAlpha: 16, centre: 0, maxTreeTokens: 2048 };
   const settings = { ...defaults, batchSize: 1e6, epochs: 1, seed: 1, ...options };
-  const trainer = await RewardTrainer.load(storage, { source, checkpoint, head, encoding }, { train, heldOut: [] }, settings);
+  const trainer = await RewardTrainer.load(
+    storage,
+    { source, checkpoint, head, encoding },
+    { train, heldOut: [] },
+    settings,
+  );
   forThisTest(new AdamW(storage.device, trainer.parameters));
   const { loss } = await trainer.accumulate(0, {});
 
   const { reward } = trainer;
-  const gradients = new Map([[`${reward.adapter ? "base_model.model." : ""}score.weight`, reward.head.gradient.read()]]);
+  const gradients = new Map([
+    [`${reward.adapter ? "base_model.model." : ""}score.weight`, reward.head.gradient.read()],
+  ]);
   for (const tensor of (reward.adapter ?? reward.model).tensors((parameter) => parameter.gradient.read())) {
     gradients.set(tensor.name, new Float32Array((await tensor.bytes()).buffer));
   }
