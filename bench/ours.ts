@@ -45,12 +45,12 @@ const trainer = await RewardTrainer.load(
     loraAlpha: 16,
     batchSize: train.length,
     epochs: job.repeats + 1,
-    centre: 0,
+    centreWeight: 0,
     maxTreeTokens: 2048,
     seed: 1,
   },
 );
-await using optimiser = new AdamW(device, trainer.parameters);
+await using optimiser = await AdamW.create(device, trainer.parameters);
 
 const seconds: number[] = [];
 for (let step = 0; step <= job.repeats; step++) {

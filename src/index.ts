@@ -12,4 +12,5 @@ export { merge, type MergeOptions } from "./commands/merge.js";
 export { score, type ScoreOptions, type ScoreResult } from "./commands/score.js";
 export { trainReward, type TrainRewardOptions, type TrainRewardResult } from "./commands/train-reward.js";
 export type { Sample, Sampling, Score, Scorer, TextGenerator } from "./inference/types.js";
+export type { Evaluation } from "./reward/metrics.js";
 export type { Ranked } from "./reward/scorer.js";

@@ -10,9 +10,12 @@ export function flagName(option: string): string {
   return `--${snakeCase(option).replaceAll("_", "-")}`;
 }
 
-/** Files and `--json` use snake_case keys; the library uses camelCase. */
-export function snakeKeys(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(snakeKeys);
+function renameKeys(value: unknown, rename: (key: string) => string): unknown {
+  if (Array.isArray(value)) return value.map((inner) => renameKeys(inner, rename));
   if (typeof value !== "object" || value === null) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [snakeCase(key), snakeKeys(inner)]));
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [rename(key), renameKeys(inner, rename)]));
 }
+
+// Files and `--json` use snake_case keys; the library uses camelCase.
+export const snakeKeys = (value: unknown): unknown => renameKeys(value, snakeCase);
+export const camelKeys = (value: unknown): unknown => renameKeys(value, camelCase);

@@ -5,21 +5,27 @@ import { errorCode, InputError, RunError } from "../base/errors.js";
 import { runProgram } from "./program.js";
 import { printable } from "./terminal.js";
 
+/** npm passes on a signal that the terminal has sent us too, so one Ctrl-C can arrive twice. */
+const ECHO_MS = 500;
+
 const stop = new AbortController();
-let stoppedStatus = 0;
+let [stoppedStatus, stoppedAt] = [0, 0];
 
 for (const signal of ["SIGINT", "SIGTERM"] as const) {
   process.on(signal, () => {
-    stoppedStatus = 128 + constants.signals[signal];
     if (!stop.signal.aborted) {
+      [stoppedStatus, stoppedAt] = [128 + constants.signals[signal], performance.now()];
       console.error("\nStopping. Press Ctrl-C again to stop at once.");
-      return stop.abort();
+      stop.abort();
+    } else if (performance.now() - stoppedAt > ECHO_MS) {
+      // process.exit would wait for the graph that is running.
+      process.removeAllListeners(signal).kill(process.pid, signal);
     }
-    // process.exit would wait for the graph that is running.
-    process.removeAllListeners(signal).kill(process.pid, signal);
   });
 }
 
+// Losing the progress lines is no reason to lose the run.
+process.stderr.on("error", () => {});
 // A reader such as `head` may leave early.
 process.stdout.on("error", (error) => {
   if (errorCode(error) !== "EPIPE") throw error;

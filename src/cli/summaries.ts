@@ -32,7 +32,7 @@ export function evaluationSummary(evaluation: Evaluation, heldOut = false): stri
 }
 
 export function trainingSummary(result: TrainRewardResult): string {
-  const speed = result.tokensPerSecond ? `${Math.round(result.tokensPerSecond)} tokens/s, ` : "";
+  const speed = `${Math.round(result.tokensPerSecond)} tokens/s, `;
   return [
     `Trained ${counted(result.steps, "step")} in ${duration(result.trainSeconds)} (${speed}peak memory ${result.peakMemoryMb} MiB).`,
     result.accuracy === null

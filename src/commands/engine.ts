@@ -11,6 +11,7 @@ export type EngineOptions = z.output<z.ZodObject<typeof engineOptions>>;
 
 export interface Engine {
   storage: Storage;
+  /** Goes down as models are loaded. */
   availableBytes: number;
   /** Which code does the matrix products. */
   kernel: string;

@@ -5,7 +5,8 @@ import { encodeGroups } from "../reward/encoded-groups.js";
 import { openRewardSource } from "../reward/load.js";
 import { evaluateScores, type Evaluation } from "../reward/metrics.js";
 import { scoreGroups } from "../reward/trainer.js";
-import { feedbackOptions, readFeedback } from "./feedback.js";
+import { startEngine } from "./engine.js";
+import { feedbackOptions, readFeedback, readingFor } from "./feedback.js";
 import { openReward, ScorerOptions } from "./load-scorer.js";
 import { name, parseOptions } from "./options.js";
 import { warnOfCuts } from "./score.js";
@@ -19,19 +20,19 @@ export type EvalRewardOptions = z.input<typeof EvalRewardOptions> & Call;
 
 export interface EvalRewardResult extends Evaluation {
   /** Responses that were scored without their oldest part. */
-  truncated: number;
+  truncatedResponses: number;
 }
 
 export async function evalReward(given: EvalRewardOptions): Promise<EvalRewardResult> {
   const [options, call] = parseOptions(EvalRewardOptions, given);
   const source = await openRewardSource(options.model, call);
-  const feedback = await readFeedback(options.data, "test", { ...options, eosToken: source.tokenizer.eosToken }, call);
+  const feedback = await readFeedback(options.data, "test", readingFor(source, options), call);
   await using owned = new Owned();
-  const reward = await openReward(owned, source, options, call);
+  const reward = await openReward(await startEngine(owned, options, call), source, options, call);
   const groups = await encodeGroups(reward.tokenizer, reward.encoding, feedback, call);
-  const truncated = warnOfCuts(
+  const truncatedResponses = warnOfCuts(
     call,
     groups.flatMap(({ examples }) => examples),
   );
-  return { ...evaluateScores(groups, await scoreGroups(reward, groups, call)), truncated };
+  return { ...evaluateScores(groups, await scoreGroups(reward, groups, call)), truncatedResponses };
 }

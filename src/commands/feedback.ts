@@ -2,12 +2,21 @@ import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { type Call, note } from "../base/progress.js";
 import { describeCounts, loadFeedback, type PromptGroup } from "../reward/data/load.js";
+import type { RewardSource } from "../reward/load.js";
 import { columnMap, rowOptions } from "./options.js";
 
 export const feedbackOptions = {
   ...rowOptions,
   marginScale: z.number().min(0).default(0).describe("Margin of ranked and scored pairs, per unit of their difference"),
 };
+
+/** Responses are cleaned for a model as they were in its training. */
+export function readingFor<Options extends { keepMarkers: boolean }>(
+  { card, tokenizer }: RewardSource,
+  options: Options,
+): Options & { eosToken?: string } {
+  return { ...options, keepMarkers: options.keepMarkers || (card?.keepMarkers ?? false), eosToken: tokenizer.eosToken };
+}
 
 /** Reads feedback and says what it found. A file with none is an error. */
 export async function readFeedback(

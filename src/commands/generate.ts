@@ -6,15 +6,19 @@ import type { Text } from "../base/text.js";
 import type { Sample, Score } from "../inference/types.js";
 import { parseText } from "../reward/data/load.js";
 import { rank } from "../reward/scorer.js";
+import { startEngine } from "./engine.js";
 import { GeneratorOptions, openLanguageModel, sampleCount, samplingOptions } from "./load-generator.js";
 import { openScorer, ScorerOptions } from "./load-scorer.js";
-import { name, parseOptions } from "./options.js";
+import { encodingOptions, name, parseOptions, treeOptions } from "./options.js";
+import { warnOfCuts } from "./score.js";
 
 export const GenerateOptions = z.strictObject({
   prompt: z.custom<Text>((value) => value !== undefined).describe("The user's message"),
   ...samplingOptions,
   bestOf: sampleCount.describe("Sample this many replies, and keep the one that the reward model scores highest"),
   rewardModel: name.optional().describe("Reward model that ranks the replies"),
+  maxLength: encodingOptions.maxLength.describe("Most tokens that the reward model reads of a prompt with its reply"),
+  ...treeOptions,
   ...GeneratorOptions.shape,
 });
 export type GenerateOptions = z.input<typeof GenerateOptions> & Call;
@@ -26,7 +30,7 @@ export interface GenerateResult extends Sample, Partial<Score> {
 
 export async function generate(given: GenerateOptions): Promise<GenerateResult> {
   const [options, call] = parseOptions(GenerateOptions, given);
-  const { bestOf, rewardModel, device, precision, threads, maxMemory } = options;
+  const { bestOf, rewardModel, precision, maxLength, maxTreeTokens } = options;
   const prompt = parseText(options.prompt, "prompt");
   if (bestOf > 1 && !rewardModel) throw new InputError("--best-of needs a --reward-model to choose with.");
   if (bestOf > 1 && options.temperature === 0) {
@@ -37,11 +41,12 @@ export async function generate(given: GenerateOptions): Promise<GenerateResult> 
   }
 
   await using owned = new Owned();
+  const engine = await startEngine(owned, options, call);
   // The reward model comes first, so that a fault in it costs no generation.
   const scorer = rewardModel
-    ? await openScorer(owned, ScorerOptions.parse({ model: rewardModel, device, precision, threads, maxMemory }), call)
+    ? await openScorer(engine, ScorerOptions.parse({ model: rewardModel, precision, maxLength, maxTreeTokens }), call)
     : undefined;
-  const model = await openLanguageModel(owned, options, call);
+  const model = await openLanguageModel(engine, options, call);
   const samples = (await model.generate([prompt], { ...options, samples: bestOf }, call))[0]!;
   if (!scorer) return samples[0]!;
 
@@ -51,6 +56,7 @@ export async function generate(given: GenerateOptions): Promise<GenerateResult> 
     samples.map(({ text }) => text),
     call,
   );
+  warnOfCuts(call, ranked);
   const candidates = ranked.map(({ index, response: _, ...score }) => ({ ...samples[index]!, ...score }));
   return { ...candidates[0]!, candidates };
 }

@@ -6,7 +6,7 @@ import { LanguageModel } from "../inference/language-model.js";
 import type { TextGenerator } from "../inference/types.js";
 import { openSource } from "../models/source.js";
 import { parseText } from "../reward/data/load.js";
-import { type Closable, closable, startEngine } from "./engine.js";
+import { type Closable, closable, type Engine, startEngine } from "./engine.js";
 import { count, DEFAULT_MODEL, engineOptions, name, parseOptions, seed, toggle } from "./options.js";
 
 export const GeneratorOptions = z.strictObject({
@@ -35,19 +35,18 @@ const Sampling = z.strictObject({ ...samplingOptions, samples: sampleCount });
 export interface LoadedGenerator extends TextGenerator, Closable {}
 
 export async function openLanguageModel(
-  owned: Owned,
-  options: z.output<typeof GeneratorOptions>,
+  { storage, availableBytes }: Engine,
+  { model, precision }: z.output<typeof GeneratorOptions>,
   call: Call,
 ): Promise<LanguageModel> {
-  const source = await openSource(options.model, call);
-  const { storage, availableBytes } = await startEngine(owned, options, call);
-  return LanguageModel.load(storage, source, { precision: options.precision, availableBytes }, call);
+  return LanguageModel.load(storage, await openSource(model, call), { precision, availableBytes }, call);
 }
 
 /** Loads a language model for repeated use. */
 export async function loadGenerator(given: GeneratorOptions = {}): Promise<LoadedGenerator> {
+  const [options, call] = parseOptions(GeneratorOptions, given);
   await using owned = new Owned();
-  const model = await openLanguageModel(owned, ...parseOptions(GeneratorOptions, given));
+  const model = await openLanguageModel(await startEngine(owned, options, call), options, call);
   const { handle, whileOpen } = closable(owned.move());
   return {
     ...handle,

@@ -8,7 +8,8 @@ import type { EncodingSettings } from "../reward/encoding.js";
 import { loadRewardModel, openRewardSource, type RewardSource, scoringNeeds } from "../reward/load.js";
 import type { RewardModel } from "../reward/model.js";
 import { rank, type Ranked, textScorer } from "../reward/scorer.js";
-import { type Closable, closable, startEngine } from "./engine.js";
+import { type Closable, closable, type Engine, startEngine } from "./engine.js";
+import { readingFor } from "./feedback.js";
 import { encodingOptions, engineOptions, name, parseOptions, treeOptions } from "./options.js";
 
 export const ScorerOptions = z.strictObject({
@@ -31,27 +32,30 @@ export function encodingChanges(options: Pick<Parsed, keyof typeof encodingOptio
 }
 
 export async function openReward(
-  owned: Owned,
+  engine: Engine,
   source: RewardSource,
   options: Parsed,
   call: Call,
 ): Promise<RewardModel> {
   const scoring = { ...options, encoding: encodingChanges(options) };
-  const { storage, availableBytes } = await startEngine(owned, options, call);
-  requireMemory(availableBytes, scoringNeeds(source, scoring));
-  return loadRewardModel(storage, source, scoring, call);
+  engine.availableBytes = requireMemory(engine.availableBytes, scoringNeeds(source, scoring));
+  return loadRewardModel(engine.storage, source, scoring, call);
 }
 
-export async function openScorer(owned: Owned, options: Parsed, call: Call): Promise<Scorer> {
+export async function openScorer(engine: Engine, options: Parsed, call: Call): Promise<Scorer> {
   const source = await openRewardSource(options.model, call);
-  const reward = await openReward(owned, source, options, call);
-  return textScorer(reward, { calibration: source.card?.calibration, keepMarkers: options.keepMarkers });
+  const reward = await openReward(engine, source, options, call);
+  return textScorer(reward, {
+    calibration: source.card?.calibration,
+    keepMarkers: readingFor(source, options).keepMarkers,
+  });
 }
 
 /** Loads a reward model for repeated use. */
 export async function loadScorer(given: ScorerOptions): Promise<LoadedScorer> {
+  const [options, call] = parseOptions(ScorerOptions, given);
   await using owned = new Owned();
-  const scorer = await openScorer(owned, ...parseOptions(ScorerOptions, given));
+  const scorer = await openScorer(await startEngine(owned, options, call), options, call);
   const { handle, whileOpen } = closable(owned.move());
   return {
     ...handle,

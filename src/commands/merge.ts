@@ -4,7 +4,7 @@ import type { Call } from "../base/progress.js";
 import { OutputFolder } from "../formats/output-folder.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { checkHashes } from "../reward/drift.js";
-import { missingHead, readHead } from "../reward/head.js";
+import { requireHead } from "../reward/head.js";
 import { chooseEncoding, openRewardSource } from "../reward/load.js";
 import { MODEL_FILES, saveRewardModel } from "../reward/save.js";
 import { refuseToReplace } from "../training/run-folder.js";
@@ -23,8 +23,7 @@ export async function merge(given: MergeOptions): Promise<{ out: string }> {
   const at = { file: options.model };
   if (!source.adapter) throw new InputError("this is a whole model, with no adapter to merge", "Use it as it is.", at);
   await using checkpoint = await Checkpoint.open(source, call);
-  const head = await readHead(checkpoint);
-  if (!head) throw missingHead(checkpoint);
+  const head = await requireHead(checkpoint);
   if (head.bias !== 0) {
     throw new InputError(
       "its head has score.bias, which a sequence classifier cannot hold",
@@ -36,14 +35,19 @@ export async function merge(given: MergeOptions): Promise<{ out: string }> {
 
   await using out = await OutputFolder.open(options.out, [source.folder.path, source.base.path]);
   if (!options.overwrite) await refuseToReplace(out, MODEL_FILES);
-  await saveRewardModel(out, {
-    source,
-    head: head.weight,
-    body: { backbone: checkpoint.mergedTensors() },
-    encoding: chooseEncoding(source, head),
-    calibration: source.card?.calibration,
-    // The adapter's probes carry over, so loading the merged model checks the merge.
-    probes: source.card?.probes ?? [],
-  });
+  await saveRewardModel(
+    out,
+    {
+      source,
+      head: head.weight,
+      body: { backbone: checkpoint.mergedTensors() },
+      encoding: chooseEncoding(source, head),
+      keepMarkers: source.card?.keepMarkers ?? false,
+      calibration: source.card?.calibration,
+      // The adapter's probes carry over, so loading the merged model checks the merge.
+      probes: source.card?.probes ?? [],
+    },
+    call,
+  );
   return { out: options.out };
 }

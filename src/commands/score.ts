@@ -3,6 +3,7 @@ import { Owned } from "../base/owned.js";
 import { type Call, warn } from "../base/progress.js";
 import { counted } from "../reward/data/counts.js";
 import { loadResponses } from "../reward/data/load.js";
+import { startEngine } from "./engine.js";
 import { openScorer, ScorerOptions } from "./load-scorer.js";
 import { columnMap, name, parseOptions, rowOptions } from "./options.js";
 
@@ -25,7 +26,8 @@ export async function score(given: ScoreOptions): Promise<ScoreResult> {
   const [options, call] = parseOptions(ScoreOptions, given);
   const rows = await loadResponses(options.data, { ...call, columns: columnMap(options.column), defaultSplit: "test" });
   await using owned = new Owned();
-  const results = await (await openScorer(owned, options, call)).score(rows, call);
+  const scorer = await openScorer(await startEngine(owned, options, call), options, call);
+  const results = await scorer.score(rows, call);
   warnOfCuts(call, results);
   return {
     scores: results.map((result) => result.score),

@@ -1,4 +1,3 @@
-import { resolve } from "node:path";
 import { z } from "zod";
 import { sum } from "../base/numbers.js";
 import { Owned } from "../base/owned.js";
@@ -6,16 +5,16 @@ import { type Call, note, warn } from "../base/progress.js";
 import { OutputFolder } from "../formats/output-folder.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { requireMemory } from "../models/memory.js";
-import { missingHead, newHead, readHead } from "../reward/head.js";
+import { newHead, readHead } from "../reward/head.js";
 import { chooseEncoding, openRewardSource, type RewardSource } from "../reward/load.js";
 import type { Evaluation } from "../reward/metrics.js";
 import { MODEL_FILES, saveRewardModel } from "../reward/save.js";
 import { RewardTrainer, trainingNeeds } from "../reward/trainer.js";
-import { encodeFeedback, fingerprint, splitFeedback } from "../reward/training-data.js";
+import { encodeFeedback, fingerprint, formatForJoinedRows, splitFeedback } from "../reward/training-data.js";
 import { train } from "../training/loop.js";
 import { RunFolder, type RunSettings } from "../training/run-folder.js";
 import { startEngine } from "./engine.js";
-import { feedbackOptions, readFeedback } from "./feedback.js";
+import { feedbackOptions, readFeedback, readingFor } from "./feedback.js";
 import { encodingChanges } from "./load-scorer.js";
 import {
   count,
@@ -49,7 +48,7 @@ export const TrainRewardOptions = z.strictObject({
     .describe("Peak rate; by default 1e-4 (lora), 1e-5 (full) or 1e-3 (head)"),
   loraRank: count.max(1024).default(8).describe("Rank of a new adapter"),
   loraAlpha: z.number().positive().default(16).describe("A new adapter's scale is alpha / rank"),
-  centre: z.number().min(0).default(0).describe("Weight of the term that pulls scores towards zero"),
+  centreWeight: z.number().min(0).default(0).describe("Weight of the term that pulls scores towards zero"),
   truncate: toggle.describe("Cut over-long training rows instead of dropping them"),
   seed,
   ...loopOptions,
@@ -61,7 +60,7 @@ export const TrainRewardOptions = z.strictObject({
 export type TrainRewardOptions = z.input<typeof TrainRewardOptions> & Call;
 type Settings = z.output<typeof TrainRewardOptions> & { learningRate: number };
 
-/** The held-out figures are absent, and the three main ones null, if nothing was held out. */
+/** The keys of `Evaluation` describe the held-out data. With none, they are absent and the three main ones null. */
 export interface TrainRewardResult extends Partial<Omit<Evaluation, "accuracy" | "interval" | "lengthBaseline">> {
   accuracy: number | null;
   interval: [number, number] | null;
@@ -72,8 +71,9 @@ export interface TrainRewardResult extends Partial<Omit<Evaluation, "accuracy" |
   trainRatings: number;
   /** In steps alone: no loading, evaluation or saving. */
   trainSeconds: number;
-  /** A prefix that responses share counts once. Absent when only the head is trained. */
-  tokensPerSecond?: number;
+  /** A prefix that responses share counts once. */
+  tokensPerSecond: number;
+  /** Of the whole process, in MiB. */
   peakMemoryMb: number;
   kernel: string;
 }
@@ -82,7 +82,7 @@ export async function trainReward(given: TrainRewardOptions): Promise<TrainRewar
   const [options, call] = parseOptions(TrainRewardOptions, given);
   const source = await openRewardSource(options.model, call);
   const settings = completeSettings(options, source);
-  const reading = { ...options, eosToken: source.tokenizer.eosToken };
+  const reading = readingFor(source, options);
   const groups = await readFeedback(options.data, "train", reading, call);
   const evalGroups = options.evalData ? await readFeedback(options.evalData, "test", reading, call) : undefined;
   const feedback = splitFeedback(groups, evalGroups, options, call);
@@ -94,10 +94,27 @@ export async function trainReward(given: TrainRewardOptions): Promise<TrainRewar
 
   const checkpoint = owned.add(await Checkpoint.open(source, call));
   const storedHead = await readHead(checkpoint);
-  if (!storedHead && source.card) throw missingHead(checkpoint);
-  const encoding = chooseEncoding(source, storedHead, encodingChanges(options));
+  const format = options.encoding ?? formatForJoinedRows(feedback.train, source.tokenizer, call);
+  const encoding = chooseEncoding(source, storedHead, { ...encodingChanges(options), format });
   const data = await encodeFeedback(source.tokenizer, encoding, feedback, options.truncate, call);
-  const run = await RunFolder.claim(out, runSettings(settings, source, fingerprint(data.train)), MODEL_FILES, options);
+  const inputs = {
+    model: await checkpoint.fingerprint(),
+    data: fingerprint(data.train),
+    evalData: fingerprint(data.heldOut),
+  };
+  const conditions = {
+    device: storage.device.name,
+    threads: storage.device.threads,
+    kernel,
+    maxTreeTokens: options.maxTreeTokens,
+  };
+  const run = await RunFolder.claim(
+    out,
+    { settings: { ...decisiveSettings(settings), ...inputs }, conditions },
+    MODEL_FILES,
+    options,
+    call,
+  );
   if (run.earlier?.result) {
     note(call, "This run has finished already.");
     return { ...(run.earlier.result as unknown as TrainRewardResult), out: options.out };
@@ -110,7 +127,7 @@ export async function trainReward(given: TrainRewardOptions): Promise<TrainRewar
   const head = storedHead ?? newHead(source.architecture.hiddenSize, options.seed);
   const trainer = await RewardTrainer.load(storage, { source, checkpoint, head, encoding }, data, settings, call);
   const { step, seconds, tokens, evaluation } = await train(trainer, settings, run, call);
-  await saveRewardModel(out, await trainer.result(source, checkpoint));
+  await saveRewardModel(out, { ...(await trainer.result(source, checkpoint)), keepMarkers: reading.keepMarkers }, call);
 
   const result: TrainRewardResult = {
     out: options.out,
@@ -118,7 +135,7 @@ export async function trainReward(given: TrainRewardOptions): Promise<TrainRewar
     trainPairs: sum(data.train.map(({ pairs }) => pairs.length)),
     trainRatings: sum(data.train.map(({ ratings }) => ratings.length)),
     trainSeconds: seconds,
-    ...(tokens > 0 && { tokensPerSecond: tokens / seconds }),
+    tokensPerSecond: tokens / seconds,
     peakMemoryMb: Math.round(process.resourceUsage().maxRSS / 1024),
     kernel,
     ...(evaluation ?? { accuracy: null, interval: null, lengthBaseline: null }),
@@ -136,13 +153,9 @@ function completeSettings(options: z.output<typeof TrainRewardOptions>, { adapte
   };
 }
 
-/** The data's fingerprint also covers the split and the encoding. */
-function runSettings(settings: Settings, { folder }: RewardSource, data: string): RunSettings {
-  const keys = ["tune", "precision", "seed", "epochs", "batchSize", "learningRate", "loraRank", "loraAlpha"] as const;
-  const more = ["centre", "warmupRatio", "weightDecay", "maxGradNorm", "holdOut", "truncate"] as const;
-  return {
-    model: folder.revision ? `${folder.name}@${folder.revision}` : resolve(folder.path),
-    ...Object.fromEntries([...keys, ...more].map((key) => [key, settings[key]])),
-    data,
-  };
+/** The options that a resumed run must share. The data's fingerprint covers those of reading and encoding. */
+function decisiveSettings(settings: Settings): RunSettings {
+  const what = ["tune", "precision", "loraRank", "loraAlpha", "centreWeight", "holdOut", "truncate", "seed"] as const;
+  const how = ["epochs", "batchSize", "learningRate", "warmupRatio", "weightDecay", "maxGradNorm"] as const;
+  return Object.fromEntries([...what, ...how].map((key) => [key, settings[key]]));
 }

@@ -10,10 +10,10 @@ const STALE_LOCK_MS = 5000;
 
 /** A folder that one process at a time writes results to. */
 export class OutputFolder implements AsyncDisposable {
-  private constructor(
-    readonly path: string,
-    private readonly unlock: () => Promise<void>,
-  ) {}
+  /** Absent while the lock is not held. */
+  private unlock?: () => Promise<void>;
+
+  private constructor(readonly path: string) {}
 
   /** `inputs` are folders that the job reads, and so must not replace. */
   static async open(path: string, inputs: readonly string[] = []): Promise<OutputFolder> {
@@ -26,21 +26,30 @@ export class OutputFolder implements AsyncDisposable {
           file: path,
         });
       }
-      const { lock } = await import("proper-lockfile");
-      const unlock = await lock(path, {
-        lockfilePath: join(path, ".lock"),
+      const folder = new OutputFolder(path);
+      await folder.keepHold();
+      const leftovers = (await readdir(path)).filter((name) => name === STAGING || TEMPORARY.test(name));
+      for (const name of leftovers) await rm(join(path, name), { recursive: true, force: true });
+      return folder;
+    } catch (error) {
+      throw explainWriteFailure(error, path);
+    }
+  }
+
+  /** The lock lapses while a process is suspended. This takes it again, unless another run has done so. */
+  async keepHold(): Promise<void> {
+    const { lock } = await import("proper-lockfile");
+    try {
+      this.unlock ??= await lock(this.path, {
+        lockfilePath: join(this.path, ".lock"),
         stale: STALE_LOCK_MS,
         update: 1000,
         retries: { retries: 14, factor: 1, minTimeout: 500 },
-        // The default throws out of a timer, which would end a healthy run after the machine slept.
-        onCompromised: () => {},
+        onCompromised: () => (this.unlock = undefined),
       });
-      const leftovers = (await readdir(path)).filter((name) => name === STAGING || TEMPORARY.test(name));
-      for (const name of leftovers) await rm(join(path, name), { recursive: true, force: true });
-      return new OutputFolder(path, unlock);
     } catch (error) {
-      if (errorCode(error) !== "ELOCKED") throw explainWriteFailure(error, path);
-      throw new InputError("another run is writing here", "Wait for it, or choose another --out.", { file: path });
+      if (errorCode(error) !== "ELOCKED") throw error;
+      throw new InputError("another run is writing here", "Wait for it, or choose another --out.", { file: this.path });
     }
   }
 
@@ -53,6 +62,7 @@ export class OutputFolder implements AsyncDisposable {
    * Weights leave first and arrive last, so a mixture of the two never loads.
    */
   async publish(replaces: RegExp, write: (folder: string) => Promise<void>): Promise<void> {
+    await this.keepHold();
     const staging = join(this.path, STAGING);
     const weightsLast = (names: string[]): string[] =>
       names.toSorted((a, b) => Number(a.includes(".safetensors")) - Number(b.includes(".safetensors")));
@@ -69,6 +79,6 @@ export class OutputFolder implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.unlock().catch(() => {}); // It may have lapsed already.
+    await this.unlock?.().catch(() => {}); // It may have lapsed already.
   }
 }

@@ -4,6 +4,7 @@ import { range } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { Random } from "../base/random.js";
 import type { Text } from "../base/text.js";
+import { Turns } from "../base/turns.js";
 import { exists, readJsonObject } from "../formats/files.js";
 import { Adapter } from "../models/adapter.js";
 import { Checkpoint } from "../models/checkpoint.js";
@@ -27,6 +28,8 @@ const MAX_WAVE = 32;
 
 /** A local model that writes text. All the samples of a prompt form one tree. */
 export class LanguageModel {
+  private readonly turns = new Turns();
+
   private constructor(
     private readonly model: Model,
     private readonly adapter: Adapter | undefined,
@@ -56,7 +59,12 @@ export class LanguageModel {
     return new LanguageModel(model, adapter, tokenizer, await readStopIds(source, tokenizer), spareBytes);
   }
 
-  async generate(prompts: readonly Text[], sampling: Required<Sampling>, call: Call): Promise<Sample[][]> {
+  /** Calls wait for each other, since each may use all the spare memory. */
+  generate(prompts: readonly Text[], sampling: Required<Sampling>, call: Call): Promise<Sample[][]> {
+    return this.turns.take(() => this.write(prompts, sampling, call));
+  }
+
+  private async write(prompts: readonly Text[], sampling: Required<Sampling>, call: Call): Promise<Sample[][]> {
     const { tokenizer } = this;
     const encoded = await Promise.all(
       prompts.map((prompt) => tokenizer.encodePrompt(prompt, { think: sampling.think })),
@@ -108,10 +116,17 @@ export class LanguageModel {
     const maxNewTokens = Math.min(sampling.maxNewTokens, architecture.maxPositions - promptTokens);
     const perToken = STORE_GROWTH * cacheBytesPerToken(architecture, precision);
     const perSample = perToken * (maxNewTokens + PAGE_CELLS) + 16 * architecture.vocabulary;
-    const scratch = graphBytes(architecture, { tokens: PREFILL_TOKENS, depth: promptTokens + maxNewTokens });
+    const promptScratch = graphBytes(architecture, {
+      tokens: Math.min(promptTokens, PREFILL_TOKENS),
+      depth: promptTokens,
+    });
+    const replyScratch = graphBytes(architecture, {
+      tokens: Math.min(sampling.samples, MAX_WAVE),
+      depth: promptTokens + maxNewTokens,
+    });
     const spare = requireMemory(this.spareBytes, [
-      { what: "the prompt", bytes: perToken * promptTokens + scratch, remedy: "Shorten the prompt." },
-      { what: "one reply", bytes: perSample, remedy: "Lower --max-new-tokens." },
+      { what: "the prompt", bytes: perToken * promptTokens + promptScratch, remedy: "Shorten the prompt." },
+      { what: "one reply", bytes: perSample + replyScratch, remedy: "Lower --max-new-tokens." },
     ]);
     return { maxNewTokens, wave: Math.min(MAX_WAVE, 1 + Math.floor(spare / perSample)) };
   }

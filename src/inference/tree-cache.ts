@@ -41,6 +41,7 @@ export class TreeCache implements AsyncDisposable {
   private readonly entries = new Map<TreeNode, Entry>();
   private readonly pages = new Pages();
   private readonly layers: LayerStore[] = [];
+  private readonly storages = new Set<Storage>();
   private readonly turns = new Turns();
   private parentOf = new Int32Array(0);
 
@@ -84,7 +85,9 @@ export class TreeCache implements AsyncDisposable {
     return this.turns.take(async () => {
       this.entries.clear();
       this.parentOf = new Int32Array(0);
-      for (const { storage } of this.layers.splice(0)) await storage[Symbol.asyncDispose]();
+      this.layers.length = 0;
+      for (const storage of this.storages) await storage[Symbol.asyncDispose]();
+      this.storages.clear();
     });
   }
 
@@ -112,17 +115,20 @@ export class TreeCache implements AsyncDisposable {
     const { architecture, device, precision } = this.model;
     for (const layer of range(architecture.layers)) {
       const storage = new Storage(device);
+      this.storages.add(storage);
       const table = (): Tensor =>
         storage.zeros(precision === "f32" ? "f32" : "f16", [architecture.kvHeads * architecture.headSize, capacity]);
       const [old, next] = [this.layers[layer], { storage, keys: table(), values: table() }];
+      if (old) {
+        await evaluate(device, ({ ops }) => {
+          for (const side of ["keys", "values"] as const)
+            ops.copy(old[side], ops.slice(next[side], 1, 0, old[side].rows));
+          return [];
+        });
+        this.storages.delete(old.storage);
+        await old.storage[Symbol.asyncDispose]();
+      }
       this.layers[layer] = next;
-      if (!old) continue;
-      await evaluate(device, ({ ops }) => {
-        for (const side of ["keys", "values"] as const)
-          ops.copy(old[side], ops.slice(next[side], 1, 0, old[side].rows));
-        return [];
-      });
-      await old.storage[Symbol.asyncDispose]();
     }
     const parentOf = new Int32Array(capacity);
     parentOf.set(this.parentOf);

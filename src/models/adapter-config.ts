@@ -15,6 +15,8 @@ export interface LoraShape {
 export interface AdapterSettings extends LoraShape {
   base: string;
   revision?: string;
+  /** The config promises a score head. */
+  savesHead: boolean;
   /** Endings of the names of the modules that must be adapted; empty where only the tensors can say. */
   requiredTargets: string[];
 }
@@ -38,6 +40,7 @@ export function readAdapterSettings(config: Config): AdapterSettings {
   return {
     base: config.text("base_model_name_or_path"),
     revision: config.has("revision") ? config.text("revision") : undefined,
+    savesHead: config.values.task_type === "SEQ_CLS" || [config.values.modules_to_save].flat().includes("score"),
     rank: config.count("r", 8),
     alpha: config.number("lora_alpha", 8),
     rankStabilised: config.flag("use_rslora", false),

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { InputError } from "../base/errors.js";
 import { transposed } from "../base/matrix.js";
@@ -139,6 +140,18 @@ export class Checkpoint implements AsyncDisposable {
       const { files, name } = this.locate(spec);
       return { ...files.entries.get(name)!, name: prefix + spec.name, bytes: () => files.bytes(name) };
     });
+  }
+
+  /** Tells models apart wherever their folders lie. Any training changes some of the tensors that it samples. */
+  async fingerprint(): Promise<string> {
+    const { tensors } = this.source.architecture;
+    const sample = [
+      ...tensors.filter(({ role }) => role === "vector"),
+      ...tensors.filter(({ role }) => role === "matrix").slice(-7),
+    ];
+    const hash = createHash("sha256");
+    for (const spec of sample) hash.update(await this.floats(spec, true));
+    return hash.digest("hex").slice(0, 16);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

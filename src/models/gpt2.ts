@@ -17,6 +17,14 @@ export function gpt2(config: Config): Architecture {
   const vocabulary = config.count("vocab_size", 50257);
   const maxPositions = config.count("n_positions", 1024);
   const epsilon = config.positive("layer_norm_epsilon", 1e-5);
+  // transformers takes these as other names for the sizes above.
+  const aliases = {
+    num_hidden_layers: layers,
+    hidden_size: hiddenSize,
+    num_attention_heads: heads,
+    max_position_embeddings: maxPositions,
+  };
+  for (const [alias, value] of Object.entries(aliases)) config.only(alias, value);
   if (hiddenSize % heads !== 0) throw config.fault("n_head", "does not divide n_embd");
   const headSize = hiddenSize / heads;
 

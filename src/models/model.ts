@@ -126,9 +126,11 @@ export class Model {
 
   private async loadOutput(storage: Storage, checkpoint: Checkpoint): Promise<void> {
     const { tiedEmbeddings, tensors, tokenTable, hiddenSize, vocabulary } = this.architecture;
-    const stored = tiedEmbeddings
-      ? checkpoint.locate(tensors.find(({ name }) => name === tokenTable)!)
-      : (checkpoint.findExtra("lm_head.weight") ?? checkpoint.findExtra("pretrained_model.lm_head.weight"));
+    // As in transformers, a stored output matrix wins over the config's word that it is tied.
+    const stored =
+      checkpoint.findExtra("lm_head.weight") ??
+      checkpoint.findExtra("pretrained_model.lm_head.weight") ??
+      (tiedEmbeddings ? checkpoint.locate(tensors.find(({ name }) => name === tokenTable)!) : undefined);
     if (!stored) {
       const at = { file: checkpoint.baseFiles.path };
       throw new InputError("the tensor lm_head.weight is missing", "Generate with a language model.", at);

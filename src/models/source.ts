@@ -1,6 +1,6 @@
 import { join, resolve } from "node:path";
 import { InputError } from "../base/errors.js";
-import type { Call } from "../base/progress.js";
+import { type Call, warn } from "../base/progress.js";
 import { exists, readJsonObject } from "../formats/files.js";
 import { type ModelFolder, resolveModel } from "../formats/hub.js";
 import { ADAPTER_CONFIG, type AdapterSettings, readAdapterSettings } from "./adapter-config.js";
@@ -48,6 +48,10 @@ export async function openSource(name: string, call: Call = {}): Promise<ModelSo
       ? "Its training has not finished. Run the same command again with --resume."
       : "Name a folder that transformers or PEFT saved.";
     throw new InputError(`neither config.json nor ${ADAPTER_CONFIG} is here`, remedy, { file: base.path });
+  }
+  const runFile = join(folder.path, "run.json");
+  if ((await exists(runFile)) && !(await readJsonObject(runFile)).result) {
+    warn(call, `${folder.path}: the last training here has not finished, so this model may be an earlier run's.`);
   }
   const config = await readConfig(configFile);
   return { folder, base, adapter, config, architecture: readArchitecture(config) };

@@ -7,16 +7,33 @@ import { type EncodedGroup, judgementCount } from "./encoded-groups.js";
 const SHARED_TREE_TOKENS = 512;
 
 /** A prompt is never divided between steps, so a batch takes whole prompts until it has `batchSize` pairs or ratings. */
-export function planBatches(
-  groups: readonly EncodedGroup[],
-  batchSize: number,
-  epochs: number,
-  seed: number,
-): EncodedGroup[][] {
-  return range(epochs).flatMap((epoch) => {
+export class Batches {
+  readonly count: number = 0;
+  /** The first step of each epoch. Only one epoch's batches are held at a time. */
+  private readonly starts: number[] = [];
+  private held?: { epoch: number; batches: EncodedGroup[][] };
+
+  constructor(
+    private readonly groups: readonly EncodedGroup[],
+    private readonly settings: { batchSize: number; epochs: number; seed: number },
+  ) {
+    for (const epoch of range(settings.epochs)) {
+      this.starts.push(this.count);
+      this.count += this.deal(epoch).length;
+    }
+  }
+
+  at(step: number): EncodedGroup[] {
+    const epoch = this.starts.findLastIndex((start) => start <= step);
+    if (this.held?.epoch !== epoch) this.held = { epoch, batches: this.deal(epoch) };
+    return this.held.batches[step - this.starts[epoch]!]!;
+  }
+
+  private deal(epoch: number): EncodedGroup[][] {
+    const { batchSize, seed } = this.settings;
     const batches: EncodedGroup[][] = [];
     let size = batchSize;
-    for (const group of new Random(seed, "epoch", epoch).shuffled(groups)) {
+    for (const group of new Random(seed, "epoch", epoch).shuffled(this.groups)) {
       if (size >= batchSize) {
         batches.push([]);
         size = 0;
@@ -25,7 +42,7 @@ export function planBatches(
       size += judgementCount(group);
     }
     return batches;
-  });
+  }
 }
 
 /** Whole prompts and the trees that hold their examples. There is one tree, unless a prompt is too large for one. */

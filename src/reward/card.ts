@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
-import { snakeKeys } from "../base/names.js";
+import { camelKeys, snakeKeys } from "../base/names.js";
 import { exists, readJsonObject, writeJson } from "../formats/files.js";
 import { checkVersion } from "../formats/versions.js";
 import type { Calibration } from "../stats/calibration.js";
@@ -23,6 +23,8 @@ export interface Probe {
 /** What a checkpoint records about itself beyond the files of transformers and PEFT. */
 export interface RewardCard {
   encoding: EncodingSettings;
+  /** It was trained on responses that were not cleaned. */
+  keepMarkers: boolean;
   base: { name: string; revision?: string };
   calibration?: Calibration;
   /** The SHA-256 of each trained tensor's bytes, by its name in the weights file. */
@@ -38,6 +40,7 @@ const StoredCard = z.object({
     pooling: z.enum(["last-non-pad", "last", "mean"]),
     pad_id: z.int().nullable(),
   }),
+  keep_markers: z.boolean(),
   base: z.object({ name: z.string(), revision: z.string().optional() }),
   calibration: z.object({ scale: z.number(), offset: z.number() }).optional(),
   tensor_hashes: z.record(z.string(), z.string()),
@@ -63,9 +66,8 @@ export async function readCard(folder: string): Promise<RewardCard | undefined> 
     const { path, message } = error.issues[0]!;
     throw new InputError(`${path.join(".")}: ${message}`, "Restore the file as it was saved.", { file });
   }
-  const { encoding, tensor_hashes: tensorHashes, ...rest } = data;
-  const { max_length: maxLength, pad_id: padId, ...same } = encoding;
-  return { ...rest, tensorHashes, encoding: { ...same, maxLength, padId } };
+  const { tensor_hashes: tensorHashes, ...rest } = data;
+  return { ...(camelKeys(rest) as Omit<RewardCard, "tensorHashes">), tensorHashes };
 }
 
 export function writeCard(folder: string, { tensorHashes, ...card }: RewardCard): Promise<void> {

@@ -6,9 +6,8 @@ import { backpropagate } from "../tensor/run.js";
 import type { StepMetrics } from "../training/loop.js";
 import { packBatch } from "./batches.js";
 import { type EncodedGroup, judgementCount, regroup } from "./encoded-groups.js";
-import type { EncodedExample } from "./encoding.js";
 import { feedbackLoss, type LossOptions } from "./loss.js";
-import { backpropagateScores, type RewardModel, scoreExamples } from "./model.js";
+import { backpropagateScores, exampleFeatures, type RewardModel, scoreExamples } from "./model.js";
 
 export type Objective = Omit<LossOptions, "examples">;
 
@@ -80,19 +79,28 @@ export async function accumulateBatch(
   return loss.metrics(tokens);
 }
 
-/** The same for the head alone, on features that were found once. */
+/**
+ * The same for the head alone. A prompt's features are found when it first comes up, and kept in `features`. Each prompt
+ * has a tree to itself, so that a resumed run finds the very same ones.
+ */
 export async function accumulateHeadBatch(
-  { model, head }: RewardModel,
-  features: ReadonlyMap<EncodedExample, Float32Array>,
+  reward: RewardModel,
+  features: Map<EncodedGroup, Float32Array[]>,
   batch: readonly EncodedGroup[],
   objective: Objective,
+  { signal }: Call = {},
 ): Promise<StepMetrics> {
+  const { model, head, maxTreeTokens } = reward;
+  for (const group of batch) {
+    if (!features.has(group)) features.set(group, await exampleFeatures(reward, group.examples, { signal }));
+  }
   const loss = new BatchLoss(batch, objective);
-  const inputs = joinRows(batch.flatMap(({ examples }) => examples.map((example) => features.get(example)!)));
+  const inputs = joinRows(batch.flatMap((group) => features.get(group)!));
   await backpropagate(
     model.device,
     (g) => g.matmul(g.constant(inputs, head.width), head),
     (scores) => Float32Array.from(loss.add(batch, [...scores])),
   );
-  return loss.metrics(0);
+  const trees = batch.flatMap((group) => packBatch([group], maxTreeTokens)[0]!.trees);
+  return loss.metrics(sum(trees.map(({ tokens }) => tokens)));
 }

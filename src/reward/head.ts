@@ -1,5 +1,7 @@
 import { InputError } from "../base/errors.js";
 import { Random } from "../base/random.js";
+import type { TensorFiles } from "../formats/safetensors.js";
+import { PEFT_PREFIX } from "../models/adapter-config.js";
 import { type Checkpoint, expectShape } from "../models/checkpoint.js";
 import type { EncodingSettings } from "./encoding.js";
 
@@ -20,34 +22,50 @@ export function newHead(hiddenSize: number, seed: number): Head {
   return { weight, bias: 0, pooling: "last-non-pad" };
 }
 
-/** Reads the head of transformers, verl, TRL's value models or OpenRLHF. A language model has none. */
-export async function readHead(checkpoint: Checkpoint): Promise<Head | undefined> {
-  const { config, architecture } = checkpoint.source;
-  const openRlhf = config.has("value_head_prefix") ? [config.text("value_head_prefix")] : [];
-  const module = [...openRlhf, "score", "v_head.summary"].find((name) => checkpoint.findExtra(`${name}.weight`));
+/** Reads the head of transformers, PEFT, verl, TRL's value models or OpenRLHF. A language model has none. */
+export async function readHead({ source, baseFiles, adapterFiles }: Checkpoint): Promise<Head | undefined> {
+  const { config, architecture, adapter } = source;
+  if (adapterFiles && (adapter?.savesHead || adapterFiles.entries.has(PEFT_PREFIX + HEAD_TENSOR))) {
+    // An adapter's head replaces the base's, with all that the base's config says about that one.
+    return readLinear(adapterFiles, `${PEFT_PREFIX}score`, architecture.hiddenSize);
+  }
+  const classes = JSON.stringify(config.values.architectures ?? []);
+  const named = config.has("value_head_prefix") ? config.text("value_head_prefix") : undefined;
+  const found = ["score", "v_head.summary"].find((name) => baseFiles.entries.has(`${name}.weight`));
+  const module = named ?? found ?? (/For(Sequence|Token)Classification/.test(classes) ? "score" : undefined);
   if (module === undefined) return undefined;
 
-  const stored = checkpoint.findExtra(`${module}.weight`)!;
-  const [rows, width] = stored.files.entries.get(stored.name)!.shape;
-  if (width !== undefined && rows! > 1) {
-    const remedy = "A reward model has one. Use a checkpoint that was trained with num_labels=1.";
-    throw new InputError(`the head ${stored.name} has ${rows} rows`, remedy, { file: stored.files.path });
-  }
-  const weight = await expectShape(stored, [1, architecture.hiddenSize]).files.floats(stored.name);
-  const storedBias = checkpoint.findExtra(`${module}.bias`);
-  const bias = storedBias ? (await expectShape(storedBias, [1]).files.floats(storedBias.name))[0]! : 0;
-
-  const perToken = JSON.stringify(config.values.architectures ?? []).includes("ForTokenClassification");
-  const pooling = module === "score" && !storedBias && !perToken && openRlhf.length === 0 ? "last-non-pad" : "last";
-  if (!config.flag("normalize_reward", false)) return { weight, bias, pooling };
+  const head = await readLinear(baseFiles, module, architecture.hiddenSize);
+  if (named || module !== "score" || classes.includes("ForTokenClassification")) head.pooling = "last";
+  if (!config.flag("normalize_reward", false)) return head;
   const [mean, std] = [config.number("mean", 0), config.positive("std", 1)];
-  return { weight: weight.map((value) => value / std), bias: (bias - mean) / std, pooling };
+  return { ...head, weight: head.weight.map((value) => value / std), bias: (head.bias - mean) / std };
 }
 
-export function missingHead(checkpoint: Checkpoint): InputError {
+async function readLinear(files: TensorFiles, module: string, hiddenSize: number): Promise<Head> {
+  const [weightName, biasName] = [`${module}.weight`, `${module}.bias`];
+  const shape = files.entries.get(weightName)?.shape;
+  if (!shape) throw missingHead(files, weightName);
+  if (shape.length === 2 && shape[0]! > 1) {
+    const remedy = "A reward model has one. Use a checkpoint that was trained with num_labels=1.";
+    throw new InputError(`the head ${weightName} has ${shape[0]} rows`, remedy, { file: files.path });
+  }
+  const read = (name: string, ...expected: number[]): Promise<Float32Array> =>
+    expectShape({ files, name }, expected).files.floats(name);
+  const weight = await read(weightName, 1, hiddenSize);
+  // Only a token classifier has a bias.
+  if (files.entries.has(biasName)) return { weight, bias: (await read(biasName, 1))[0]!, pooling: "last" };
+  return { weight, bias: 0, pooling: "last-non-pad" };
+}
+
+export async function requireHead(checkpoint: Checkpoint): Promise<Head> {
+  const head = await readHead(checkpoint);
+  if (!head) throw missingHead(checkpoint.ownFiles, HEAD_TENSOR);
+  return head;
+}
+
+function missingHead(files: TensorFiles, name: string): InputError {
   const remedy =
-    "Scores from a new head would be noise. Train one with `rewardtree train reward`, or restore the file.";
-  return new InputError(`there is no score head: the tensor ${HEAD_TENSOR} is missing`, remedy, {
-    file: checkpoint.ownFiles.path,
-  });
+    "Scores from a new head would be noise. Train a language model with `rewardtree train reward`, or restore the file.";
+  return new InputError(`there is no score head: the tensor ${name} is missing`, remedy, { file: files.path });
 }

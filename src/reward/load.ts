@@ -11,7 +11,7 @@ import type { Storage } from "../tensor/storage.js";
 import { readCard, type RewardCard } from "./card.js";
 import { checkHashes, checkProbes } from "./drift.js";
 import { defaultEncoding, type EncodingSettings } from "./encoding.js";
-import { type Head, missingHead, readHead } from "./head.js";
+import { type Head, requireHead } from "./head.js";
 import type { RewardModel } from "./model.js";
 
 /** A reward model, or a language model to start one from, before its weights are read. */
@@ -96,8 +96,7 @@ export async function loadRewardModel(
   call: Call = {},
 ): Promise<RewardModel> {
   await using checkpoint = await Checkpoint.open(source, call);
-  const head = await readHead(checkpoint);
-  if (!head) throw missingHead(checkpoint);
+  const head = await requireHead(checkpoint);
   const encoding = chooseEncoding(source, head, options.encoding);
   return await assemble(storage, source, checkpoint, head, { ...options, encoding }, call);
 }

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { Call } from "../base/progress.js";
 import { writeJson } from "../formats/files.js";
 import type { OutputFolder } from "../formats/output-folder.js";
 import { type TensorToWrite, writeSafetensors } from "../formats/safetensors.js";
@@ -14,25 +15,32 @@ import type { RewardSource } from "./load.js";
 export const MODEL_FILES =
   /^((adapter_|reward_|tokenizer_)?config\.json|(adapter_)?model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|(tokenizer|special_tokens_map|added_tokens)\.json|chat_template\.jinja)$/;
 
-export interface RewardToSave extends Pick<RewardCard, "encoding" | "calibration" | "probes"> {
+export interface RewardToSave extends Pick<RewardCard, "encoding" | "keepMarkers" | "calibration" | "probes"> {
   source: RewardSource;
   head: Float32Array;
   /** An adapter is saved for PEFT; a whole backbone, for transformers. */
   body: { adapter: Adapter } | { backbone: TensorToWrite[] };
 }
 
-export function saveRewardModel(out: OutputFolder, { source, head, body, ...card }: RewardToSave): Promise<void> {
+export function saveRewardModel(
+  out: OutputFolder,
+  { source, head, body, ...card }: RewardToSave,
+  call: Call,
+): Promise<void> {
   return out.publish(MODEL_FILES, async (folder) => {
     const isAdapter = "adapter" in body;
     const tensors = isAdapter ? body.adapter.tensors() : [...body.backbone];
     tensors.push(floatTensor((isAdapter ? PEFT_PREFIX : "") + HEAD_TENSOR, [1, head.length], () => head));
 
     const tensorHashes: RewardCard["tensorHashes"] = {};
+    let done = 0;
     const hashing = tensors.map((tensor) => ({
       ...tensor,
       async bytes() {
+        call.signal?.throwIfAborted();
         const bytes = await tensor.bytes();
         tensorHashes[tensor.name] = hashBytes(bytes);
+        call.onProgress?.({ kind: "advance", task: "Saving", done: ++done, total: tensors.length, unit: "tensors" });
         return bytes;
       },
     }));

@@ -4,20 +4,21 @@ import { Adapter } from "../models/adapter.js";
 import type { Checkpoint } from "../models/checkpoint.js";
 import { adapterNeed, graphBytes, type Need, weightNeed } from "../models/memory.js";
 import type { LoadOptions } from "../models/model.js";
+import type { Device } from "../tensor/device.js";
 import type { Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { Trainer } from "../training/loop.js";
-import { largestTree, planBatches } from "./batches.js";
+import type { StepMetrics, Trainer } from "../training/loop.js";
+import { Batches, largestTree } from "./batches.js";
 import { makeProbes } from "./drift.js";
 import { type EncodedGroup, regroup } from "./encoded-groups.js";
-import type { EncodedExample, EncodingSettings } from "./encoding.js";
-import { accumulateBatch, accumulateHeadBatch } from "./gradients.js";
+import type { EncodingSettings } from "./encoding.js";
+import { accumulateBatch, accumulateHeadBatch, type Objective } from "./gradients.js";
 import { type Head, HEAD_TENSOR } from "./head.js";
 import { assemble, type RewardSource } from "./load.js";
 import { classWeights } from "./loss.js";
 import { type Calibration, evaluateScores, type Evaluation, fitCalibration } from "./metrics.js";
-import { exampleFeatures, type RewardModel, scoreExamples } from "./model.js";
+import { type RewardModel, scoreExamples } from "./model.js";
 import type { RewardToSave } from "./save.js";
 
 export type Tune = "lora" | "full" | "head";
@@ -29,7 +30,7 @@ export interface RewardTraining {
   loraAlpha: number;
   batchSize: number;
   epochs: number;
-  centre: number;
+  centreWeight: number;
   maxTreeTokens: number;
   seed: number;
 }
@@ -75,9 +76,9 @@ export function trainingNeeds({ architecture }: RewardSource, settings: RewardTr
 export class RewardTrainer implements Trainer<Evaluation> {
   readonly parameters: ReadonlyMap<string, Tensor>;
   readonly evaluate?: (call: Call) => Promise<Evaluation>;
-  private readonly batches: EncodedGroup[][];
-  private readonly objective;
-  private features?: Map<EncodedExample, Float32Array>;
+  private readonly batches: Batches;
+  private readonly objective: Objective;
+  private readonly features = new Map<EncodedGroup, Float32Array[]>();
   private calibration?: Calibration;
 
   private constructor(
@@ -87,8 +88,8 @@ export class RewardTrainer implements Trainer<Evaluation> {
   ) {
     const body = settings.tune === "full" ? reward.model.parameters() : (reward.adapter?.parameters() ?? []);
     this.parameters = new Map([...body, [HEAD_TENSOR, reward.head]]);
-    this.batches = planBatches(data.train, settings.batchSize, settings.epochs, settings.seed);
-    this.objective = { centre: settings.centre, classWeights: classWeights(data.train) };
+    this.batches = new Batches(data.train, settings);
+    this.objective = { centre: settings.centreWeight, classWeights: classWeights(data.train) };
     if (data.heldOut.length > 0) this.evaluate = (call) => this.evaluateHeldOut(call);
   }
 
@@ -111,27 +112,23 @@ export class RewardTrainer implements Trainer<Evaluation> {
     return new RewardTrainer(reward, data, settings);
   }
 
-  get device(): Trainer<Evaluation>["device"] {
+  get device(): Device {
     return this.reward.model.device;
   }
 
   get steps(): number {
-    return this.batches.length;
+    return this.batches.count;
   }
 
-  async accumulate(step: number, call: Call): ReturnType<Trainer<Evaluation>["accumulate"]> {
-    const batch = this.batches[step]!;
-    if (this.settings.tune !== "head") return accumulateBatch(this.reward, batch, this.objective, call);
-    if (!this.features) {
-      const examples = this.data.train.flatMap((group) => group.examples);
-      const features = await exampleFeatures(this.reward, examples, call);
-      this.features = new Map(examples.map((example, i) => [example, features[i]!]));
-    }
-    return accumulateHeadBatch(this.reward, this.features, batch, this.objective);
+  accumulate(step: number, call: Call): Promise<StepMetrics> {
+    const batch = this.batches.at(step);
+    if (this.settings.tune === "head")
+      return accumulateHeadBatch(this.reward, this.features, batch, this.objective, call);
+    return accumulateBatch(this.reward, batch, this.objective, call);
   }
 
   /** `checkpoint` supplies the backbone when only the head was trained. */
-  async result(source: RewardSource, checkpoint: Checkpoint): Promise<RewardToSave> {
+  async result(source: RewardSource, checkpoint: Checkpoint): Promise<Omit<RewardToSave, "keepMarkers">> {
     const { adapter, model, head, encoding } = this.reward;
     const body = adapter
       ? { adapter }

@@ -30,6 +30,21 @@ export function splitFeedback(
   return { train: groups, heldOut: [] };
 }
 
+/** Pairs of whole texts are always encoded plain, so a model trained on them must be given plain text later too. */
+export function formatForJoinedRows(
+  groups: readonly PromptGroup[],
+  tokenizer: Tokenizer,
+  call: Call,
+): "plain" | undefined {
+  const joined = groups.filter((group) => group.joined).length;
+  if (joined === groups.length) return "plain";
+  if (joined > 0 && tokenizer.hasTemplate) {
+    const cause = `${counted(joined, "prompt")} cut from whole texts will be encoded plain, and the rest by the chat template`;
+    warn(call, `${cause}. --encoding plain treats all alike.`);
+  }
+  return undefined;
+}
+
 /** Held-out rows are cut, never dropped, so that their accuracy is the one that evaluation gives. */
 export async function encodeFeedback(
   tokenizer: Tokenizer,

@@ -1,4 +1,5 @@
 import { sum } from "../base/numbers.js";
+import { Owned } from "../base/owned.js";
 import type { Device } from "./device.js";
 import { evaluate } from "./run.js";
 import { Storage } from "./storage.js";
@@ -7,32 +8,40 @@ import type { Tensor } from "./tensor.js";
 const BETA1 = 0.9;
 const BETA2 = 0.999;
 const EPSILON = 1e-8;
+/** Biases and norms, as in transformers' Trainer. */
+const NEVER_DECAYS = /\.bias$|(norm|ln_\w+)\.weight$/;
 
 interface Slot {
   weight: Tensor;
   gradient: Tensor;
   m: Tensor;
   v: Tensor;
+  decays: boolean;
 }
 
 /** PyTorch's AdamW. While it lives, its parameters are the ones that training graphs find gradients for. */
 export class AdamW implements AsyncDisposable {
   /** The weights and both moments: all that a run needs in order to resume. */
   readonly state = new Map<string, Tensor>();
+  private readonly slots: Slot[] = [];
   private readonly storage: Storage;
-  private readonly slots: Slot[];
 
-  constructor(
-    private readonly device: Device,
-    parameters: ReadonlyMap<string, Tensor>,
-  ) {
+  private constructor(private readonly device: Device) {
     this.storage = new Storage(device);
-    this.slots = [...parameters].map(([name, weight]) => {
-      const zeros = (): Tensor => this.storage.zeros("f32", weight.shape);
-      const slot = { weight, gradient: (weight.gradient = zeros()), m: zeros(), v: zeros() };
-      this.state.set(`weight/${name}`, weight).set(`m/${name}`, slot.m).set(`v/${name}`, slot.v);
-      return slot;
-    });
+  }
+
+  static async create(device: Device, parameters: ReadonlyMap<string, Tensor>): Promise<AdamW> {
+    await using owned = new Owned();
+    const optimiser = owned.add(new AdamW(device));
+    for (const [name, weight] of parameters) {
+      const zeros = (): Tensor => optimiser.storage.zeros("f32", weight.shape);
+      const slot = { weight, gradient: zeros(), m: zeros(), v: zeros(), decays: !NEVER_DECAYS.test(name) };
+      weight.gradient = slot.gradient;
+      optimiser.slots.push(slot);
+      optimiser.state.set(`weight/${name}`, weight).set(`m/${name}`, slot.m).set(`v/${name}`, slot.v);
+    }
+    owned.move();
+    return optimiser;
   }
 
   async gradientNorm(): Promise<number> {
@@ -46,8 +55,11 @@ export class AdamW implements AsyncDisposable {
   async step(step: number, rate: number, weightDecay: number, gradientScale: number): Promise<void> {
     const corrections = [1 / (1 - BETA1 ** step), 1 / (1 - BETA2 ** step)];
     await evaluate(this.device, (g) => {
-      const settings = g.constant(Float32Array.of(rate, BETA1, BETA2, EPSILON, weightDecay, ...corrections), 7);
-      for (const { weight, gradient, m, v } of this.slots) {
+      const withDecay = (decay: number): Tensor =>
+        g.constant(Float32Array.of(rate, BETA1, BETA2, EPSILON, decay, ...corrections), 7);
+      const [decaying, steady] = [withDecay(weightDecay), withDecay(0)];
+      for (const { weight, gradient, m, v, decays } of this.slots) {
+        const settings = decays ? decaying : steady;
         g.ops.adamW(weight, gradientScale === 1 ? gradient : g.ops.scale(gradient, gradientScale), m, v, settings);
         g.ops.unary("fill_inplace", gradient, 0);
       }

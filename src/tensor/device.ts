@@ -1,11 +1,13 @@
 import { availableParallelism, freemem, totalmem } from "node:os";
 import { InputError, RunError } from "../base/errors.js";
-import { range } from "../base/numbers.js";
+import { range, roundUp, sum } from "../base/numbers.js";
 import { Turns } from "../base/turns.js";
 import { GGML_PACKAGE_VERSION, packageName } from "./ggml-package.js";
 import { ggml, setThreads, type Pointer } from "./ggml.js";
 import { chooseKernel, type KernelChoice } from "./kernel.js";
-import { check } from "./tensor.js";
+import { check, type Tensor } from "./tensor.js";
+
+const CACHE_LINE = 64;
 
 export interface DeviceOptions {
   /** auto, cpu, cuda[:N], vulkan[:N] or metal. */
@@ -25,9 +27,11 @@ interface Listed {
 export class Device implements AsyncDisposable {
   /** One graph runs at a time, and nothing is freed under it. */
   readonly turns = new Turns();
-  readonly bufferType: Pointer;
+  readonly maxBufferBytes: number;
+  private readonly bufferType: Pointer;
+  private readonly alignment: number;
   private readonly backend: Pointer;
-  private allocator?: Pointer;
+  private readonly scratchBuffers: { pointer: Pointer; bytes: number }[] = [];
   private closed = false;
 
   private constructor(
@@ -40,6 +44,8 @@ export class Device implements AsyncDisposable {
     if (!this.backend) throw new RunError(`The device ${name} did not start.`);
     setThreads(handle, this.backend, threads);
     this.bufferType = ggml().backend_get_default_buffer_type(this.backend);
+    this.alignment = Math.max(CACHE_LINE, ggml().backend_buft_get_alignment(this.bufferType));
+    this.maxBufferBytes = Number(ggml().backend_buft_get_max_size(this.bufferType));
   }
 
   static async open(options: DeviceOptions = {}): Promise<Device> {
@@ -70,21 +76,40 @@ export class Device implements AsyncDisposable {
 
   /** The scratch memory of the largest graph so far. */
   get scratchBytes(): number {
-    return this.allocator ? ggml().gallocr_get_buffer_size(this.allocator, 0) : 0;
+    return sum(this.scratchBuffers.map(({ bytes }) => bytes));
   }
 
-  /** Gives every tensor of `graph` its place in the scratch memory. */
-  allocate(graph: Pointer, nodes: readonly Pointer[]): void {
+  /** A GPU may want room beyond a tensor's own bytes. */
+  allocationBytes(tensor: Tensor): number {
+    const bytes = this.isCpu
+      ? tensor.bytes
+      : Number(ggml().backend_buft_get_alloc_size(this.bufferType, tensor.pointer));
+    return roundUp(bytes, this.alignment);
+  }
+
+  /** The caller frees it. */
+  newBuffer(bytes: number): Pointer {
+    check(!this.closed, "use of a closed device");
+    const buffer = ggml().backend_buft_alloc_buffer(this.bufferType, bytes);
+    if (buffer) return buffer;
+    throw new RunError(`${this.name} ran out of memory: it refused ${Math.ceil(bytes / 2 ** 20)} MiB more.`);
+  }
+
+  /** Buffers of at least these sizes, for the graph whose turn it is. They are kept for the next one. */
+  scratch(sizes: readonly number[]): Pointer[] {
+    if (sizes.some((bytes, i) => bytes > (this.scratchBuffers[i]?.bytes ?? 0))) {
+      this.releaseScratch();
+      for (const bytes of sizes) this.scratchBuffers.push({ pointer: this.newBuffer(bytes), bytes });
+    }
+    return this.scratchBuffers.map(({ pointer }) => pointer);
+  }
+
+  /** A back end aborts on a node that it cannot run. */
+  checkSupport(nodes: readonly Pointer[]): void {
     check(!this.closed, "use of a closed device");
     const unsupported = this.isCpu ? undefined : nodes.find((node) => !ggml().backend_supports_op(this.backend, node));
-    if (unsupported) {
-      throw new InputError(`The device ${this.name} cannot run ${ggml().op_desc(unsupported)}.`, "Use --device cpu.");
-    }
-    this.allocator ??= ggml().gallocr_new(this.bufferType);
-    // Without a fresh reserve, ggml would reuse the last plan for any graph with as many nodes.
-    if (ggml().gallocr_reserve(this.allocator, graph) && ggml().gallocr_alloc_graph(this.allocator, graph)) return;
-    this.releaseScratch();
-    throw new RunError(`${this.name} ran out of memory for a graph. Lower --max-tree-tokens or --max-length.`);
+    if (!unsupported) return;
+    throw new InputError(`The device ${this.name} cannot run ${ggml().op_desc(unsupported)}.`, "Use --device cpu.");
   }
 
   /** Runs off the event loop. */
@@ -107,8 +132,7 @@ export class Device implements AsyncDisposable {
   }
 
   private releaseScratch(): void {
-    if (this.allocator) ggml().gallocr_free(this.allocator);
-    this.allocator = undefined;
+    for (const { pointer } of this.scratchBuffers.splice(0)) ggml().backend_buffer_free(pointer);
   }
 }
 

@@ -1,11 +1,9 @@
 import { product } from "../base/numbers.js";
-import type { Device } from "./device.js";
-import { Contexts } from "./ggml-contexts.js";
-import { ggml, type Operation, type Pointer } from "./ggml.js";
+import { ggml } from "./ggml.js";
 import type { CustomOp } from "./kernel.js";
-import { check, packedStrides, Tensor, toShape, TYPES, type Shape, type TensorType } from "./tensor.js";
+import { Nodes } from "./nodes.js";
+import { check, packedStrides, type Shape, type Tensor, type TensorType, toShape, TYPES } from "./tensor.js";
 
-type Argument = Tensor | number | bigint | ArrayBufferView | null;
 const ROPE_NEOX = 2;
 const PRECISION_F32 = 10;
 
@@ -16,38 +14,13 @@ const hasPackedRows = (t: Tensor): boolean => t.strides[0] === TYPES[t.type].byt
 const isMatrix = (t: Tensor): boolean => t.rows === t.shape[1];
 const picksFrom = (rows: Tensor, t: Tensor): boolean => isMatrix(t) && (rows.indexBound ?? Infinity) <= t.shape[1];
 
-/** ggml's operations with their arguments checked, and no gradients. Nodes run in the order in which they are made. */
-export class Ops {
-  freed = false;
-  readonly nodes: Pointer[] = [];
-  private readonly contexts = new Contexts();
-  private readonly inputs: { tensor: Tensor; data?: ArrayBufferView }[] = [];
-  private sourceCount = 0;
-
-  constructor(readonly device: Device) {}
-
-  /** Without `data`, the caller writes it once the graph is allocated. */
-  input(type: TensorType, sizes: readonly number[], data?: ArrayBufferView): Tensor {
-    const shape = toShape(sizes);
-    const tensor = new Tensor(this, ggml().new_tensor_4d(this.contexts.next(), TYPES[type].id, ...shape), type, shape);
-    check(!data || data.byteLength === tensor.bytes, "input data", tensor);
-    ggml().set_input(tensor.pointer);
-    this.inputs.push({ tensor, data });
-    return tensor;
-  }
-
+/** ggml's operations with their arguments checked, and no gradients. */
+export class Ops extends Nodes {
   indices(values: ArrayLike<number>): Tensor {
     const data = Int32Array.from(values);
     const tensor = this.input("i32", [data.length], data);
     tensor.indexBound = data.reduce((bound, index) => (index < 0 ? Infinity : Math.max(bound, index + 1)), 0);
     return tensor;
-  }
-
-  /** Keeps the allocator from reusing a tensor that is read afterwards. */
-  output(t: Tensor): Tensor {
-    const copy = this.cont(t);
-    ggml().set_output(copy.pointer);
-    return copy;
   }
 
   /** `b` is repeated to the shape of `a`. */
@@ -103,10 +76,7 @@ export class Ops {
 
   softmaxBack(gradient: Tensor, y: Tensor, scale: number): Tensor {
     check(plain(gradient, y) && sameShape(gradient, y), "softmaxBack", gradient, y);
-    const result = this.node("soft_max_ext_back", y.shape, [gradient, y, scale, 0]);
-    // The allocator may put the result over y, which the CPU kernel reads after writing. A later use forbids that.
-    this.cont(this.slice(this.reshape(y, [y.size]), 0, 0, 1));
-    return result;
+    return this.node("soft_max_ext_back", y.shape, [gradient, y, scale, 0]);
   }
 
   /** q [size, queries, heads]; k and v [size, keys, kv heads]; mask f16 [keys, queries] -> [size, heads, queries]. */
@@ -137,11 +107,11 @@ export class Ops {
     return this.node("get_rows_back", table.shape, [gradient, rows, table]);
   }
 
-  /** Writes in place. Go on with the returned view: the allocator never frees a tensor that has an unused one. */
+  /** Writes in place, and returns a view of `table`. */
   setRows(table: Tensor, values: Tensor, rows: Tensor): Tensor {
     const fits = values.width === table.width && values.shape[1] === rows.width && isMatrix(values);
     check(plain(values) && table.contiguous && fits && picksFrom(rows, table), "setRows", table, values, rows);
-    return this.node("set_rows", table.shape, [table, values, rows], table.type);
+    return this.node("set_rows", table.shape, [table, values, rows], { type: table.type });
   }
 
   concat(a: Tensor, b: Tensor, axis: 0 | 1): Tensor {
@@ -156,18 +126,18 @@ export class Ops {
   }
 
   cont(a: Tensor): Tensor {
-    return this.node("cont", a.shape, [a], a.type);
+    return this.node("cont", a.shape, [a], { type: a.type });
   }
 
   copy(from: Tensor, to: Tensor): void {
     check(from.size === to.size && from.type === to.type, "copy", from, to);
-    this.node("cpy", to.shape, [from, to], to.type, to.strides);
+    this.node("cpy", to.shape, [from, to], { type: to.type, strides: to.strides });
   }
 
   reshape(a: Tensor, sizes: readonly number[]): Tensor {
     const shape = toShape(sizes);
     check(a.contiguous && product(shape) === a.size, `reshape to [${sizes.join()}]`, a);
-    return this.node("reshape_4d", shape, [a, ...shape], a.type);
+    return this.node("reshape_4d", shape, [a, ...shape], { type: a.type });
   }
 
   /** A view of `count` columns (axis 0) or rows (axis 1) of a matrix. */
@@ -178,7 +148,7 @@ export class Ops {
     const [element, row] = packedStrides(a.type, a.shape);
     const strides: Shape = [element, row, row * shape[1], row * shape[1]];
     const offset = first * strides[axis];
-    return this.node("view_4d", shape, [a, ...shape, ...strides.slice(1), offset], a.type, strides);
+    return this.node("view_4d", shape, [a, ...shape, ...strides.slice(1), offset], { type: a.type, strides });
   }
 
   /** A view with two axes exchanged. */
@@ -186,7 +156,7 @@ export class Ops {
     const exchanged = (values: readonly number[]): number[] =>
       values.with(first, values[second]!).with(second, values[first]!);
     const strides = toShape(exchanged(a.strides));
-    return this.node("permute", exchanged(a.shape), [a, ...exchanged([0, 1, 2, 3])], a.type, strides);
+    return this.node("permute", exchanged(a.shape), [a, ...exchanged([0, 1, 2, 3])], { type: a.type, strides });
   }
 
   transpose(a: Tensor): Tensor {
@@ -196,10 +166,9 @@ export class Ops {
   custom(op: CustomOp, type: TensorType, sizes: readonly number[], sources: Tensor[]): Tensor {
     const shape = toShape(sizes);
     const pointers = BigUint64Array.from(sources, (source) => source.pointer);
-    this.sourceCount += sources.length;
     const everyThread = -1;
     const args = [TYPES[type].id, ...shape, pointers, sources.length, op.function, everyThread, op.userdata];
-    return this.node("custom_4d", shape, args, type);
+    return this.node("custom_4d", shape, args, { type, hidden: sources });
   }
 
   adamW(weight: Tensor, gradient: Tensor, m: Tensor, v: Tensor, settings: Tensor): void {
@@ -207,45 +176,5 @@ export class Ops {
     check(plain(weight, gradient, m, v, settings) && alike && settings.size === 7, "adamW", weight, gradient);
     ggml().set_param(weight.pointer);
     this.node("opt_step_adamw", weight.shape, [weight, gradient, m, v, settings]);
-  }
-
-  /** Plans the memory of all nodes together, so that they can run in several parts, and uploads the inputs. */
-  allocate(): void {
-    const graph = this.contexts.newGraph(this.nodes.length + this.inputs.length + this.sourceCount + 1);
-    for (const { tensor } of this.inputs) ggml().build_forward_expand(graph, tensor.pointer);
-    for (const node of this.nodes) ggml().build_forward_expand(graph, node);
-    this.device.allocate(graph, this.nodes);
-    for (const { tensor, data } of this.inputs) if (data) tensor.write(data);
-  }
-
-  async compute(first = 0, end = this.nodes.length): Promise<void> {
-    if (first === end) return;
-    const part = this.contexts.newGraph(end - first);
-    for (const node of this.nodes.slice(first, end)) ggml().graph_add_node(part, node);
-    await this.device.compute(part);
-  }
-
-  free(): void {
-    this.freed = true;
-    this.contexts.free();
-  }
-
-  private node(
-    op: Operation,
-    sizes: readonly number[],
-    args: Argument[],
-    type: TensorType = "f32",
-    strides?: Shape,
-  ): Tensor {
-    check(!this.freed, "use of a finished graph");
-    const shape = toShape(sizes);
-    const native = args.map((arg) => {
-      if (!(arg instanceof Tensor)) return arg;
-      this.sourceCount++;
-      return arg.pointer;
-    });
-    const pointer = (ggml()[op] as (...values: unknown[]) => Pointer)(this.contexts.next(), ...native);
-    this.nodes.push(pointer);
-    return new Tensor(this, pointer, type, shape, strides);
   }
 }

@@ -16,7 +16,7 @@ function withGraph<T>(device: Device, training: boolean, use: (g: Graph) => Prom
 /** Builds a graph, runs it, and reads the tensors that `build` returns. */
 export function evaluate(device: Device, build: (g: Graph) => Tensor[]): Promise<Float32Array[]> {
   return withGraph(device, false, async (g) => {
-    const outputs = build(g).map((tensor) => g.ops.output(tensor));
+    const outputs = build(g).map((tensor) => g.ops.keep(tensor));
     g.ops.allocate();
     await g.ops.compute();
     return outputs.map((tensor) => tensor.read());
@@ -34,8 +34,8 @@ export function backpropagate(
 ): Promise<void> {
   return withGraph(device, true, async (g) => {
     const result = build(g);
-    const output = g.ops.output(result);
-    const pause = g.ops.nodes.length;
+    const output = g.ops.keep(result);
+    const pause = g.ops.count;
     const seed = g.ops.input("f32", result.shape);
     g.tape.backward(result, seed);
     g.ops.allocate();

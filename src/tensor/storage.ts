@@ -1,5 +1,3 @@
-import { RunError } from "../base/errors.js";
-import { roundUp } from "../base/numbers.js";
 import type { Device } from "./device.js";
 import { Contexts } from "./ggml-contexts.js";
 import { ggml, type Pointer } from "./ggml.js";
@@ -22,9 +20,7 @@ export class Storage implements AsyncDisposable {
     const shape = toShape(sizes);
     check(shape[0] % TYPES[type].block === 0, `${type} rows of ${shape[0]} values`);
     const tensor = new Tensor(this, ggml().new_tensor_4d(this.contexts.next(), TYPES[type].id, ...shape), type, shape);
-    const { bufferType } = this.device;
-    const alignment = Math.max(64, ggml().backend_buft_get_alignment(bufferType));
-    const bytes = roundUp(Number(ggml().backend_buft_get_alloc_size(bufferType, tensor.pointer)), alignment);
+    const bytes = this.device.allocationBytes(tensor);
     const place = this.placeFor(bytes);
     const address = ggml().backend_buffer_get_base(place.buffer) + BigInt(place.used);
     place.used += bytes;
@@ -58,8 +54,7 @@ export class Storage implements AsyncDisposable {
   }
 
   private allocate(bytes: number): Pointer {
-    const buffer = ggml().backend_buft_alloc_buffer(this.device.bufferType, bytes);
-    if (!buffer) throw new RunError(`${this.device.name} ran out of memory: it refused ${bytes} more bytes.`);
+    const buffer = this.device.newBuffer(bytes);
     this.buffers.push(buffer);
     return buffer;
   }

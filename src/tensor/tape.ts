@@ -40,7 +40,7 @@ export class Tape {
   flow(tensor: Tensor, gradient: () => Tensor): void {
     if (!this.needsGradient(tensor)) return;
     if (tensor.gradient) {
-      // Adding at once lets the allocator free a parameter's gradient at once.
+      // Adding at once frees the memory of a parameter's gradient at once.
       this.ops.broadcast("add_inplace", tensor.gradient, gradient());
       return;
     }

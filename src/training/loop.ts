@@ -43,7 +43,7 @@ export async function train<Evaluation extends object>(
   call: Call,
 ): Promise<Position & { evaluation?: Evaluation }> {
   const { steps } = trainer;
-  await using optimiser = new AdamW(trainer.device, trainer.parameters);
+  await using optimiser = await AdamW.create(trainer.device, trainer.parameters);
   const position = await run.begin(optimiser.state);
   const log = await MetricsLog.open(run.folder.path, position.step, position.step === steps);
   if (position.step > 0) note(call, `Resuming after step ${position.step} of ${steps}.`);

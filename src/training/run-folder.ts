@@ -2,7 +2,8 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../base/errors.js";
-import { flagName } from "../base/names.js";
+import { camelKeys, flagName, snakeCase, snakeKeys } from "../base/names.js";
+import { type Call, warn } from "../base/progress.js";
 import { exists, isObject, readJsonObject, writeJson } from "../formats/files.js";
 import type { OutputFolder } from "../formats/output-folder.js";
 import { TensorFiles, writeSafetensors } from "../formats/safetensors.js";
@@ -14,11 +15,13 @@ export const RUN_FILE = "run.json";
 const STATE_FILE = "resume.safetensors";
 const RUN_VERSION = 1;
 
-/** The options that decide a run's weights, by name, with a hash standing for the data. */
+/** The options that decide a run's weights, by name, with hashes standing for the model and the data. */
 export type RunSettings = Record<string, unknown>;
 
 export interface RunRecord {
   settings: RunSettings;
+  /** What may change on a resume, at the price of other rounding: the device, the kernel and the like. */
+  conditions: RunSettings;
   /** Present once the run has finished. */
   result?: Record<string, unknown>;
 }
@@ -38,18 +41,27 @@ export interface Permission {
 export async function readRun(folder: string): Promise<RunRecord | undefined> {
   const file = join(folder, RUN_FILE);
   if (!(await exists(file))) return undefined;
-  const { format_version: version, settings, result } = await readJsonObject(file);
-  checkVersion(version, RUN_VERSION, file);
-  if (!isObject(settings))
-    throw new InputError("it has no settings", "Check that rewardtree wrote this file.", { file });
-  return { settings, result: isObject(result) ? result : undefined };
+  const { formatVersion, settings, conditions, result } = camelKeys(await readJsonObject(file)) as Record<
+    string,
+    unknown
+  >;
+  checkVersion(formatVersion, RUN_VERSION, file);
+  if (isObject(settings) && isObject(conditions))
+    return { settings, conditions, result: isObject(result) ? result : undefined };
+  throw new InputError("it has no settings", "Check that rewardtree wrote this file.", { file });
+}
+
+/** The first key whose value differs, with both values. A key that the earlier run lacks was added by a later release. */
+function firstChange(was: RunSettings, is: RunSettings): [key: string, values: string] | undefined {
+  const key = Object.keys(was).find((name) => !isDeepStrictEqual(was[name], is[name]));
+  return key === undefined ? undefined : [key, `${JSON.stringify(was[key])}, now ${JSON.stringify(is[key])}`];
 }
 
 /** The record of a training run, and the state that it resumes from. */
 export class RunFolder {
   private constructor(
     readonly folder: OutputFolder,
-    private readonly settings: RunSettings,
+    private readonly record: RunRecord,
     /** The run that is being resumed. */
     readonly earlier?: RunRecord,
   ) {}
@@ -57,28 +69,34 @@ export class RunFolder {
   /** Writes nothing. `results` matches the files that the run would replace. */
   static async claim(
     folder: OutputFolder,
-    settings: RunSettings,
+    record: RunRecord,
     results: RegExp,
     may: Permission,
+    call: Call,
   ): Promise<RunFolder> {
     const at = { file: folder.path };
     if (may.resume && may.overwrite) throw new InputError("--resume and --overwrite exclude each other.");
-    if (may.overwrite) return new RunFolder(folder, settings);
+    if (may.overwrite) return new RunFolder(folder, record);
     const earlier = await readRun(folder.path);
     if (earlier && may.resume) {
-      const changed = Object.keys(earlier.settings).find(
-        (key) => !isDeepStrictEqual(settings[key], earlier.settings[key]),
-      );
-      if (changed === undefined) return new RunFolder(folder, settings, earlier);
-      const [was, is] = [earlier.settings[changed], settings[changed]].map((value) => JSON.stringify(value));
-      const cause = `this run was started with another ${flagName(changed)} (${was}, now ${is})`;
-      throw new InputError(cause, "Resume with the same options and data, or start again with --overwrite.", at);
+      const setting = firstChange(earlier.settings, record.settings);
+      if (setting) {
+        const cause = `this run was started with another ${flagName(setting[0])} (${setting[1]})`;
+        throw new InputError(cause, "Resume with the same options and data, or start again with --overwrite.", at);
+      }
+      const condition = earlier.result ? undefined : firstChange(earlier.conditions, record.conditions);
+      if (condition)
+        warn(
+          call,
+          `The run's ${snakeCase(condition[0])} was ${condition[1]}, so its rounding may differ from an unbroken run's.`,
+        );
+      return new RunFolder(folder, record, earlier);
     }
     if (earlier && !earlier.result && (await exists(join(folder.path, STATE_FILE)))) {
       throw new InputError("an unfinished run is here", "Go on with --resume, or start again with --overwrite.", at);
     }
     await refuseToReplace(folder, results);
-    return new RunFolder(folder, settings);
+    return new RunFolder(folder, record);
   }
 
   /** Loads the saved state into `tensors` and says where it was, or else starts the run. */
@@ -101,6 +119,7 @@ export class RunFolder {
 
   /** One file, replaced in one step, so a kill at any moment leaves a state that fits together. */
   async saveState(tensors: ReadonlyMap<string, Tensor>, position: Position): Promise<void> {
+    await this.folder.keepHold();
     const metadata = Object.entries({ format_version: RUN_VERSION, ...position }).map(
       ([key, value]) => [key, String(value)] as const,
     );
@@ -117,11 +136,10 @@ export class RunFolder {
   }
 
   private write(result?: object): Promise<void> {
-    return writeJson(join(this.folder.path, RUN_FILE), {
-      format_version: RUN_VERSION,
-      settings: this.settings,
-      result,
-    });
+    return writeJson(
+      join(this.folder.path, RUN_FILE),
+      snakeKeys({ formatVersion: RUN_VERSION, ...this.record, result }),
+    );
   }
 }
 

@@ -2,16 +2,17 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { exists, readJsonObject, readTextFile, writeAtomically, writeJson } from "../../src/formats/files.js";
-import { failureOf, scratchFolder } from "./setup.js";
+import { failureOf } from "./setup.js";
+import { dataFolder } from "../support/data-files.js";
 
 function fileWith(content) {
-  const path = join(scratchFolder(), "config.json");
+  const path = join(dataFolder(), "config.json");
   writeFileSync(path, content);
   return path;
 }
 
 test("text, bytes and streams are written, into folders that do not exist yet", async () => {
-  const path = join(scratchFolder(), "a", "b", "file");
+  const path = join(dataFolder(), "a", "b", "file");
   async function* stream() {
     yield Uint8Array.of(0xc3);
     yield Uint8Array.of(0xa9);
@@ -38,7 +39,7 @@ test("a disk that fills up mid-write is named, and leaves the old file and nothi
 test("paths of the wrong kind are input errors", async () => {
   const file = fileWith("");
   expect(await failureOf(writeAtomically(join(file, "x"), ""))).toMatch(/^InputError: .*is a file, not a folder/);
-  expect(await failureOf(readTextFile(scratchFolder()))).toMatch(/^InputError: .*is a folder/);
+  expect(await failureOf(readTextFile(dataFolder()))).toMatch(/^InputError: .*is a folder/);
   expect(await failureOf(readTextFile(`${file}x`))).toMatch(/^InputError: .*no such file/);
   expect([await exists(file), await exists(`${file}x`), await exists(join(file, "x"))]).toEqual([true, false, false]);
 });

@@ -2,7 +2,8 @@ import { existsSync, readdirSync, readFileSync, readlinkSync, rmSync, truncateSy
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { looksLikeHubName, resolveModel } from "../../src/formats/hub.js";
-import { failureOf, MODEL, noise, scratchFolder, useMockHub, WEIGHTS } from "./setup.js";
+import { failureOf, MODEL, noise, useMockHub, WEIGHTS } from "./setup.js";
+import { dataFolder } from "../support/data-files.js";
 
 const weightsOf = (model) => readFileSync(join(model.path, "model.safetensors"));
 
@@ -180,7 +181,7 @@ test("the cache's variables apply in huggingface_hub's order", async () => {
   const { hub } = await useMockHub();
   hub.addModel("tiny", MODEL);
   const below = { HF_HUB_CACHE: "", HUGGINGFACE_HUB_CACHE: "", HF_HOME: "hub", XDG_CACHE_HOME: "huggingface/hub" };
-  for (const name of Object.keys(below)) vi.stubEnv(name, scratchFolder());
+  for (const name of Object.keys(below)) vi.stubEnv(name, dataFolder());
   for (const [name, subfolder] of Object.entries(below)) {
     await resolveModel("tiny", { weights: false });
     expect(existsSync(join(process.env[name], subfolder, "models--tiny"))).toBe(true);

@@ -4,7 +4,8 @@ import { expect, test } from "vitest";
 import { InputError } from "../../src/base/errors.js";
 import { Random } from "../../src/base/random.js";
 import { TensorFiles, writeSafetensors } from "../../src/formats/safetensors.js";
-import { failureOf, noise, scratchFolder } from "./setup.js";
+import { failureOf, noise } from "./setup.js";
+import { dataFolder } from "../support/data-files.js";
 
 /** A file as the format's description has it, without our writer. */
 function encode(header, data = Buffer.alloc(0)) {
@@ -14,7 +15,7 @@ function encode(header, data = Buffer.alloc(0)) {
 const entry = (dtype, shape, ...data_offsets) => ({ dtype, shape, data_offsets });
 const bytesOf = (array) => Buffer.from(array.buffer);
 
-function save(content, name = "model.safetensors", folder = scratchFolder()) {
+function save(content, name = "model.safetensors", folder = dataFolder()) {
   writeFileSync(join(folder, name), content);
   return join(folder, name);
 }
@@ -71,7 +72,7 @@ test("a mutated header gives a clear error or the original bytes", async () => {
   const data = noise(40);
   const header = { a: entry("F32", [2, 3], 0, 24), b: entry("BF16", [8], 24, 40), __metadata__: { format: "pt" } };
   const original = encode(header, data);
-  const [random, folder, syntax] = [new Random(7), scratchFolder(), Buffer.from('0123456789-.e",:[]{} ')];
+  const [random, folder, syntax] = [new Random(7), dataFolder(), Buffer.from('0123456789-.e",:[]{} ')];
   const outcomes = new Set();
   for (let trial = 0; trial < 1000; trial++) {
     const bytes = [...original];
@@ -95,7 +96,7 @@ test("a mutated header gives a clear error or the original bytes", async () => {
 });
 
 function shardedModel(weight_map) {
-  const root = scratchFolder();
+  const root = dataFolder();
   const folder = join(root, "model");
   mkdirSync(folder);
   save(encode({ a: entry("U8", [1], 0, 1), __metadata__: { format: "pt" } }, Buffer.of(1)), "one.safetensors", folder);
@@ -119,7 +120,7 @@ test.each([
 });
 
 test("the writer pads its header and aligns every tensor", async () => {
-  const path = join(scratchFolder(), "out.safetensors");
+  const path = join(dataFolder(), "out.safetensors");
   const tensors = [
     { name: "flag", dtype: "U8", shape: [1], bytes: () => Uint8Array.of(9) },
     { name: "é", dtype: "F32", shape: [1, 2], bytes: async () => bytesOf(Float32Array.of(1, 2)) },
@@ -137,7 +138,7 @@ test("the writer pads its header and aligns every tensor", async () => {
 });
 
 test("a tensor of the wrong length leaves no file", async () => {
-  const folder = scratchFolder();
+  const folder = dataFolder();
   const tensors = [{ name: "a", dtype: "F32", shape: [2], bytes: () => new Uint8Array(4) }];
   await expect(writeSafetensors(join(folder, "out"), tensors, {})).rejects.toThrow(/4 bytes, but its shape needs 8/);
   expect(readdirSync(folder)).toEqual([]);

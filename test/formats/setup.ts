@@ -1,20 +1,12 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
 import { Random } from "../../src/base/random.js";
 import { MockHub } from "../support/mock-hub.js";
-
-/** An empty folder that lasts for the current test. */
-export function scratchFolder() {
-  const folder = mkdtempSync(join(tmpdir(), "rewardtree-"));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
-}
+import { dataFolder } from "../support/data-files.js";
 
 /** A mock hub and an empty cache that this process and its children use for the current test. */
 export async function useMockHub() {
-  const [hub, home] = [await MockHub.start(), scratchFolder()];
+  const [hub, home] = [await MockHub.start(), dataFolder()];
   for (const [name, value] of Object.entries(hub.environment(home))) vi.stubEnv(name, value);
   onTestFinished(async () => {
     vi.unstubAllEnvs();

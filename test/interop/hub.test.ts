@@ -3,8 +3,9 @@ import { dirname, join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { resolveDataset, resolveModel } from "../../src/formats/hub.js";
 import { LAYOUTS } from "../formats/dataset-layouts.js";
-import { MODEL, scratchFolder, useMockHub } from "../formats/setup.js";
+import { MODEL, useMockHub } from "../formats/setup.js";
 import { python } from "../support/python.js";
+import { dataFolder } from "../support/data-files.js";
 
 const downloads = (hub) => hub.requests.filter(({ method, path }) => method === "GET" && path.includes("/resolve/"));
 
@@ -47,7 +48,7 @@ test.each([["snapshot"], ["files", ...Object.keys(MODEL)]])(
 test("the splits that our tests expect are those of the datasets library", async () => {
   await useMockHub();
   vi.stubEnv("HF_HUB_OFFLINE", "1");
-  const root = realpathSync(scratchFolder());
+  const root = realpathSync(dataFolder());
   for (const [name, { content }] of Object.entries(LAYOUTS)) {
     for (const [path, text] of Object.entries(content)) {
       mkdirSync(dirname(join(root, name, path)), { recursive: true });

@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { TensorFiles, writeSafetensors } from "../../src/formats/safetensors.js";
-import { scratchFolder } from "../formats/setup.js";
 import { python } from "../support/python.js";
+import { dataFolder } from "../support/data-files.js";
 
 test("safetensors reads our file, and we widen every 16-bit float as PyTorch does", async () => {
-  const [ours, theirs] = ["ours", "theirs"].map((name) => join(scratchFolder(), `${name}.safetensors`));
+  const [ours, theirs] = ["ours", "theirs"].map((name) => join(dataFolder(), `${name}.safetensors`));
   const tensor = (name, dtype, shape, values) => ({ name, dtype, shape, bytes: () => new Uint8Array(values.buffer) });
   const tensors = [
     tensor("half", "BF16", [1], Uint16Array.of(0x3fc0)),

@@ -2,11 +2,11 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { eventFileHeader, scalarEvent } from "../../src/formats/tensorboard.js";
-import { scratchFolder } from "../formats/setup.js";
 import { python } from "../support/python.js";
+import { dataFolder } from "../support/data-files.js";
 
 test("TensorBoard reads our scalars", async () => {
-  const folder = scratchFolder();
+  const folder = dataFolder();
   const longTag = "é".repeat(100);
   const records = [
     eventFileHeader(1000),

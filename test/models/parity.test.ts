@@ -1,15 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { range } from "../../src/base/numbers.js";
 import { TensorFiles } from "../../src/formats/safetensors.js";
-import { generate, loadScorer } from "../../src/index.js";
-import { forwardTree, Layout } from "../../src/inference/forward.js";
-import { evaluate } from "../../src/tensor/run.js";
-import { expectedOf, FAMILIES, largestDifference, rankedRows, testModel } from "../support/engine.js";
-
-function logitsAt(model, ids, keepRows) {
-  const layout = new Layout([{ input: { ids: Int32Array.from(ids) } }], model.architecture);
-  return evaluate(model.device, (g) => [model.logits(g, forwardTree(g, model, layout, { keepRows }))]);
-}
+import { generate } from "../../src/index.js";
+import { expectedOf, FAMILIES, largestDifference, logitsAt, scoresOf, testModel } from "../support/engine.js";
 
 describe.each(FAMILIES)("%s at f32", (family) => {
   const expected = expectedOf(family);
@@ -18,8 +11,8 @@ describe.each(FAMILIES)("%s at f32", (family) => {
   test("gives transformers' logits, at every position of a prompt and after 200 tokens", async () => {
     await using tensors = await TensorFiles.open(`test/fixtures/expected/${family}.safetensors`);
     const model = await testModel(folder, { logits: true });
-    const [short] = await logitsAt(model, expected.prompt_ids, range(expected.prompt_ids.length));
-    const [long] = await logitsAt(model, expected.long_ids, [199]);
+    const short = await logitsAt(model, expected.prompt_ids, range(expected.prompt_ids.length));
+    const long = await logitsAt(model, expected.long_ids, [199]);
     expect(largestDifference(short, await tensors.floats("logits"))).toBeLessThan(1e-4);
     expect(largestDifference(long, await tensors.floats("long_logits"))).toBeLessThan(1e-4);
   });
@@ -34,18 +27,12 @@ describe.each(FAMILIES)("%s at f32", (family) => {
   });
 
   test.each([2048, 100])("scores with PEFT's adapter as PEFT does, in trees of %i tokens", async (maxTreeTokens) => {
-    await using scorer = await loadScorer({
-      model: `test/fixtures/adapters/${family}`,
-      precision: "f32",
-      maxTreeTokens,
-    });
-    const scores = (await scorer.score(rankedRows())).map(({ score }) => score);
+    const scores = await scoresOf(`test/fixtures/adapters/${family}`, { maxTreeTokens });
     expect(largestDifference(scores, expected.scores.flat())).toBeLessThan(1e-4);
   });
 });
 
 test("a classifier saved by transformers gives transformers' scores", async () => {
-  await using scorer = await loadScorer({ model: "test/fixtures/classifiers/llama", precision: "f32" });
-  const scores = (await scorer.score(rankedRows())).map(({ score }) => score);
+  const scores = await scoresOf("test/fixtures/classifiers/llama");
   expect(largestDifference(scores, expectedOf("llama-classifier").scores.flat())).toBeLessThan(1e-4);
 });

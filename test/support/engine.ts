@@ -1,10 +1,13 @@
 import { readFileSync } from "node:fs";
 import { expect, onTestFinished } from "vitest";
 import { Owned } from "../../src/base/owned.js";
+import { loadScorer } from "../../src/index.js";
+import { forwardTree, Layout } from "../../src/inference/forward.js";
 import { Checkpoint } from "../../src/models/checkpoint.js";
 import { Model } from "../../src/models/model.js";
 import { openSource } from "../../src/models/source.js";
 import { Device } from "../../src/tensor/device.js";
+import { evaluate } from "../../src/tensor/run.js";
 import { Storage } from "../../src/tensor/storage.js";
 
 export const FAMILIES = ["gpt2", "llama", "llama3", "qwen2", "qwen3"];
@@ -48,4 +51,14 @@ export function largestDifference(actual, expected) {
 export function cosine(a, b) {
   const dot = (x, y) => x.reduce((total, value, i) => total + value * y[i], 0);
   return dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b));
+}
+
+export async function scoresOf(model, options = {}, rows = rankedRows()) {
+  await using scorer = await loadScorer({ model, precision: "f32", ...options });
+  return (await scorer.score(rows)).map(({ score }) => score);
+}
+
+export async function logitsAt(model, ids, keepRows) {
+  const layout = new Layout([{ input: { ids: Int32Array.from(ids) } }], model.architecture);
+  return (await evaluate(model.device, (g) => [model.logits(g, forwardTree(g, model, layout, { keepRows }))]))[0];
 }

@@ -15,7 +15,7 @@ export async function gradientsOf(model, { data = RANKED, storage = undefined, e
   const head = (await readHead(checkpoint)) ?? newHead(source.architecture.hiddenSize, 1);
   const encoding = chooseEncoding(source, head, changes);
   const train = await encodeGroups(source.tokenizer, encoding, (await loadFeedback(data)).groups);
-  const defaults = { tune: "lora", precision: "f32", loraRank: 8, loraAlpha: 16, centre: 0, maxTreeTokens: 2048 };
+  const defaults = { tune: "lora", precision: "f32", loraRank: 8, loraAlpha: 16, centreWeight: 0, maxTreeTokens: 2048 };
   const settings = { ...defaults, batchSize: 1e6, epochs: 1, seed: 1, ...options };
   const trainer = await RewardTrainer.load(
     storage,
@@ -23,7 +23,7 @@ export async function gradientsOf(model, { data = RANKED, storage = undefined, e
     { train, heldOut: [] },
     settings,
   );
-  forThisTest(new AdamW(storage.device, trainer.parameters));
+  forThisTest(await AdamW.create(storage.device, trainer.parameters));
   const { loss } = await trainer.accumulate(0, {});
 
   const { reward } = trainer;

@@ -1,0 +1,118 @@
+import type { Device } from "./device.js";
+import { Contexts } from "./ggml-contexts.js";
+import { ggml, type Operation, type Pointer } from "./ggml.js";
+import { type Lifetime, planMemory } from "./memory-plan.js";
+import { check, Tensor, toShape, TYPES, type Shape, type TensorType } from "./tensor.js";
+
+type Argument = Tensor | number | bigint | ArrayBufferView | null;
+
+/** The ops whose result is a view of an argument, and which argument that is. */
+const VIEW_OF: Partial<Record<Operation, number>> = {
+  reshape_4d: 0,
+  view_4d: 0,
+  permute: 0,
+  set_rows: 0,
+  add_inplace: 0,
+  fill_inplace: 0,
+  opt_step_adamw: 0,
+  cpy: 1,
+};
+
+/** The nodes of one ggml graph and the memory that they need. They run in the order in which they were added. */
+export class Nodes {
+  freed = false;
+  private readonly contexts = new Contexts();
+  private readonly order: Pointer[] = [];
+  private readonly views: Pointer[] = [];
+  private readonly owners: (Lifetime & { tensor: Tensor; data?: ArrayBufferView })[] = [];
+  /** A view has the lifetime of the tensor that it looks at. Stored tensors have none. */
+  private readonly lifetimes = new Map<Tensor, Lifetime | undefined>();
+  private argumentCount = 0;
+
+  constructor(readonly device: Device) {}
+
+  get count(): number {
+    return this.order.length;
+  }
+
+  /** Without `data`, the caller writes it once the graph is allocated. */
+  input(type: TensorType, sizes: readonly number[], data?: ArrayBufferView): Tensor {
+    const shape = toShape(sizes);
+    const tensor = new Tensor(this, ggml().new_tensor_4d(this.contexts.next(), TYPES[type].id, ...shape), type, shape);
+    check(!data || data.byteLength === tensor.bytes, "input data", tensor);
+    this.own(tensor, -1, data);
+    return tensor;
+  }
+
+  /** Keeps a tensor's memory from being reused, so that it can be read afterwards. */
+  keep(tensor: Tensor): Tensor {
+    this.use(tensor, Infinity);
+    return tensor;
+  }
+
+  /** Plans the memory of all nodes together, so that they can run in several parts, and uploads the inputs. */
+  allocate(): void {
+    const { device, owners } = this;
+    const { places, bufferBytes } = planMemory(owners, device.maxBufferBytes);
+    const buffers = device.scratch(bufferBytes);
+    const bases = buffers.map((buffer) => ggml().backend_buffer_get_base(buffer));
+    owners.forEach(({ tensor, data }, i) => {
+      const { buffer, offset } = places[i]!;
+      ggml().backend_tensor_alloc(buffers[buffer]!, tensor.pointer, bases[buffer]! + BigInt(offset));
+      if (data) tensor.write(data);
+    });
+    for (const view of this.views) ggml().backend_view_init(view);
+    // Back ends skip a node that has never been expanded into a graph.
+    const whole = this.contexts.newGraph(this.count + this.argumentCount + 1);
+    for (const node of this.order) ggml().build_forward_expand(whole, node);
+    device.checkSupport(this.order);
+  }
+
+  async compute(first = 0, end = this.count): Promise<void> {
+    if (first === end) return;
+    const part = this.contexts.newGraph(end - first);
+    for (const node of this.order.slice(first, end)) ggml().graph_add_node(part, node);
+    await this.device.compute(part);
+  }
+
+  free(): void {
+    this.freed = true;
+    this.contexts.free();
+  }
+
+  /** `hidden` lists the tensors that the op reads but that are not among its arguments. */
+  protected node(
+    op: Operation,
+    sizes: readonly number[],
+    args: Argument[],
+    { type = "f32", strides, hidden = [] }: { type?: TensorType; strides?: Shape; hidden?: Tensor[] } = {},
+  ): Tensor {
+    check(!this.freed, "use of a finished graph");
+    const shape = toShape(sizes);
+    for (const arg of [...args, ...hidden]) if (arg instanceof Tensor) this.use(arg, this.count);
+    const native = args.map((arg) => (arg instanceof Tensor ? arg.pointer : arg));
+    const pointer = (ggml()[op] as (...values: unknown[]) => Pointer)(this.contexts.next(), ...native);
+    const tensor = new Tensor(this, pointer, type, shape, strides);
+    const viewed = VIEW_OF[op];
+    if (viewed === undefined) this.own(tensor, this.count);
+    else {
+      this.views.push(pointer);
+      this.lifetimes.set(tensor, this.lifetimes.get(args[viewed] as Tensor));
+    }
+    this.order.push(pointer);
+    return tensor;
+  }
+
+  private own(tensor: Tensor, first: number, data?: ArrayBufferView): void {
+    // An input lives at least until the first node, so that no other input is uploaded over it.
+    const owner = { tensor, data, bytes: this.device.allocationBytes(tensor), first, last: Math.max(first, 0) };
+    this.owners.push(owner);
+    this.lifetimes.set(tensor, owner);
+  }
+
+  private use(tensor: Tensor, node: number): void {
+    this.argumentCount++;
+    const lifetime = this.lifetimes.get(tensor);
+    if (lifetime) lifetime.last = Math.max(lifetime.last, node);
+  }
+}
