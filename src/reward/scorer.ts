@@ -45,7 +45,8 @@ export async function rank<Response extends Text>(
   responses: readonly Response[],
   call?: Call,
 ): Promise<Ranked<Response>[]> {
-  if (!Array.isArray(responses as unknown)) throw new InputError("rank takes a prompt and a list of responses.");
+  const isList: boolean = Array.isArray(responses);
+  if (!isList) throw new InputError("rank takes a prompt and a list of responses.");
   const scores = await scorer.score(
     responses.map((response) => ({ prompt, response })),
     call,

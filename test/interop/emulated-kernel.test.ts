@@ -5,10 +5,9 @@ import { TunedKernel } from "../../src/tensor/kernel.js";
 import { dataFolder } from "../support/data-files.js";
 import { checkAgainstFloat64, onKernel, problemOf } from "../support/products.js";
 
-// SIMDe (Debian: libsimde-dev) gives the intrinsics in plain C, so this runs on any processor.
 test("the AVX-512 VNNI kernel, emulated, is right for any shape and gives the AVX2 kernel's bits", async () => {
   const file = join(dataFolder(), "q8.so");
-  const emulation = ["-DEMULATED", "-DSIMDE_ENABLE_NATIVE_ALIASES", "-include", "simde/x86/avx512.h", "-Wno-psabi"];
+  const emulation = ["-include", "test/interop/emulation.h", "-Wno-psabi"];
   execFileSync("cc", ["-O1", "-shared", "-fPIC", ...emulation, "native/q8.c", "-o", file, "-lm"]);
   const [vnni, avx2] = TunedKernel.open(file);
   expect([vnni.name, avx2.name]).toEqual(["avx512-vnni", "avx2"]);

@@ -40,7 +40,7 @@ scores = expected.score_values(model, ids)
 loss, gradients = expected.loss_and_gradients(model, ids, pairs)
 tensors |= {name.replace(".modules_to_save", "").replace(".default", ""): value for name, value in gradients.items()}
 save_file(tensors, out / "expected.safetensors")
-curve = expected.loss_curve(model, ids, pairs, 2e-5)
+curve = expected.loss_curve(model, ids, pairs, 5e-5)
 
 model = model.merge_and_unload()
 model.save_pretrained(out / "classifier")
