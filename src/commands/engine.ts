@@ -1,8 +1,9 @@
 import type { z } from "zod";
 import { InputError } from "../base/errors.js";
 import type { Owned } from "../base/owned.js";
-import { type Call, note } from "../base/progress.js";
+import { type Call, note, warn } from "../base/progress.js";
 import { availableBytes } from "../models/memory.js";
+import { counted } from "../reward/data/counts.js";
 import { Device } from "../tensor/device.js";
 import { Storage } from "../tensor/storage.js";
 import type { engineOptions } from "./options.js";
@@ -20,10 +21,11 @@ export interface Engine {
 /** Starts the device, and says what the run will use. */
 export async function startEngine(owned: Owned, options: EngineOptions, call: Call, training = false): Promise<Engine> {
   const device = owned.add(await Device.open({ ...options, training }));
+  if (training && !device.isCpu) warn(call, "Training on a GPU is unproven and may crash. --device cpu is the tested path.");
   const choice = device.kernel;
   const kernel = options.precision === "q8" && choice.tuned ? choice.tuned.name : "ggml";
   const why = options.precision === "q8" && !choice.tuned ? ` (${choice.reason})` : "";
-  const place = device.isCpu ? `cpu, ${device.threads} threads` : `${device.name} (${device.description})`;
+  const place = device.isCpu ? `cpu, ${counted(device.threads, "thread")}` : `${device.name} (${device.description})`;
   note(
     call,
     `Running on ${place}: ${options.precision} weights, ${kernel === "ggml" ? "ggml's" : `the tuned ${kernel}`} kernel${why}.`,

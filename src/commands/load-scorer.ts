@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { Owned } from "../base/owned.js";
-import type { Call } from "../base/progress.js";
+import { type Call, warn } from "../base/progress.js";
 import type { Text } from "../base/text.js";
 import type { Scorer } from "../inference/types.js";
 import { requireMemory } from "../models/memory.js";
@@ -38,6 +38,11 @@ export async function openReward(
   call: Call,
 ): Promise<RewardModel> {
   const scoring = { ...options, encoding: encodingChanges(options) };
+  for (const [key, option] of [["format", "--encoding"], ["separator", "--separator"], ["pooling", "--pooling"]] as const) {
+    const [saved, given] = [source.card?.encoding[key], scoring.encoding[key]];
+    if (saved === undefined || given === undefined || saved === given) continue;
+    warn(call, `This model was trained with ${option} ${JSON.stringify(saved)}. Its scores with another may mean little.`);
+  }
   engine.availableBytes = requireMemory(engine.availableBytes, scoringNeeds(source, scoring));
   return loadRewardModel(engine.storage, source, scoring, call);
 }

@@ -116,7 +116,7 @@ export async function trainReward(given: TrainRewardOptions): Promise<TrainRewar
     call,
   );
   if (run.earlier?.result) {
-    note(call, "This run has finished already.");
+    note(call, "This run had finished already. Its result follows.");
     return { ...(run.earlier.result as unknown as TrainRewardResult), out: options.out };
   }
   requireMemory(availableBytes, trainingNeeds(source, settings, data));
@@ -124,6 +124,7 @@ export async function trainReward(given: TrainRewardOptions): Promise<TrainRewar
     warn(call, `transformers has no "${encoding.pooling}" pooling, so it may give this model other scores.`);
   }
 
+  if (source.adapter && settings.tune === "lora") note(call, `Going on with the model's adapter, of rank ${settings.loraRank}.`);
   const head = storedHead ?? newHead(source.architecture.hiddenSize, options.seed);
   const trainer = await RewardTrainer.load(storage, { source, checkpoint, head, encoding }, data, settings, call);
   const { step, seconds, tokens, evaluation } = await train(trainer, settings, run, call);

@@ -94,7 +94,7 @@ export function availableBytes(device: Device, maxMemory?: number): number {
 export function requireMemory(available: number, needs: Need[]): number {
   const total = sum(needs.map(({ bytes }) => bytes));
   if (total <= available) return available - total;
-  const inGib = (bytes: number): string => `${(Math.max(0, bytes) / GIB).toFixed(2)} GiB`;
+  const inGib = (bytes: number): string => `${Number((Math.max(0, bytes) / GIB).toPrecision(3))} GiB`;
   const ordered = needs.toSorted((a, b) => b.bytes - a.bytes);
   const parts = ordered.map(({ what, bytes }) => `${inGib(bytes)} for ${what}`).join(", ");
   const remedies = ordered.filter(({ bytes }) => bytes > total / 10).map(({ remedy }) => remedy);

@@ -13,7 +13,7 @@ export interface DeviceOptions {
   /** auto, cpu, cuda[:N], vulkan[:N] or metal. */
   device?: string;
   threads?: number;
-  /** Metal lacks the ops of a backward pass, so `auto` passes it over for training. */
+  /** Metal lacks the ops of a backward pass and no other GPU is proven in training, so there `auto` means the CPU. */
   training?: boolean;
   kernel?: KernelChoice;
 }
@@ -152,7 +152,7 @@ function listDevices(): Listed[] {
 function pickDevice(wanted: string, training: boolean): Listed {
   const devices = listDevices();
   const found = devices.find(({ name }) =>
-    wanted === "auto" ? !(training && name === "metal") : name === wanted || name === `${wanted}:0`,
+    wanted === "auto" ? !training || name === "cpu" : name === wanted || name === `${wanted}:0`,
   );
   if (found) return found;
   const kind = wanted.split(":")[0]!;

@@ -92,7 +92,11 @@ export class RunFolder {
         );
       return new RunFolder(folder, record, earlier);
     }
-    if (earlier && !earlier.result && (await exists(join(folder.path, STATE_FILE)))) {
+    const hasState = await exists(join(folder.path, STATE_FILE));
+    if (hasState && !earlier) {
+      throw new InputError(`${STATE_FILE} is here without its ${RUN_FILE}`, "Restore that, or start again with --overwrite.", at);
+    }
+    if (hasState && !earlier?.result) {
       throw new InputError("an unfinished run is here", "Go on with --resume, or start again with --overwrite.", at);
     }
     await refuseToReplace(folder, results);
@@ -107,7 +111,10 @@ export class RunFolder {
       await this.write();
       return { step: 0, seconds: 0, tokens: 0 };
     }
-    await using files = await TensorFiles.open(file);
+    await using files = await TensorFiles.open(file).catch((error: unknown) => {
+      if (!(error instanceof InputError)) throw error;
+      throw new InputError(error.message.split("\n")[0]!, "Restore it, or start again with --overwrite.");
+    });
     checkVersion(Number(files.metadata.format_version), RUN_VERSION, file);
     for (const [name, tensor] of tensors) {
       expectShape({ files, name }, [tensor.rows, tensor.width]);

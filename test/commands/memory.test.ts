@@ -21,7 +21,7 @@ test("a model too large for memory is refused from its config, with the need and
   const sizes = { hidden_size: 16384, intermediate_size: 65536, num_hidden_layers: 1000, head_dim: 128 };
   const [model, out] = [withJson(LLAMA, "config.json", sizes), dataFolder()];
   expect(await refusal(trainReward({ model, data: RANKED, out, tune: "full" }))).toMatch(
-    /needs about \d+\.\d+ GiB[^]*--tune lora/,
+    /needs about [\d.]+ GiB[^]*--tune lora/,
   );
   expect(await refusal(loadScorer({ model, precision: "f32" }))).toMatch(/GiB for weights[^]*--precision q8/);
   expect(await refusal(generate({ model, prompt: "Hi" }))).toMatch(/GiB for weights[^]*smaller --model/);

@@ -99,6 +99,9 @@ test("an unfinished run is neither scored with, nor replaced, nor resumed with o
   expect(await resumed({ resume: false })).toContain("an unfinished run is here");
   expect(await resumed({ learningRate: 0.02 })).toContain("another --learning-rate (0.01, now 0.02)");
   expect(await resumed({ model: "test/fixtures/models/qwen2" })).toContain("another --model");
+  const withoutRecord = copyOf(out);
+  rmSync(join(withoutRecord, "run.json"));
+  expect(await resumed({ out: withoutRecord })).toContain("without its run.json");
   const reversed = readLines(RANKED).map((row) => ({ ...row, scores: row.scores.map((value) => -value) }));
   expect(await resumed({ data: dataFile("rows.jsonl", jsonLines(reversed)) })).toContain("another --data");
 });

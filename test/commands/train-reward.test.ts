@@ -263,3 +263,11 @@ test.each([
   });
   expect(readLines(join(result.out, "metrics.jsonl"))[0].tokens).toBeGreaterThan(29 * count);
 });
+
+test("scoring warns of an encoding that the model was not trained with, and needs no record of the run", async () => {
+  const { out } = await trained();
+  writeFileSync(join(out, "run.json"), "null");
+  const warnings = [];
+  await scoresOf(out, { encoding: "plain", onProgress: (event) => event.kind === "warning" && warnings.push(event.message) });
+  expect(warnings).toEqual([expect.stringContaining('trained with --encoding "chat"')]);
+});
