@@ -6,7 +6,12 @@ export default defineConfig(
   { ignores: ["dist", "runs", ".reference"] },
   js.configs.recommended,
   typescript.configs.recommended,
-  { rules: { "no-undef": "off", "@typescript-eslint/no-unused-vars": ["error", { varsIgnorePattern: "^_", ignoreRestSiblings: true }] } },
+  {
+    rules: {
+      "no-undef": "off",
+      "@typescript-eslint/no-unused-vars": ["error", { varsIgnorePattern: "^_", ignoreRestSiblings: true }],
+    },
+  },
   {
     files: ["src/**/*.ts"],
     extends: [typescript.configs.recommendedTypeCheckedOnly],

@@ -64,8 +64,14 @@ export async function readConfigFile(file: string, flags: readonly Flag[]): Prom
     throw new InputError("expected options by name", "Write lines such as `batch_size: 8`.", { file });
   const entries = Object.entries(values).map(([name, value]) => {
     const flag = flags.find(({ key }) => key === camelCase(name.replace(/^--/, "")));
-    if (!flag) throw new InputError(`this command has no option "${name}"`, "See --help. All but --json and --config may stand in this file.", { file });
-    if (flag.kind === "text" && typeof value === "number") throw new InputError(`"${name}" must be text`, "Put it in quotes.", { file });
+    if (!flag)
+      throw new InputError(
+        `this command has no option "${name}"`,
+        "See --help. All but --json and --config may stand in this file.",
+        { file },
+      );
+    if (flag.kind === "text" && typeof value === "number")
+      throw new InputError(`"${name}" must be text`, "Put it in quotes.", { file });
     const typed = typeof value === "string" ? fromText(flag, value) : (value ?? undefined);
     return [flag.key, flag.kind === "list" && typeof typed === "string" ? [typed] : typed] as const;
   });

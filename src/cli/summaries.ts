@@ -67,7 +67,8 @@ export function inspectionSummary(result: InspectResult): string {
     const baseline = result.lengthBaseline === undefined ? [] : [baselineLine(result as LengthBaseline)];
     return [`Preferences: ${describeCounts(result)}`, ...baseline].join("\n");
   }
-  if (result.kind === "run") return ["A training run that has not finished", ...outline(result.settings, "  ")].join("\n");
+  if (result.kind === "run")
+    return ["A training run that has not finished", ...outline(result.settings, "  ")].join("\n");
   if (result.kind !== "tensors") return outline(result).join("\n");
   const lines = result.tensors.map(({ name, dtype, shape }) => `${name}  ${dtype} [${shape.join(", ")}]`);
   return [...lines, `${counted(lines.length, "tensor")}, ${counted(result.parameters, "value")}`].join("\n");

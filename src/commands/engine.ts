@@ -21,7 +21,8 @@ export interface Engine {
 /** Starts the device, and says what the run will use. */
 export async function startEngine(owned: Owned, options: EngineOptions, call: Call, training = false): Promise<Engine> {
   const device = owned.add(await Device.open({ ...options, training }));
-  if (training && !device.isCpu) warn(call, "Training on a GPU is unproven and may crash. --device cpu is the tested path.");
+  if (training && !device.isCpu)
+    warn(call, "Training on a GPU is unproven and may crash. --device cpu is the tested path.");
   const choice = device.kernel;
   const kernel = options.precision === "q8" && choice.tuned ? choice.tuned.name : "ggml";
   const why = options.precision === "q8" && !choice.tuned ? ` (${choice.reason})` : "";

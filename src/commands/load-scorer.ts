@@ -38,10 +38,17 @@ export async function openReward(
   call: Call,
 ): Promise<RewardModel> {
   const scoring = { ...options, encoding: encodingChanges(options) };
-  for (const [key, option] of [["format", "--encoding"], ["separator", "--separator"], ["pooling", "--pooling"]] as const) {
+  for (const [key, option] of [
+    ["format", "--encoding"],
+    ["separator", "--separator"],
+    ["pooling", "--pooling"],
+  ] as const) {
     const [saved, given] = [source.card?.encoding[key], scoring.encoding[key]];
     if (saved === undefined || given === undefined || saved === given) continue;
-    warn(call, `This model was trained with ${option} ${JSON.stringify(saved)}. Its scores with another may mean little.`);
+    warn(
+      call,
+      `This model was trained with ${option} ${JSON.stringify(saved)}. Its scores with another may mean little.`,
+    );
   }
   engine.availableBytes = requireMemory(engine.availableBytes, scoringNeeds(source, scoring));
   return loadRewardModel(engine.storage, source, scoring, call);

@@ -124,7 +124,8 @@ export async function trainReward(given: TrainRewardOptions): Promise<TrainRewar
     warn(call, `transformers has no "${encoding.pooling}" pooling, so it may give this model other scores.`);
   }
 
-  if (source.adapter && settings.tune === "lora") note(call, `Going on with the model's adapter, of rank ${settings.loraRank}.`);
+  if (source.adapter && settings.tune === "lora")
+    note(call, `Going on with the model's adapter, of rank ${settings.loraRank}.`);
   const head = storedHead ?? newHead(source.architecture.hiddenSize, options.seed);
   const trainer = await RewardTrainer.load(storage, { source, checkpoint, head, encoding }, data, settings, call);
   const { step, seconds, tokens, evaluation } = await train(trainer, settings, run, call);

@@ -45,20 +45,29 @@ export async function openSource(name: string, call: Call = {}): Promise<ModelSo
   const unfinished = await holdsUnfinishedRun(folder.path);
   if (!(await exists(configFile))) {
     const at = { file: folder.path };
-    if (adapter) throw new InputError(`its base model, ${base.name}, has no config.json`, "Restore the model that it was trained on.", at);
+    if (adapter)
+      throw new InputError(
+        `its base model, ${base.name}, has no config.json`,
+        "Restore the model that it was trained on.",
+        at,
+      );
     const remedy = unfinished
       ? "Its training has not finished. If it was interrupted, run the same command again with --resume."
       : "Name a folder that transformers or PEFT saved.";
     throw new InputError(`neither config.json nor ${ADAPTER_CONFIG} is here`, remedy, at);
   }
-  if (unfinished) warn(call, `${folder.path}: the last training here has not finished, so this model may be an earlier run's.`);
+  if (unfinished)
+    warn(call, `${folder.path}: the last training here has not finished, so this model may be an earlier run's.`);
   const config = await readConfig(configFile);
   return { folder, base, adapter, config, architecture: readArchitecture(config) };
 }
 
 /** A model does not depend on its run's record, so one that cannot be read is passed over. */
 function holdsUnfinishedRun(folder: string): Promise<boolean> {
-  return readJsonObject(join(folder, "run.json")).then(({ result }) => !result, () => false);
+  return readJsonObject(join(folder, "run.json")).then(
+    ({ result }) => !result,
+    () => false,
+  );
 }
 
 /** An adapter's own tokenizer wins, since it may have been given a pad token or a template. */

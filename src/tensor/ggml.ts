@@ -131,7 +131,8 @@ export function bind<Table extends Record<string, Signature>>(
   table: Table,
 ): Bindings<Table> {
   const library = koffi.load(file);
-  const cType = (name: keyof CTypes): string | typeof initParameters => (name === "init" ? initParameters : /^(ptr|data)$/.test(name) ? "void*" : name);
+  const cType = (name: keyof CTypes): string | typeof initParameters =>
+    name === "init" ? initParameters : /^(ptr|data)$/.test(name) ? "void*" : name;
   const entries = Object.entries(table).map(([name, [result, ...parameters]]) => [
     name,
     library.func(prefix + name, cType(result), parameters.map(cType)),

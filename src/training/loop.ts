@@ -99,7 +99,9 @@ export async function takeStep(
   const metrics = await trainer.accumulate(done, call);
   const gradientNorm = await optimiser.gradientNorm();
   if (!Number.isFinite(metrics.loss + gradientNorm)) {
-    throw new RunError(`The loss or its gradient is not finite at step ${done + 1}.\n  Start again with a lower --learning-rate and --overwrite.`);
+    throw new RunError(
+      `The loss or its gradient is not finite at step ${done + 1}.\n  Start again with a lower --learning-rate and --overwrite.`,
+    );
   }
   const learningRate = settings.learningRate * rateFactor(done, trainer.steps, settings.warmupRatio);
   const clip = settings.maxGradNorm > 0 ? Math.min(1, settings.maxGradNorm / (gradientNorm + 1e-6)) : 1;

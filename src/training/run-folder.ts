@@ -94,7 +94,11 @@ export class RunFolder {
     }
     const hasState = await exists(join(folder.path, STATE_FILE));
     if (hasState && !earlier) {
-      throw new InputError(`${STATE_FILE} is here without its ${RUN_FILE}`, "Restore that, or start again with --overwrite.", at);
+      throw new InputError(
+        `${STATE_FILE} is here without its ${RUN_FILE}`,
+        "Restore that, or start again with --overwrite.",
+        at,
+      );
     }
     if (hasState && !earlier?.result) {
       throw new InputError("an unfinished run is here", "Go on with --resume, or start again with --overwrite.", at);

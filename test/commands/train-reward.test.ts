@@ -268,6 +268,9 @@ test("scoring warns of an encoding that the model was not trained with, and need
   const { out } = await trained();
   writeFileSync(join(out, "run.json"), "null");
   const warnings = [];
-  await scoresOf(out, { encoding: "plain", onProgress: (event) => event.kind === "warning" && warnings.push(event.message) });
+  await scoresOf(out, {
+    encoding: "plain",
+    onProgress: (event) => event.kind === "warning" && warnings.push(event.message),
+  });
   expect(warnings).toEqual([expect.stringContaining('trained with --encoding "chat"')]);
 });
