@@ -2,8 +2,9 @@
 const layers = [
   ["cli", "index.ts"],
   ["commands"],
-  ["reward"],
-  ["training"],
+  ["report"],
+  ["reward", "latent"],
+  ["training", "jobs", "grading"],
   ["inference"],
   ["models"],
   ["tensor", "formats", "stats"],

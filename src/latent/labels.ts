@@ -1,0 +1,54 @@
+import { mean } from "../base/numbers.js";
+import { AGENTS, type Chain, type LatentNode, type LatentQuestion, type Rollout } from "./types.js";
+
+type Shape = Pick<LatentNode, "id" | "parentId">;
+
+export const isLeaf = ({ agent }: Pick<LatentNode, "agent">): boolean => agent === AGENTS.length - 1;
+
+export function childrenOf<Node extends Shape>(nodes: readonly Node[], { id }: Shape): Node[] {
+  return nodes.filter(({ parentId }) => parentId === id);
+}
+
+/** From the root down to `node`. */
+export function lineage<Node extends Shape>(nodes: readonly Node[], node: Node): Node[] {
+  const parent = nodes.find(({ id }) => id === node.parentId);
+  return parent ? [...lineage(nodes, parent), node] : [node];
+}
+
+export function chainOf(nodes: readonly LatentNode[], node: LatentNode): Chain {
+  return lineage(nodes, node).map(({ latents }) => latents);
+}
+
+/** A leaf gets the share of its graded answers that are right, and any other node the mean of its labelled children. */
+export function assignLabels(nodes: readonly Pick<LatentNode, "id" | "parentId" | "rollouts" | "label">[]): void {
+  for (const node of nodes.toReversed()) {
+    const below = [...node.rollouts.map(({ isCorrect }) => isCorrect), ...childrenOf(nodes, node).map((c) => c.label)];
+    const known = below.filter((value) => value !== null).map(Number);
+    node.label = known.length > 0 ? mean(known) : null;
+  }
+}
+
+export interface Ballot {
+  answer: string | null;
+  weight: number;
+}
+
+/** Each answer once, by falling count. Ties go to the larger summed weight, then to the earlier ballot. */
+export function tally(ballots: readonly Ballot[]): { answer: string; votes: number; weight: number }[] {
+  const totals = new Map<string, { answer: string; votes: number; weight: number }>();
+  for (const { answer, weight } of ballots) {
+    if (answer === null) continue;
+    const total = totals.get(answer) ?? { answer, votes: 0, weight: 0 };
+    totals.set(answer, { answer, votes: total.votes + 1, weight: total.weight + weight });
+  }
+  return [...totals.values()].sort((a, b) => b.votes - a.votes || b.weight - a.weight);
+}
+
+export function rolloutsOf({ nodes, rollouts = [] }: Pick<LatentQuestion, "nodes" | "rollouts">): Rollout[] {
+  return [...rollouts, ...nodes.flatMap((node) => node.rollouts)];
+}
+
+/** Whether its leaves' labels differ. Only such a question can teach ranking. */
+export function isMixed({ nodes }: Pick<LatentQuestion, "nodes">): boolean {
+  return new Set(nodes.filter((node) => isLeaf(node) && node.label !== null).map(({ label }) => label)).size > 1;
+}
