@@ -1,0 +1,224 @@
+import { mean, sum } from "../base/numbers.js";
+import { type Interval, studentQuantile, wilsonInterval } from "../stats/intervals.js";
+import { isCritical, isFailure } from "./critical-paths.js";
+import { isLeaf, isMixed, lineage, rolloutsOf } from "./labels.js";
+import type { LatentNode, LatentQuestion } from "./types.js";
+
+/** Over all nodes that have a label. */
+export interface LabelStatistics {
+  numScored: number;
+  numTotal: number;
+  min: number | null;
+  max: number | null;
+  mean: number | null;
+  median: number | null;
+  /** Of the population. */
+  std: number | null;
+  quartiles: { q25: number; q50: number; q75: number } | null;
+  /** How many labels are nearest to 0, 0.1, … 1. */
+  histogram: number[];
+}
+
+/** The share of the variance among a question's leaves that their planner explains, beyond chance. It can be below 0. */
+export interface PlannerEffect {
+  share: number;
+  /** Null with fewer than three questions. */
+  interval: Interval | null;
+  /** Mixed questions with several planners, one of which has several leaves. */
+  questions: number;
+}
+
+/** A share is null where there is nothing to take it of. */
+export interface CollectionStatistics {
+  totalQuestions: number;
+  /** Nodes, with or without a label. */
+  totalPaths: number;
+  correctQuestions: number;
+  /** Of the questions' majority answers. */
+  accuracy: number | null;
+  interval: Interval | null;
+  avgPathsPerQuestion: number | null;
+  /** Leaves with a label. Each graded answer of the `baseline` method counts as one. */
+  gradedLeaves: number;
+  leafAccuracy: number | null;
+  /** Of the decoded answers. */
+  truncatedShare: number | null;
+  noAnswerShare: number | null;
+  mixedQuestions: number;
+  /** Of the questions that have a tree. */
+  mixedLabelShare: number | null;
+  labels: LabelStatistics;
+  criticalNodes: number;
+  failureNodes: number;
+  plannerEffect: PlannerEffect | null;
+}
+
+const ratio = (part: number, whole: number): number | null => (whole > 0 ? part / whole : null);
+
+/** Adds up questions one by one. Its memory does not grow with their number. */
+export class CollectionTally {
+  readonly #questions = { all: 0, correct: 0, withTree: 0, mixed: 0 };
+  readonly #answers = { all: 0, truncated: 0, missing: 0 };
+  readonly #leaves = { graded: 0, right: 0 };
+  readonly #labelCounts = new Map<number, number>();
+  readonly #planners = new PlannerVariance();
+  #nodes = 0;
+
+  add(question: LatentQuestion): void {
+    const { nodes, rollouts = [] } = question;
+    this.#questions.all++;
+    if (question.isCorrect) this.#questions.correct++;
+    if (nodes.length > 0) this.#questions.withTree++;
+    if (isMixed(question)) this.#questions.mixed++;
+
+    for (const { truncated, extractedAnswer } of rolloutsOf(question)) {
+      this.#answers.all++;
+      if (truncated) this.#answers.truncated++;
+      if (extractedAnswer === null) this.#answers.missing++;
+    }
+    for (const grade of [...nodes.filter(isLeaf).map(({ label }) => label), ...rollouts.map((r) => r.isCorrect)]) {
+      if (grade === null) continue;
+      this.#leaves.graded++;
+      this.#leaves.right += Number(grade);
+    }
+
+    this.#nodes += nodes.length;
+    for (const { label } of nodes) {
+      if (label !== null) this.#labelCounts.set(label, (this.#labelCounts.get(label) ?? 0) + 1);
+    }
+    if (isMixed(question)) this.#planners.add(leafLabelsByPlanner(nodes));
+  }
+
+  result(): CollectionStatistics {
+    const [questions, answers, leaves] = [this.#questions, this.#answers, this.#leaves];
+    const accuracy = ratio(questions.correct, questions.all);
+    const labels = [...this.#labelCounts].sort(([a], [b]) => a - b);
+    return {
+      totalQuestions: questions.all,
+      totalPaths: this.#nodes,
+      correctQuestions: questions.correct,
+      accuracy,
+      interval: accuracy === null ? null : wilsonInterval(accuracy, questions.all),
+      avgPathsPerQuestion: ratio(this.#nodes, questions.all),
+      gradedLeaves: leaves.graded,
+      leafAccuracy: ratio(leaves.right, leaves.graded),
+      truncatedShare: ratio(answers.truncated, answers.all),
+      noAnswerShare: ratio(answers.missing, answers.all),
+      mixedQuestions: questions.mixed,
+      mixedLabelShare: ratio(questions.mixed, questions.withTree),
+      labels: labelStatistics(labels, this.#nodes),
+      criticalNodes: countWhere(labels, isCritical),
+      failureNodes: countWhere(labels, isFailure),
+      plannerEffect: this.#planners.result(),
+    };
+  }
+}
+
+/** By rising label. */
+type LabelCounts = readonly (readonly [label: number, count: number])[];
+
+function countWhere(labels: LabelCounts, holds: (label: number) => boolean): number {
+  return sum(labels.map(([label, count]) => (holds(label) ? count : 0)));
+}
+
+function labelStatistics(labels: LabelCounts, numTotal: number): LabelStatistics {
+  const numScored = countWhere(labels, () => true);
+  const histogram = Array.from({ length: 11 }, (_, tenth) => countWhere(labels, (x) => Math.round(10 * x) === tenth));
+  if (numScored === 0) {
+    return { numScored, numTotal, min: null, max: null, mean: null, median: null, std: null, quartiles: null, histogram };
+  }
+  const average = (of: (label: number) => number): number => sum(labels.map(([x, n]) => n * of(x))) / numScored;
+  const atRank = (rank: number): number => labels.find(([, count]) => (rank -= count) < 0)![0];
+  const quantile = (share: number): number => {
+    const rank = share * (numScored - 1);
+    const [below, above] = [atRank(Math.floor(rank)), atRank(Math.ceil(rank))];
+    return below + (rank % 1) * (above - below);
+  };
+  const centre = average((label) => label);
+  return {
+    numScored,
+    numTotal,
+    min: quantile(0),
+    max: quantile(1),
+    mean: centre,
+    median: quantile(0.5),
+    std: Math.sqrt(average((label) => (label - centre) ** 2)),
+    quartiles: { q25: quantile(0.25), q50: quantile(0.5), q75: quantile(0.75) },
+    histogram,
+  };
+}
+
+function leafLabelsByPlanner(nodes: readonly LatentNode[]): number[][] {
+  const groups = new Map<number, number[]>();
+  for (const leaf of nodes.filter(isLeaf)) {
+    const planner = lineage(nodes, leaf)[0]!.id;
+    if (leaf.label !== null) groups.set(planner, [...(groups.get(planner) ?? []), leaf.label]);
+  }
+  return [...groups.values()];
+}
+
+function squaredDeviations(values: readonly number[]): number {
+  const centre = mean(values);
+  return sum(values.map((value) => (value - centre) ** 2));
+}
+
+/**
+ * ε² = 1 - Σw / Σe over questions, where w is the sum of squares within planners and e = total · (n - k) / (n - 1) is
+ * its expectation if the n leaves were dealt to the k planners at random.
+ */
+class PlannerVariance {
+  readonly #sums = { questions: 0, w: 0, e: 0, ww: 0, we: 0, ee: 0 };
+
+  add(groups: readonly (readonly number[])[]): void {
+    const leaves = groups.flat();
+    if (groups.length < 2 || groups.length === leaves.length) return;
+    const w = sum(groups.map(squaredDeviations));
+    const e = (squaredDeviations(leaves) * (leaves.length - groups.length)) / (leaves.length - 1);
+    const sums = this.#sums;
+    sums.questions++;
+    sums.w += w;
+    sums.e += e;
+    sums.ww += w * w;
+    sums.we += w * e;
+    sums.ee += e * e;
+  }
+
+  result(): PlannerEffect | null {
+    const { questions, w, e, ww, we, ee } = this.#sums;
+    if (e === 0) return null;
+    const [left, share] = [w / e, 1 - w / e];
+    if (questions < 3) return { share, interval: null, questions };
+    // The standard error of a ratio of sums, with questions as the independent units.
+    const residuals = Math.max(0, ww - 2 * left * we + left * left * ee);
+    // One imagined dissenting question is added, so that a few that happen to agree prove nothing.
+    const variance = (residuals * questions) / (questions - 1) + (ee / e) ** 2;
+    const reach = (studentQuantile(questions - 1) * Math.sqrt(variance)) / e;
+    return { share, interval: [share - reach, Math.min(1, share + reach)], questions };
+  }
+}
+
+/** What makes the data unfit for training, and what to change. */
+export function statisticsWarnings(statistics: CollectionStatistics): string[] {
+  const { mixedLabelShare, truncatedShare, noAnswerShare } = statistics;
+  const percent = (share: number): string => `${Math.round(100 * share)}%`;
+  const remedy = "Raise --max-new-tokens, and compare with --method baseline, where the model reasons in text.";
+  const warnings: string[] = [];
+  if (mixedLabelShare === 0) {
+    warnings.push(`No question has both right and wrong leaves, so this data cannot teach ranking. ${whyUnmixed(statistics)}`);
+  }
+  if (truncatedShare !== null && truncatedShare > 0.5) {
+    warnings.push(`${percent(truncatedShare)} of the answers were cut off at the token limit. ${remedy}`);
+  }
+  if (noAnswerShare !== null && noAnswerShare > 0.5) {
+    warnings.push(`${percent(noAnswerShare)} of the texts hold no answer, and count as wrong. ${remedy}`);
+  }
+  return warnings;
+}
+
+function whyUnmixed({ leafAccuracy, gradedLeaves, totalQuestions }: CollectionStatistics): string {
+  if (leafAccuracy === null) return "No leaf was graded. Check the grader and the gold answers.";
+  if (gradedLeaves <= totalQuestions) return "Each question has one graded leaf. Use --branching 4,2,2.";
+  if (leafAccuracy === 0) return "Every leaf is wrong. Use a stronger --model, easier questions or more --max-new-tokens.";
+  if (leafAccuracy === 1) return "Every leaf is right. Use harder questions, a weaker --model or a higher --temperature.";
+  return "Within each question all leaves agree. Use a higher --temperature, a wider --branching or more questions.";
+}

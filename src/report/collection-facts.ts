@@ -1,0 +1,43 @@
+import type { CollectionStatistics } from "../latent/statistics.js";
+import { counted } from "../reward/data/counts.js";
+import { between, type Fact, percent } from "./figures.js";
+
+/** Leaves out the figures that the collection does not define. */
+export function statisticsFacts(statistics: CollectionStatistics): Fact[] {
+  const { totalQuestions, totalPaths, interval, truncatedShare, labels, plannerEffect } = statistics;
+  const facts: Fact[] = [];
+  const share = (name: string, value: number | null, note?: string): void => {
+    if (value !== null) facts.push({ name, value: percent(value), note });
+  };
+  const perQuestion = Number(statistics.avgPathsPerQuestion?.toFixed(1));
+  facts.push({
+    name: "Questions",
+    value: totalQuestions.toLocaleString("en-US"),
+    note: totalPaths > 0 ? `${counted(totalPaths, "path")}, ${perQuestion} per question` : undefined,
+  });
+  share("Majority answer right", statistics.accuracy, interval ? between(interval) : undefined);
+  share("Single answers right", statistics.leafAccuracy, `${statistics.gradedLeaves.toLocaleString("en-US")} graded`);
+  share("Mixed questions", statistics.mixedLabelShare, `${statistics.mixedQuestions} with right and wrong leaves`);
+  share("Cut off at the token limit", truncatedShare);
+  share("Without an answer", statistics.noAnswerShare);
+  if (labels.mean !== null && labels.std !== null && labels.quartiles) {
+    const quartiles = Object.values(labels.quartiles).map((value) => value.toFixed(2));
+    facts.push(
+      {
+        name: "Mean label",
+        value: labels.mean.toFixed(2),
+        note: `std ${labels.std.toFixed(2)}, quartiles ${quartiles.join(", ")}`,
+      },
+      {
+        name: "Labelled paths",
+        value: labels.numScored.toLocaleString("en-US"),
+        note: `${statistics.criticalNodes} at 0.7 or more, ${statistics.failureNodes} at 0.3 or less`,
+      },
+    );
+  }
+  if (plannerEffect) {
+    const evidence = plannerEffect.interval ? between(plannerEffect.interval) : "too few questions to tell";
+    share("Leaf variance due to the planner", plannerEffect.share, `chance gives 0%; ${evidence}`);
+  }
+  return facts;
+}

@@ -1,0 +1,9 @@
+/** One figure, worded once for the terminal and for pages. */
+export interface Fact {
+  name: string;
+  value: string;
+  note?: string;
+}
+
+export const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
+export const between = ([low, high]: readonly number[]): string => `95% interval ${percent(low!)} to ${percent(high!)}`;
