@@ -1,0 +1,117 @@
+import { createHash } from "node:crypto";
+import { join } from "node:path";
+import { InputError } from "../../base/errors.js";
+import { range } from "../../base/numbers.js";
+import { Random } from "../../base/random.js";
+import { exists } from "../../formats/files.js";
+import type { OutputFolder } from "../../formats/output-folder.js";
+import { TensorFiles, writeSafetensors } from "../../formats/safetensors.js";
+import { expectShape, floatTensor } from "../../models/checkpoint.js";
+import type { Storage } from "../../tensor/storage.js";
+import { readRun } from "../../training/run-folder.js";
+import type { Chain } from "../types.js";
+import { PRM_CONFIG, PRM_WEIGHTS, type PrmConfig, readPrmConfig, writePrmConfig } from "./config.js";
+import { buildModel, logitsOf, networksOf, type Predictor, type PrmModel, type PrmShape, scoreChains } from "./model.js";
+import type { WeightSpec } from "./network.js";
+
+const PRM_FILES = /^prm(_config\.json|\.safetensors)$/;
+const [INPUT_MEAN, INPUT_STD] = ["input_mean", "input_std"];
+
+const CHECK_SEED = 1;
+/** Nodes in each of the chains whose scores are stored. */
+const CHECK_DEPTHS = [1, 2, 3, 3];
+/** A share of the stored value, or of 1 if that is larger. A GPU may multiply in half precision. */
+const TOLERANCE = { cpu: 1e-3, gpu: 0.05 };
+
+/** What a checkpoint records of its training. */
+type Provenance = Pick<PrmConfig, "loss" | "shuffledLabels" | "generator" | "trainQuestions" | "validationQuestions">;
+
+const hashOf = (values: Float32Array): string => createHash("sha256").update(values).digest("hex");
+
+function storedTensors(shape: PrmShape): WeightSpec[] {
+  const statistics = [INPUT_MEAN, INPUT_STD].map((name) => ({ name, shape: [shape.hiddenSize] }));
+  return [...statistics, ...networksOf(shape).flatMap(({ tensors }) => tensors)];
+}
+
+/** Random chains at the scale of the training vectors, so that a shared checkpoint gives none of those away. */
+async function runChecks(
+  model: PrmModel,
+  predictor: Predictor,
+  seed: number,
+): Promise<PrmConfig["predictors"]["probe"]["checks"]> {
+  const random = new Random(seed, "checks");
+  const vector = (): Float32Array => model.mean.map((centre, i) => centre + model.std[i]! * random.normal());
+  const chains: Chain[] = CHECK_DEPTHS.map((depth) => range(depth).map(() => range(model.latentSteps[0]!).map(vector)));
+  const probabilities = await scoreChains(model, predictor, chains);
+  return (await logitsOf(model, predictor, chains)).map((logit, i) => ({ logit, probability: probabilities[i]! }));
+}
+
+export async function savePrm(out: OutputFolder, model: PrmModel, provenance: Provenance): Promise<void> {
+  const values = new Map([
+    [INPUT_MEAN, model.mean],
+    [INPUT_STD, model.std],
+  ]);
+  const predictors = {} as PrmConfig["predictors"];
+  for (const predictor of model.predictors) {
+    const { network, weights, calibration } = predictor;
+    for (const [name, tensor] of weights) values.set(name, tensor.read());
+    predictors[network.name] = { calibration, checks: await runChecks(model, predictor, CHECK_SEED) };
+  }
+  const tensors = storedTensors(model).map(({ name, shape }) => floatTensor(name, shape, () => values.get(name)!));
+  const tensorHashes = Object.fromEntries(Array.from(values, ([name, tensor]) => [name, hashOf(tensor)]));
+  const { input, hiddenSize, latentSteps, encoder } = model;
+  const config = { input, hiddenSize, latentSteps, encoder, predictors, checkSeed: CHECK_SEED, tensorHashes };
+  await out.publish(PRM_FILES, async (folder) => {
+    await writeSafetensors(join(folder, PRM_WEIGHTS), tensors, { format: "pt" });
+    await writePrmConfig(folder, { ...config, ...provenance });
+  });
+}
+
+/** Refuses a PRM whose tensors or scores are not those that were saved. */
+export async function openPrm(storage: Storage, folder: string): Promise<{ model: PrmModel; config: PrmConfig }> {
+  const config = await requireConfig(folder);
+  const drifted = (cause: string): InputError =>
+    new InputError(`this is not the PRM that was saved: ${cause}`, "Restore its files, or train again.", {
+      file: folder,
+    });
+
+  await using files = await TensorFiles.open(join(folder, PRM_WEIGHTS));
+  const values = new Map<string, Float32Array>();
+  for (const { name, shape } of storedTensors(config)) {
+    expectShape({ files, name }, shape);
+    values.set(name, await files.floats(name));
+    if (hashOf(values.get(name)!) !== config.tensorHashes[name]) throw drifted(`the tensor ${name} has changed`);
+  }
+  const unused = [...files.entries.keys()].find((name) => !values.has(name));
+  if (unused !== undefined) throw drifted(`${PRM_CONFIG} has no place for the tensor ${unused}`);
+
+  const reading = { input: config.input, mean: values.get(INPUT_MEAN)!, std: values.get(INPUT_STD)! };
+  const model = buildModel(storage, config, reading, ({ name }) => values.get(name)!);
+  const tolerance = TOLERANCE[storage.device.isCpu ? "cpu" : "gpu"];
+  for (const predictor of model.predictors) {
+    const { name } = predictor.network;
+    const saved = config.predictors[name];
+    if (saved?.checks.length !== CHECK_DEPTHS.length) throw drifted(`the ${name}'s stored scores are missing`);
+    predictor.calibration = saved.calibration;
+    (await runChecks(model, predictor, config.checkSeed)).forEach((check, i) => {
+      for (const key of ["logit", "probability"] as const) {
+        const [was, is] = [saved.checks[i]![key], check[key]];
+        if (Math.abs(is - was) <= tolerance * Math.max(1, Math.abs(was))) continue;
+        throw drifted(`the ${name}'s ${key} for check ${i + 1} was ${was.toFixed(4)} and is now ${is.toFixed(4)}`);
+      }
+    });
+  }
+  return { model, config };
+}
+
+async function requireConfig(folder: string): Promise<PrmConfig> {
+  const at = { file: folder };
+  const run = await readRun(folder);
+  if (run && !run.result) {
+    throw new InputError("this training run has not finished", "Run its command again with --resume.", at);
+  }
+  const config = await readPrmConfig(folder);
+  if (config) return config;
+  const cause = (await exists(folder)) ? `no PRM is here: ${PRM_CONFIG} is missing` : "no such folder";
+  throw new InputError(cause, "Name the folder that `rewardtree train prm` wrote.", at);
+}

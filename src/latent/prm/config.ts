@@ -1,0 +1,69 @@
+import { join } from "node:path";
+import { z } from "zod";
+import { InputError } from "../../base/errors.js";
+import { camelKeys, snakeCase, snakeKeys } from "../../base/names.js";
+import { exists, readJsonObject, writeJson } from "../../formats/files.js";
+import { checkVersion } from "../../formats/versions.js";
+import { AGENTS } from "../types.js";
+
+export const PRM_CONFIG = "prm_config.json";
+export const PRM_WEIGHTS = "prm.safetensors";
+const VERSION = 1;
+
+export const MAX_WIDTH = 4096;
+export const MAX_LAYERS = 64;
+
+const count = (limit: number): z.ZodInt => z.int().min(1).max(limit);
+
+const Encoder = z
+  .object({ width: count(MAX_WIDTH), layers: count(MAX_LAYERS), heads: count(MAX_WIDTH), feedForward: count(2 ** 16) })
+  .refine(({ width, heads }) => width % heads === 0, "the heads must divide the width");
+
+const StoredPredictor = z.object({
+  calibration: z.array(z.object({ scale: z.number().positive(), offset: z.number() })).length(AGENTS.length),
+  /** What the chains drawn from `checkSeed` scored when it was saved. */
+  checks: z.array(z.object({ logit: z.number(), probability: z.number() })),
+});
+
+const Generator = z.object({
+  model: z.string().optional(),
+  /** Every resolved flag of the collection, in snake_case. */
+  config: z.record(z.string(), z.unknown()).optional(),
+});
+export type Generator = z.output<typeof Generator>;
+
+const PrmConfig = z.object({
+  input: z.enum(["chain", "node"]),
+  hiddenSize: count(2 ** 20),
+  latentSteps: z.array(count(2 ** 16)).min(1),
+  encoder: Encoder.optional(),
+  loss: z.string(),
+  shuffledLabels: z.boolean(),
+  generator: Generator.optional(),
+  predictors: z.object({ transformer: StoredPredictor.optional(), probe: StoredPredictor }),
+  checkSeed: z.int(),
+  tensorHashes: z.record(z.string(), z.string()),
+  /** Hashes of the question texts. */
+  trainQuestions: z.array(z.string()),
+  validationQuestions: z.array(z.string()),
+});
+export type PrmConfig = z.output<typeof PrmConfig>;
+
+export function writePrmConfig(folder: string, { generator, tensorHashes, ...config }: PrmConfig): Promise<void> {
+  const stored = snakeKeys({ formatVersion: VERSION, ...config }) as object;
+  return writeJson(join(folder, PRM_CONFIG), { ...stored, generator, tensor_hashes: tensorHashes });
+}
+
+/** Undefined if the folder has none. */
+export async function readPrmConfig(folder: string): Promise<PrmConfig | undefined> {
+  const file = join(folder, PRM_CONFIG);
+  if (!(await exists(file))) return undefined;
+  // The keys inside these two are data, and keep their spelling.
+  const { generator, tensor_hashes: tensorHashes, ...stored } = await readJsonObject(file);
+  checkVersion(stored.format_version, VERSION, file);
+  const { data, error } = PrmConfig.safeParse({ ...(camelKeys(stored) as object), generator, tensorHashes });
+  if (!error) return data;
+  const { path, message } = error.issues[0]!;
+  const cause = `${snakeCase(path.join("."))} is not valid (${message})`;
+  throw new InputError(cause, "Restore the file as it was saved, or train again.", { file });
+}

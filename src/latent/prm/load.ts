@@ -1,0 +1,54 @@
+import { product, sum } from "../../base/numbers.js";
+import { type Call, warn } from "../../base/progress.js";
+import type { Storage } from "../../tensor/storage.js";
+import type { Chain } from "../types.js";
+import { openPrm } from "./checkpoint.js";
+import { type Generator, type PrmConfig, readPrmConfig } from "./config.js";
+import { networksOf, scoreChains } from "./model.js";
+
+/** A process reward model. It lives as long as the storage that it was loaded into. */
+export interface Prm {
+  hiddenSize: number;
+  /** The numbers of steps per node that it was trained on. It refuses any other. */
+  latentSteps: number[];
+  /** What made its training data, as far as the collection's metadata says. */
+  generator?: Generator;
+  /** For each chain, the probability that an answer decoded below its last node is right. */
+  score(chains: readonly Chain[]): Promise<number[]>;
+}
+
+export interface PrmDescription
+  extends Pick<PrmConfig, "input" | "hiddenSize" | "latentSteps" | "encoder" | "loss" | "shuffledLabels"> {
+  kind: "prm";
+  architecture: "transformer" | "probe";
+  parameters: number;
+  generator?: string;
+  trainQuestions: number;
+  validationQuestions: number;
+}
+
+export const CONTROL_WARNING = "This PRM is a control: it was trained on shuffled labels.";
+
+export async function loadPrm(storage: Storage, folder: string, call: Call = {}): Promise<Prm> {
+  const { model, config } = await openPrm(storage, folder);
+  if (config.shuffledLabels) warn(call, CONTROL_WARNING);
+  const { hiddenSize, latentSteps, generator } = config;
+  return { hiddenSize, latentSteps, generator, score: (chains) => scoreChains(model, model.predictors[0]!, chains) };
+}
+
+/** Reads no weights. Undefined if the folder holds no PRM. */
+export async function describePrm(folder: string): Promise<PrmDescription | undefined> {
+  const config = await readPrmConfig(folder);
+  if (!config) return undefined;
+  const { input, hiddenSize, latentSteps, encoder, loss, shuffledLabels } = config;
+  const { name, tensors } = networksOf(config)[0]!;
+  return {
+    kind: "prm",
+    architecture: name,
+    parameters: sum(tensors.map(({ shape }) => product(shape))),
+    ...{ input, hiddenSize, latentSteps, encoder, loss, shuffledLabels },
+    generator: config.generator?.model,
+    trainQuestions: config.trainQuestions.length,
+    validationQuestions: config.validationQuestions.length,
+  };
+}
