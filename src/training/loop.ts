@@ -16,7 +16,11 @@ export interface Trainer<Evaluation extends object> {
   steps: number;
   /** Adds the gradient of one step's batch to the parameters. The batch must follow from `step` alone, counted from 0. */
   accumulate(step: number, call: Call): Promise<StepMetrics>;
-  evaluate?: (call: Call) => Promise<Evaluation>;
+  evaluate?: (call: Call, step: number) => Promise<Evaluation>;
+  /** Saved and restored together with the optimiser's state. */
+  state?: ReadonlyMap<string, Tensor>;
+  /** Ends the run before `steps`. It must follow from `state` alone, and change only in an evaluation. */
+  hasStopped?: boolean;
 }
 
 export interface LoopSettings {
@@ -44,7 +48,8 @@ export async function train<Evaluation extends object>(
 ): Promise<Position & { evaluation?: Evaluation }> {
   const { steps } = trainer;
   await using optimiser = await AdamW.create(trainer.device, trainer.parameters);
-  const position = await run.begin(optimiser.state);
+  const state = new Map([...optimiser.state, ...(trainer.state ?? [])]);
+  const position = await run.begin(state);
   const log = await MetricsLog.open(run.folder.path, position.step, position.step === steps);
   if (position.step > 0) note(call, `Resuming after step ${position.step} of ${steps}.`);
 
@@ -52,22 +57,22 @@ export async function train<Evaluation extends object>(
   const save = async (): Promise<void> => {
     if (savedStep === position.step) return;
     const started = performance.now();
-    await run.saveState(optimiser.state, position);
+    await run.saveState(state, position);
     savedStep = position.step;
     saveDue = performance.now() + Math.max(SAVE_INTERVAL_MS, WORK_PER_SAVE * (performance.now() - started));
   };
   const evaluate = async (): Promise<Evaluation | undefined> => {
-    const evaluation = await trainer.evaluate?.(call);
+    const evaluation = await trainer.evaluate?.(call, position.step);
     const numbers = Object.entries(evaluation ?? {}).filter(([, value]) => typeof value === "number");
     if (evaluation) await log.add(position.step, "eval", Object.fromEntries(numbers) as Metrics);
     return evaluation;
   };
-  const report = (detail?: string): void =>
-    call.onProgress?.({ kind: "advance", task: "Training", done: position.step, total: steps, unit: "steps", detail });
+  const report = (detail?: string, total = steps): void =>
+    call.onProgress?.({ kind: "advance", task: "Training", done: position.step, total, unit: "steps", detail });
 
   try {
     report();
-    while (position.step < steps) {
+    while (position.step < steps && !trainer.hasStopped) {
       call.signal?.throwIfAborted();
       const started = performance.now();
       const metrics = await takeStep(trainer, optimiser, position.step, settings, call);
@@ -80,7 +85,9 @@ export async function train<Evaluation extends object>(
       if (settings.saveEvery ? position.step % settings.saveEvery === 0 : performance.now() > saveDue) await save();
     }
     await save();
-    return { ...position, evaluation: await evaluate() };
+    if (position.step === steps) return { ...position, evaluation: await evaluate() };
+    report("stopped early", position.step);
+    return position;
   } catch (error) {
     // A signal is only heeded between optimiser steps, so the weights are those of `position`.
     if (call.signal?.aborted) await save();

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { InputError } from "../../base/errors.js";
 import { range } from "../../base/numbers.js";
+import { type Call, warn } from "../../base/progress.js";
 import { Random } from "../../base/random.js";
 import { exists } from "../../formats/files.js";
 import type { OutputFolder } from "../../formats/output-folder.js";
@@ -11,7 +12,15 @@ import type { Storage } from "../../tensor/storage.js";
 import { readRun } from "../../training/run-folder.js";
 import type { Chain } from "../types.js";
 import { PRM_CONFIG, PRM_WEIGHTS, type PrmConfig, readPrmConfig, writePrmConfig } from "./config.js";
-import { buildModel, logitsOf, networksOf, type Predictor, type PrmModel, type PrmShape, scoreChains } from "./model.js";
+import {
+  buildModel,
+  logitsOf,
+  networksOf,
+  type Predictor,
+  type PrmModel,
+  type PrmShape,
+  scoreChains,
+} from "./model.js";
 import type { WeightSpec } from "./network.js";
 
 const PRM_FILES = /^prm(_config\.json|\.safetensors)$/;
@@ -68,7 +77,11 @@ export async function savePrm(out: OutputFolder, model: PrmModel, provenance: Pr
 }
 
 /** Refuses a PRM whose tensors or scores are not those that were saved. */
-export async function openPrm(storage: Storage, folder: string): Promise<{ model: PrmModel; config: PrmConfig }> {
+export async function openPrm(
+  storage: Storage,
+  folder: string,
+  call: Call,
+): Promise<{ model: PrmModel; config: PrmConfig }> {
   const config = await requireConfig(folder);
   const drifted = (cause: string): InputError =>
     new InputError(`this is not the PRM that was saved: ${cause}`, "Restore its files, or train again.", {
@@ -101,6 +114,7 @@ export async function openPrm(storage: Storage, folder: string): Promise<{ model
       }
     });
   }
+  if (config.shuffledLabels) warn(call, "This PRM is a control: it was trained on shuffled labels.");
   return { model, config };
 }
 

@@ -1,5 +1,5 @@
 import { product, sum } from "../../base/numbers.js";
-import { type Call, warn } from "../../base/progress.js";
+import type { Call } from "../../base/progress.js";
 import type { Storage } from "../../tensor/storage.js";
 import type { Chain } from "../types.js";
 import { openPrm } from "./checkpoint.js";
@@ -17,8 +17,10 @@ export interface Prm {
   score(chains: readonly Chain[]): Promise<number[]>;
 }
 
-export interface PrmDescription
-  extends Pick<PrmConfig, "input" | "hiddenSize" | "latentSteps" | "encoder" | "loss" | "shuffledLabels"> {
+export interface PrmDescription extends Pick<
+  PrmConfig,
+  "input" | "hiddenSize" | "latentSteps" | "encoder" | "loss" | "shuffledLabels"
+> {
   kind: "prm";
   architecture: "transformer" | "probe";
   parameters: number;
@@ -27,11 +29,8 @@ export interface PrmDescription
   validationQuestions: number;
 }
 
-export const CONTROL_WARNING = "This PRM is a control: it was trained on shuffled labels.";
-
 export async function loadPrm(storage: Storage, folder: string, call: Call = {}): Promise<Prm> {
-  const { model, config } = await openPrm(storage, folder);
-  if (config.shuffledLabels) warn(call, CONTROL_WARNING);
+  const { model, config } = await openPrm(storage, folder, call);
   const { hiddenSize, latentSteps, generator } = config;
   return { hiddenSize, latentSteps, generator, score: (chains) => scoreChains(model, model.predictors[0]!, chains) };
 }

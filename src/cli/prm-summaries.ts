@@ -1,0 +1,82 @@
+import type { EvalPrmResult } from "../commands/eval-prm.js";
+import type { TrainPrmResult } from "../commands/train-prm.js";
+import type { Estimate, PredictorFigures, PrmEvaluation, WithinQuestionAuc } from "../latent/prm/metrics.js";
+import { AGENTS } from "../latent/types.js";
+import { counted } from "../reward/data/counts.js";
+import { duration } from "./terminal.js";
+
+const MISSING = "-";
+
+const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
+const decimal = (value: number): string => value.toFixed(3);
+const points = (gap: number): string => `${gap > 0 ? "+" : ""}${(100 * gap).toFixed(1)}`;
+
+function shown(estimate: Estimate | null, format: (value: number) => string): string {
+  return estimate ? `${format(estimate.value)} (${estimate.interval.map(format).join(" to ")})` : MISSING;
+}
+
+function table(rows: readonly (readonly string[])[]): string[] {
+  const widthOf = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
+  return rows.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widthOf(column) + 3))
+      .join("")
+      .trimEnd(),
+  );
+}
+
+function evaluationLines(evaluation: PrmEvaluation): string[] {
+  const { questions, mixedQuestions, leaves, rollouts, unanswered, aucByLevel, probe } = evaluation;
+  const both = (label: string, cell: (figures: PredictorFigures) => string): string[] => [
+    label,
+    cell(evaluation),
+    ...(probe ? [cell(probe)] : []),
+  ];
+  const among = (auc: WithinQuestionAuc): string => counted(auc?.questions ?? 0, "question");
+  return [
+    `Judged on ${counted(questions, "unseen question")} (${mixedQuestions} mixed) and ${leaves} labelled leaves` +
+      (unanswered > 0 ? `; ${unanswered} of ${counted(rollouts, "response")} gave no answer.` : "."),
+    "",
+    ...table([
+      ["With 95% intervals", "Accuracy"],
+      ["Random leaf", shown(evaluation.randomLeaf, percent)],
+      ["Heuristic score", shown(evaluation.heuristic, percent)],
+      ["Majority vote", shown(evaluation.majorityVote, percent)],
+      ["Oracle (a ceiling)", shown(evaluation.oracle, percent)],
+      [],
+      ["", "PRM", ...(probe ? ["Probe (baseline)"] : [])],
+      both("Best-of-N", ({ bestOfN }) => shown(bestOfN, percent)),
+      both("Weighted vote", ({ weightedVote }) => shown(weightedVote, percent)),
+      both("Best-of-N minus vote, in points", ({ bestOfNMinusVote }) => shown(bestOfNMinusVote, points)),
+      ["AUC within a question"],
+      ...AGENTS.map((agent) =>
+        both(`  ${agent}, ${among(aucByLevel[agent])}`, (figures) => shown(figures.aucByLevel[agent], decimal)),
+      ),
+      both("Pooled AUC", ({ pooledAuc }) => shown(pooledAuc, decimal)),
+      both(`Brier score (a constant: ${decimal(evaluation.constantBrier)})`, ({ brier }) => decimal(brier)),
+    ]),
+    "",
+    evaluation.conclusion,
+  ];
+}
+
+export function prmEvaluationSummary(result: EvalPrmResult): string {
+  const seen = `Left out ${counted(result.seenQuestions, "question")} that the PRM was trained or validated on.`;
+  return [...(result.seenQuestions > 0 ? [seen] : []), ...evaluationLines(result)].join("\n");
+}
+
+export function prmTrainingSummary(result: TrainPrmResult): string {
+  const { architecture, trainQuestions, mixedTrainQuestions, validationQuestions, steps, bestStep } = result;
+  return [
+    `Trained the ${architecture} on ${counted(trainQuestions, "question")} (${mixedTrainQuestions} mixed): ` +
+      `${counted(steps, "step")} in ${duration(result.trainSeconds)}.`,
+    ...(validationQuestions > 0
+      ? [`Kept the weights of step ${bestStep}, by ${counted(validationQuestions, "validation question")}.`]
+      : []),
+    ...(result.shuffledLabels ? ["This is the control: its labels were shuffled, so expect AUCs near 0.5."] : []),
+    ...(result.accuracy === null
+      ? ["No labelled leaf was held out, so there is no accuracy."]
+      : evaluationLines(result as PrmEvaluation)),
+    `Saved to ${result.out}`,
+  ].join("\n");
+}

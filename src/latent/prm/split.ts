@@ -1,0 +1,75 @@
+import { createHash } from "node:crypto";
+import { InputError } from "../../base/errors.js";
+import { type Call, warn } from "../../base/progress.js";
+import { Random } from "../../base/random.js";
+import { AGENTS } from "../types.js";
+import { examplesOf, keysOf, labelsDiffer, leavesOf, nodesOf, type Tree } from "./trees.js";
+
+export interface Split {
+  train: Tree[];
+  validation: Tree[];
+  test: Tree[];
+}
+
+export interface SplitSettings {
+  holdOut: number;
+  validationShare: number;
+  seed: number;
+}
+
+export const mixedKeys = (trees: readonly Tree[]): string[] =>
+  keysOf(trees.filter((tree) => labelsDiffer(leavesOf(tree))));
+
+/** `share` of the keys: at least one of two or more, and never all. */
+function draw(keys: readonly string[], share: number, random: Random): string[] {
+  const count = share === 0 ? 0 : Math.min(Math.max(Math.round(share * keys.length), 1), keys.length - 1);
+  return random.shuffled(keys).slice(0, count);
+}
+
+/** By question text, whatever the order of the files. `evalTrees`, if given, are the test questions. */
+export function splitTrees(
+  trees: readonly Tree[],
+  evalTrees: readonly Tree[] | undefined,
+  { holdOut, validationShare, seed }: SplitSettings,
+  call: Call,
+): Split {
+  const testKeys = new Set(evalTrees ? keysOf(evalTrees) : draw(keysOf(trees), holdOut, new Random(seed, "test")));
+  const rest = trees
+    .filter(({ key }) => !testKeys.has(key))
+    .sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key));
+  if (rest.length === 0) {
+    const remedy = "Leave --eval-data out, and a share of --data is held out for the test.";
+    throw new InputError("Every question of --data is also in --eval-data, so none is left to train on.", remedy);
+  }
+  const shared = keysOf(trees).length - keysOf(rest).length;
+  if (evalTrees && shared > 0) warn(call, `Questions left out of training, as --eval-data has them too: ${shared}.`);
+
+  // Mixed questions may be few, and early stopping rests on them, so validation gets its share of each kind.
+  const mixed = new Set(mixedKeys(rest));
+  const kinds = [[...mixed], keysOf(rest).filter((key) => !mixed.has(key))];
+  const validationKeys = new Set(kinds.flatMap((keys, i) => draw(keys, validationShare, new Random(seed, "kind", i))));
+  return {
+    train: rest.filter(({ key }) => !validationKeys.has(key)),
+    validation: rest.filter(({ key }) => validationKeys.has(key)),
+    test: [...(evalTrees ?? trees.filter(({ key }) => testKeys.has(key)))],
+  };
+}
+
+/** Deals each level's labels out again among all questions, so that no vector says anything about its label. */
+export function shuffleLabels(trees: readonly Tree[], random: Random): Tree[] {
+  const decks = AGENTS.map((_, agent) => random.shuffled(trees.flatMap(({ levels }) => levels[agent]!)));
+  return trees.map(({ key, levels }) => ({
+    key,
+    levels: levels.map((level, agent) => level.map((example) => ({ ...example, label: decks[agent]!.pop()!.label }))),
+  }));
+}
+
+/** Stands for the data in a run's settings. */
+export function fingerprint(trees: readonly Tree[]): string {
+  const hash = createHash("sha256");
+  for (const tree of trees) {
+    hash.update(JSON.stringify([tree.key, examplesOf([tree]).map(({ label }) => label)]));
+    for (const vector of nodesOf([tree]).flat()) hash.update(vector);
+  }
+  return hash.digest("hex").slice(0, 16);
+}

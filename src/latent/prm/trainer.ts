@@ -1,0 +1,188 @@
+import { largest, mean, product, sum } from "../../base/numbers.js";
+import { Random } from "../../base/random.js";
+import type { Need } from "../../models/memory.js";
+import { clusteredAuc, type Labelled } from "../../stats/auc.js";
+import type { Device } from "../../tensor/device.js";
+import { backpropagate } from "../../tensor/run.js";
+import type { Storage } from "../../tensor/storage.js";
+import type { Tensor } from "../../tensor/tensor.js";
+import { EarlyStopping } from "../../training/early-stopping.js";
+import type { StepMetrics, Trainer } from "../../training/loop.js";
+import type { Metrics } from "../../training/metrics-log.js";
+import { AGENTS } from "../types.js";
+import { calibrateLevels } from "./calibrate.js";
+import { dropCoordinates, packChains } from "./inputs.js";
+import { balancingWeights, isRanking, type LossName, lossOf, type Objective } from "./loss.js";
+import {
+  logitsOf,
+  networksOf,
+  PASS_TOKENS,
+  type Predictor,
+  type PrmModel,
+  type PrmShape,
+  tokenCount,
+} from "./model.js";
+import type { Split } from "./split.js";
+import { type Example, examplesOf, labelsDiffer, type Tree } from "./trees.js";
+
+/** A weight, its gradient, Adam's two moments and the best so far, and a copy while it is saved. */
+const WEIGHT_COPIES = 6;
+
+export interface PrmTraining {
+  loss: LossName;
+  balance: boolean;
+  dropout: number;
+  batchSize: number;
+  epochs: number;
+  patience: number;
+  seed: number;
+}
+
+/** The levels of a tree that the loss can learn from. */
+export function groupsOf({ levels }: Tree, loss: LossName): Example[][] {
+  return levels.filter((level) => (isRanking(loss) ? labelsDiffer(level) : level.length > 0));
+}
+
+export function trainingNeeds(shape: PrmShape, trees: readonly Tree[], batchSize: number): Need[] {
+  const parameters = sum(networksOf(shape).flatMap(({ tensors }) => tensors.map((spec) => product(spec.shape))));
+  const largestTree = largest(trees.map((tree) => sum(examplesOf([tree]).map(({ chain }) => tokenCount(chain)))));
+  const tokens = Math.max(PASS_TOKENS, largestTree * Math.min(batchSize, trees.length));
+  const { width = 0, layers = 0, feedForward = 0 } = shape.encoder ?? {};
+  const floatsPerToken = 4 * shape.hiddenSize + (layers + 2) * (16 * width + 4 * feedForward);
+  return [
+    {
+      what: "weights and optimiser state",
+      bytes: 4 * WEIGHT_COPIES * parameters,
+      remedy: "Lower --width or --layers.",
+    },
+    { what: `a batch of ${tokens} vectors`, bytes: 4 * floatsPerToken * tokens, remedy: "Lower --batch-size." },
+  ];
+}
+
+/** AdamW spares biases and norms by name, and PyTorch's encoder names them in another way. */
+const optimiserName = (name: string): string => name.replace(/_bias$/, ".bias").replace(/norm(\d)\./, "$1.norm.");
+
+/** Trains a model's predictors on the same batches. Each stops by its own patience, and the run ends with the last. */
+export class PrmTrainer implements Trainer<Metrics> {
+  readonly device: Device;
+  readonly parameters: ReadonlyMap<string, Tensor>;
+  readonly state: ReadonlyMap<string, Tensor>;
+  readonly stepsPerEpoch: number;
+  readonly steps: number;
+  readonly evaluate?: Trainer<Metrics>["evaluate"];
+  private readonly members: { predictor: Predictor; stopping: EarlyStopping }[];
+  private readonly questions: Example[][][];
+  private readonly objective: Objective;
+  private dealt?: { epoch: number; questions: Example[][][] };
+
+  constructor(
+    storage: Storage,
+    private readonly model: PrmModel,
+    private readonly data: Omit<Split, "test">,
+    private readonly settings: PrmTraining,
+  ) {
+    const { loss, balance, batchSize, epochs, patience } = settings;
+    this.device = storage.device;
+    this.members = model.predictors.map((predictor) => ({
+      predictor,
+      stopping: new EarlyStopping(storage, predictor.network.name, predictor.weights, patience),
+    }));
+    const weights = model.predictors.flatMap((predictor) => [...predictor.weights]);
+    this.parameters = new Map(weights.map(([name, tensor]) => [optimiserName(name), tensor]));
+    this.state = new Map(this.members.flatMap(({ stopping }) => [...stopping.state]));
+    this.questions = data.train.map((tree) => groupsOf(tree, loss)).filter((groups) => groups.length > 0);
+    this.stepsPerEpoch = Math.ceil(this.questions.length / batchSize);
+    this.steps = epochs * this.stepsPerEpoch;
+    const labels = examplesOf(data.train).map(({ label }) => label);
+    this.objective = { loss, classWeights: balance ? balancingWeights(labels) : undefined };
+    // Validation heeds no signal: a state saved in the middle of it would never count that evaluation.
+    if (data.validation.some((tree) => groupsOf(tree, loss).length > 0))
+      this.evaluate = (_call, step) => this.validate(step);
+  }
+
+  get hasStopped(): boolean {
+    return this.learners().length === 0;
+  }
+
+  async accumulate(step: number): Promise<StepMetrics> {
+    const groups = this.batchAt(step).flat();
+    const labels = groups.map((group) => group.map(({ label }) => label));
+    const chains = groups.flat().map(({ chain }) => chain);
+    const batch = packChains(chains, this.model);
+    dropCoordinates(batch, this.settings.dropout, new Random(this.settings.seed, "dropout", step));
+    const losses: Metrics = {};
+    for (const { predictor } of this.learners()) {
+      await backpropagate(
+        this.device,
+        (g) => predictor.network.forward(g, predictor.weights, batch),
+        (logits) => {
+          const { loss, slopes } = lossOf(this.objective, logits, labels);
+          losses[`${predictor.network.name}Loss`] = loss;
+          return Float32Array.from(slopes);
+        },
+      );
+    }
+    return { loss: Object.values(losses)[0]!, tokens: batch.sequences.flat().length, ...losses };
+  }
+
+  /** Puts each predictor's best weights back and calibrates them. Says when the PRM's own were found. */
+  async finish(): Promise<{ bestStep: number; validationAuc: number | null }> {
+    let validationAuc: number | undefined;
+    for (const { predictor, stopping } of this.members.toReversed()) {
+      stopping.restore();
+      const trees = await this.validationLogits(predictor);
+      predictor.calibration = calibrateLevels(AGENTS.map((_, agent) => trees.flatMap((levels) => levels[agent]!)));
+      validationAuc = rankingScore(trees);
+    }
+    return { bestStep: this.members[0]!.stopping.best.step || this.steps, validationAuc: validationAuc ?? null };
+  }
+
+  private learners(): typeof this.members {
+    return this.members.filter(({ stopping }) => !stopping.hasStopped);
+  }
+
+  private batchAt(step: number): Example[][][] {
+    const { batchSize, seed } = this.settings;
+    const epoch = Math.floor(step / this.stepsPerEpoch);
+    if (this.dealt?.epoch !== epoch)
+      this.dealt = { epoch, questions: new Random(seed, "epoch", epoch).shuffled(this.questions) };
+    const first = (step % this.stepsPerEpoch) * batchSize;
+    return this.dealt.questions.slice(first, first + batchSize);
+  }
+
+  private async validate(step: number): Promise<Metrics> {
+    const metrics: Metrics = {};
+    for (const { predictor, stopping } of this.learners()) {
+      const trees = await this.validationLogits(predictor);
+      const [auc, loss] = [rankingScore(trees), this.validationLoss(trees)];
+      stopping.consider(step, { score: auc ?? 0, loss });
+      metrics[`${predictor.network.name}Loss`] = loss;
+      if (auc !== undefined) metrics[`${predictor.network.name}Auc`] = auc;
+    }
+    return metrics;
+  }
+
+  private validationLoss(trees: Labelled[][][]): number {
+    const groups = trees.flat().filter((level) => !isRanking(this.objective.loss) || clusteredAuc([level]));
+    const logits = groups.flat().map(({ score }) => score);
+    const labels = groups.map((group) => group.map(({ target }) => target));
+    return lossOf(this.objective, logits, labels).loss;
+  }
+
+  /** By tree and level. */
+  private async validationLogits(predictor: Predictor): Promise<Labelled[][][]> {
+    const chains = examplesOf(this.data.validation).map(({ chain }) => chain);
+    const logits = await logitsOf(this.model, predictor, chains);
+    let next = 0;
+    return this.data.validation.map(({ levels }) =>
+      levels.map((level) => level.map(({ label }) => ({ score: logits[next++]!, target: label }))),
+    );
+  }
+}
+
+/** The mean within-question AUC, with each level counting by its nodes. Undefined if no labels differ. */
+function rankingScore(trees: Labelled[][][]): number | undefined {
+  const rates = trees.flat().flatMap((level) => clusteredAuc([level]) ?? []);
+  if (rates.length === 0) return undefined;
+  return mean(rates.map(({ value, observations }) => value * observations)) / mean(rates.map((r) => r.observations));
+}
