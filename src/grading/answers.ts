@@ -60,8 +60,8 @@ export function kindOfGold(gold: string): AnswerKind {
 export function normaliseGold(gold: string, kind: AnswerKind = kindOfGold(gold)): string {
   const reader = READERS[kind];
   const text = withoutMarkup(gold);
-  const marked = findBoxes(text, reader).at(-1) ?? findHashes(text, reader).at(-1);
-  return marked?.answer ?? readBox(text.split("####").at(-1)!, reader);
+  const result = text.includes("####") ? text.split("####").at(-1)!.trim().split("\n", 1)[0]! : text;
+  return findBoxes(text, reader).at(-1)?.answer ?? readBox(result, reader);
 }
 
 /** Compares exactly, with no tolerance. A response with no answer is wrong. */

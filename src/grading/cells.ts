@@ -1,6 +1,6 @@
 // The fields of a row of questions or answers.
 import { InputError } from "../base/errors.js";
-import { describeFields, numberField } from "../formats/fields.js";
+import { describeFields } from "../formats/fields.js";
 import { describeValue, type Row } from "../formats/row.js";
 import { normaliseGold } from "./answers.js";
 
@@ -27,7 +27,7 @@ export function textField(row: Row, name: string): string {
   );
 }
 
-/** The gold answer as it is written, except that a spreadsheet's way with numbers is undone. */
+/** The gold answer as it is written. */
 export function goldField(row: Row, names: readonly string[]): string {
   const name = filledField(row, names);
   const value = row.fields[name];
@@ -35,8 +35,10 @@ export function goldField(row: Row, names: readonly string[]): string {
     throw new InputError(`"${name}" is too large a number to be read exactly`, "Write it in quotes.", row.at);
   }
   const gold = textField(row, name);
-  // Where semicolons separate cells, the comma is the decimal mark.
-  if (row.numberStyle?.semicolons && /^[-−]?\d[\d.]*,\d+$/.test(gold)) return String(numberField(row, name));
+  if (row.untyped && /^\(\p{Sc}?\d[\d.,]*\)$/u.test(gold)) {
+    const cause = `in "${name}", ${gold} could be a spreadsheet's way to write a negative number`;
+    throw new InputError(cause, "Write it without brackets, and with a minus sign if it is negative.", row.at);
+  }
   if (normaliseGold(gold) !== "") return gold;
   throw new InputError(
     `"${name}" holds no answer: it is ${describeValue(gold)}`,

@@ -6,7 +6,7 @@ const LETTER = /(?<![\p{L}\d\\/]|\p{L}['’.-])[a-zA-Z](?![\p{L}\d]|['’./-]\p{
 /** The English words "a" and "I". */
 const WORD = /^(?:a|I) (?!(?:because|since|as|is|or|and)\b)[\p{L}\d]/u;
 /** As in "A or B" and "(A), (C)". */
-const SECOND_LETTER = /^.[)\]]?(?:,| or| and|, or|, and| ?[/&]) ?[([]?[a-z](?:[)\],.]|$| (?:or|and|are)\b)/i;
+const SECOND_LETTER = /^.[)\]]?(?:,| or| and|, or|, and| ?[/&]) ?[([]?[a-z](?:[)\],]|\.(?![a-z])|$| (?:or|and|are)\b)/i;
 const LEAD_IN = /^(?:(?:option|choice):? )?[([{"']? ?/i;
 
 function firstLetter(text: string): { letter: string; at: number } | undefined {

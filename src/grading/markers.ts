@@ -20,7 +20,7 @@ const FILLER = /\\(?:[lc]?dots|square|[hv]?phantom\{\w*\})|[^\p{L}\p{N}]/gu;
 const PLACEHOLDER = /^(?:(?:insert|put)?(?:your|the|my)?(?:final)?(?:answer|number|result|value|letter)(?:here)?)?$/i;
 const LABEL = /^(?:[\p{L} ]{2,40}:|(?:the )?(?:final )?answer is:?) ?/iu;
 const NUMBERED_HEADING = /^\d{1,2}(?:\.\d{1,2})?[.):] \S/;
-const PHRASES = /\bfinal answer\b|\banswer is\b(?! not\b)|\banswer"? ?:|<answer>|^A:/gim;
+const PHRASES = /\bfinal answer\b(?! is not\b)|\banswer is\b(?! not\b)|\banswer"? ?:|<answer>|^A:/gim;
 const SENTENCE_END = /(?<!\b(?:Mrs?|Ms|Dr|Rs|approx))[.!?](?= |$)|\n/;
 
 /** Boxes that close, hold no other box, and are not the prompt's placeholder. */

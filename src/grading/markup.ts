@@ -1,6 +1,7 @@
 // Every pattern in this folder takes linear time. Once white space is collapsed here, ` ?` stands for any amount of it.
 
 const BRACES = /\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it|sf)|boldsymbol|mbox|underline) ?\{|\\[\\{}]|[{}]/g;
+const TERMINAL_COLOUR = /\p{Cc}(?<!\s)\[[\d;]{0,20}m/gu;
 const THOUSANDS = /(?<=\d)(?:,\\!|,|\{,\}|\\,|[\u00a0\u2009\u202f])(?=\d{3}(?!\d))/g;
 const SILENT = /\\{1,2}[()[\]]|\\?[\p{Sc}%]|\\(?:left|right|displaystyle|euro|pounds)(?![a-z])|\\!|[`\u200b\ufeff]/gu;
 const SPACING = /\^ ?\\circ|\^\{\\circ\}|\\degree|°|\\q?quad|\\[,;: ]|~/g;
@@ -11,6 +12,7 @@ export function withoutMarkup(text: string): string {
     .replace(/[\uff01-\uff5e]/g, (wide) => wide.normalize("NFKC"))
     .replace(/[−–]/g, "-")
     .replace(/\\[dt]frac/g, "\\frac")
+    .replace(TERMINAL_COLOUR, "")
     .replace(THOUSANDS, "")
     .replace(SILENT, "")
     .replace(SPACING, " ");

@@ -5,8 +5,9 @@ import { looksLikeHubName, parseHubName } from "../formats/hub-names.js";
 import { readRows } from "../formats/rows.js";
 import { type AnswerKind, kindOfGold, normaliseGold } from "./answers.js";
 import { ARITHMETIC_SPLITS, arithmeticProblems, HARDEST } from "./arithmetic.js";
-import { TextGolds } from "./text-golds.js";
+import { settleDecimalCommas } from "./decimal-commas.js";
 import { arcForm, letterForm, medqaForm, plainForm, type RowForm, svampForm } from "./task-rows.js";
+import { isTextGold, warnOfTextGolds } from "./text-golds.js";
 
 export const TASKS = [
   "gsm8k",
@@ -26,7 +27,7 @@ export interface Problem {
   /** The position in the split, from 0. */
   index: number;
   question: string;
-  /** Normalised: `3750`, not the worked solution. */
+  /** A number or a letter is normalised: `3750`, not the worked solution. Other text stays whole, for a caller's grader. */
   gold: string;
   kind: AnswerKind;
 }
@@ -48,14 +49,14 @@ export interface ProblemOptions extends Call {
 
 type Source = { form: RowForm } & ({ hub: string; splits: readonly string[] } | { needs: string });
 
-const ARC_SPLITS = ["train", "validation", "test"];
+const USUAL_SPLITS = ["train", "validation", "test"];
 const SOURCES: Record<Exclude<Task, "arithmetic">, Source> = {
   gsm8k: { form: plainForm, hub: "openai/gsm8k:main", splits: ["train", "test"] },
   aime2024: { form: plainForm, hub: "HuggingFaceH4/aime_2024", splits: ["train"] },
   aime2025: { form: plainForm, hub: "yentinglin/aime_2025", splits: ["train"] },
   gpqa: { form: letterForm, hub: "fingertap/GPQA-Diamond", splits: ["test"] },
-  arc_easy: { form: arcForm, hub: "allenai/ai2_arc:ARC-Easy", splits: ARC_SPLITS },
-  arc_challenge: { form: arcForm, hub: "allenai/ai2_arc:ARC-Challenge", splits: ARC_SPLITS },
+  arc_easy: { form: arcForm, hub: "allenai/ai2_arc:ARC-Easy", splits: USUAL_SPLITS },
+  arc_challenge: { form: arcForm, hub: "allenai/ai2_arc:ARC-Challenge", splits: USUAL_SPLITS },
   medqa: { form: medqaForm, needs: 'a file whose rows have "query", "options" and "answer"' },
   svamp: { form: svampForm, needs: "SVAMP.json, which is published at https://github.com/arkilpatel/SVAMP" },
   custom: { form: plainForm, needs: 'a file whose rows have "question" and "gold"' },
@@ -98,7 +99,7 @@ function locateGiven(data: string, options: ProblemOptions): { name: string; spl
   if (!hub || hub.path !== undefined) return { name: data, split };
   const last = hub.qualifiers.at(-1);
   // A lone qualifier may be a config instead.
-  if (last !== undefined && (hub.qualifiers.length === 2 || [split, ...ARC_SPLITS].includes(last))) {
+  if (last !== undefined && (hub.qualifiers.length === 2 || [split, ...USUAL_SPLITS].includes(last))) {
     if (options.split === undefined || options.split === last) return { name: data, split: last };
     throw new InputError(`--data names the split "${last}", and --split names "${split}".`, "Leave one of them out.");
   }
@@ -108,17 +109,22 @@ function locateGiven(data: string, options: ProblemOptions): { name: string; spl
 async function readProblems(source: string, form: RowForm, options: ProblemOptions): Promise<Problem[]> {
   const { signal, onProgress, columns, maxSamples } = options;
   const reading = { signal, onProgress, columns, expected: form.fields, defaultSplit: defaultSplit(options) };
-  const problems: Problem[] = [];
-  const textGolds = new TextGolds();
+  let rows = [];
+  let semicolons = false;
   for await (const row of readRows(source, reading)) {
-    const { question, gold } = form.read(row);
-    textGolds.check(gold, row.at);
-    problems.push({ index: problems.length, question, gold: normaliseGold(gold), kind: kindOfGold(gold) });
-    if (problems.length === maxSamples) break;
+    rows.push({ ...form.read(row), at: row.at });
+    semicolons ||= row.numberStyle?.semicolons ?? false;
+    if (rows.length === maxSamples && !semicolons) break;
   }
-  if (problems.length === 0) throw new InputError("no questions", "Give it at least one row.", { file: source });
-  textGolds.warn(options);
-  return problems;
+  if (semicolons) rows = settleDecimalCommas(options, rows).slice(0, maxSamples < 0 ? undefined : maxSamples);
+  if (rows.length === 0) throw new InputError("no questions", "Give it at least one row.", { file: source });
+  warnOfTextGolds(options, rows);
+  return rows.map(({ question, gold }, index) => ({
+    index,
+    question,
+    gold: isTextGold(gold) ? gold : normaliseGold(gold),
+    kind: kindOfGold(gold),
+  }));
 }
 
 function generateProblems(options: ProblemOptions): { problems: Problem[]; split: string } {

@@ -34,10 +34,11 @@ function* findValues(text: string): Generator<Found, undefined> {
   for (const match of text.matchAll(VALUE)) {
     const { before, sign, whole, over, under, decimal, after, ...slashed } = match.groups!;
     const [start, end] = [match.index, match.index + match[0].length];
+    const asText = match[0].replaceAll(" ", "") + (before?.endsWith("{") ? "}" : "");
     const signed = (size: string): string => (sign ? negated(size) : size);
     const found = (value: string | undefined, from = start): Found =>
       value === undefined || before || after
-        ? { value: match[0].replaceAll(" ", ""), isNumber: false, start, end }
+        ? { value: asText, isNumber: false, start, end }
         : { value, isNumber: true, start: from, end };
 
     if (decimal !== undefined) {
@@ -83,7 +84,7 @@ function loneValue(text: string): string | undefined {
     .replace(/^- /, "-")
     .replace(/(?<=\d) (?=\d{3}(?![\d/]))/g, "")
     .trim()
-    .replace(/[.,;]$/, "");
+    .replace(/(?:[.,;]|(?<!\d)!)$/, "");
   const found = firstValue(tidy);
   return found?.isNumber && found.start === 0 && isUnit(tidy.slice(found.end)) ? found.value : undefined;
 }

@@ -1,0 +1,17 @@
+import type { GradeAnswersResult } from "../commands/grade-answers.js";
+import { counted } from "../reward/data/counts.js";
+import { printable } from "./terminal.js";
+
+const LONGEST_GOLD = 40;
+
+const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
+
+export function gradeSummary(result: GradeAnswersResult): string {
+  const { accuracy, interval, rows, majorityBaseline, commonestGold, noAnswerShare } = result;
+  const gold = commonestGold.length > LONGEST_GOLD ? `${commonestGold.slice(0, LONGEST_GOLD)}…` : commonestGold;
+  return [
+    `Accuracy: ${percent(accuracy)} (95% interval ${interval.map(percent).join(" to ")}) on ${counted(rows, "row")}`,
+    `Baseline: ${percent(majorityBaseline)} (always answer ${printable(gold)})`,
+    `No answer found in ${percent(noAnswerShare)} of the responses.`,
+  ].join("\n");
+}
