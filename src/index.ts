@@ -14,3 +14,12 @@ export { trainReward, type TrainRewardOptions, type TrainRewardResult } from "./
 export type { Sample, Sampling, Score, Scorer, TextGenerator } from "./inference/types.js";
 export type { Evaluation } from "./reward/metrics.js";
 export type { Ranked } from "./reward/scorer.js";
+export type { CollectLatentOptions } from "./commands/collect-latent-settings.js";
+export { collectLatent, type CollectLatentResult } from "./commands/collect-latent.js";
+export { evalPrm, type EvalPrmOptions, type EvalPrmResult } from "./commands/eval-prm.js";
+export { gradeAnswers, type GradeAnswersOptions, type GradeAnswersResult } from "./commands/grade-answers.js";
+export { solve, type SolveOptions, type SolveResult } from "./commands/solve.js";
+export { trainPrm, type TrainPrmOptions, type TrainPrmResult } from "./commands/train-prm.js";
+export { type Attempt, type Grade, gradeAnswer, type Grader } from "./grading/answers.js";
+export { readCollection } from "./latent/files/read.js";
+export type { LatentNode, LatentQuestion, Rollout } from "./latent/types.js";

@@ -26,3 +26,8 @@ export function roundUp(value: number, multiple: number): number {
 export function range(count: number, first = 0): number[] {
   return Array.from({ length: count }, (_, index) => first + index);
 }
+
+/** Consecutive runs of at most `size` items. */
+export function chunks<T>(items: readonly T[], size: number): T[][] {
+  return range(Math.ceil(items.length / size)).map((index) => items.slice(index * size, (index + 1) * size));
+}

@@ -1,11 +1,20 @@
 import type { z } from "zod";
+import { CollectLatentOptions } from "../commands/collect-latent-settings.js";
+import { collectLatent } from "../commands/collect-latent.js";
 import { demo, DemoOptions } from "../commands/demo.js";
+import { evalPrm, EvalPrmOptions } from "../commands/eval-prm.js";
 import { evalReward, EvalRewardOptions } from "../commands/eval-reward.js";
 import { generate, GenerateOptions } from "../commands/generate.js";
+import { gradeAnswers, GradeAnswersOptions } from "../commands/grade-answers.js";
 import { inspect, InspectOptions } from "../commands/inspect.js";
 import { merge, MergeOptions } from "../commands/merge.js";
 import { score, ScoreOptions } from "../commands/score.js";
+import { solve, SolveOptions } from "../commands/solve.js";
+import { trainPrm, TrainPrmOptions } from "../commands/train-prm.js";
 import { trainReward, TrainRewardOptions } from "../commands/train-reward.js";
+import { gradeSummary } from "./grade-summary.js";
+import { collectingSummary, solutionSummary } from "./latent-summaries.js";
+import { prmEvaluationSummary, prmTrainingSummary } from "./prm-summaries.js";
 import { demoSummary, evaluationSummary, inspectionSummary, trainingSummary } from "./summaries.js";
 
 export interface CommandSpec<Result = unknown> {
@@ -16,11 +25,18 @@ export interface CommandSpec<Result = unknown> {
   schema: z.ZodObject;
   /** The option that is given without a flag. */
   argument?: string;
+  /** By option, its other names. */
+  aliases?: Record<string, string[]>;
   run(options: never): Promise<Result>;
   print(result: Result): string;
 }
 
-export const GROUPS: Record<string, string> = { train: "Train a model", eval: "Measure a model on labelled data" };
+export const GROUPS: Record<string, string> = {
+  collect: "Gather scored attempts",
+  train: "Train a model",
+  eval: "Measure a model on labelled data",
+  grade: "Mark answers right or wrong",
+};
 
 const command = <Result>(spec: CommandSpec<Result>): CommandSpec => spec;
 
@@ -72,6 +88,48 @@ export const COMMANDS = [
     schema: MergeOptions,
     run: merge,
     print: ({ out }) => `Saved to ${out}`,
+  }),
+  command({
+    name: "collect latent",
+    summary: "Grow trees of latent thoughts, and label each node by the answers below it",
+    example: "--model HuggingFaceTB/SmolLM2-135M-Instruct --task arithmetic --branching 4,2,2 --collect-prm-data",
+    schema: CollectLatentOptions,
+    aliases: { model: ["modelName"], out: ["prmOutputDir"], promptMode: ["prompt"] },
+    run: collectLatent,
+    print: collectingSummary,
+  }),
+  command({
+    name: "train prm",
+    summary: "Train a process reward model on latent trees",
+    example: "--data output/prm_data --out runs/prm",
+    schema: TrainPrmOptions,
+    run: trainPrm,
+    print: prmTrainingSummary,
+  }),
+  command({
+    name: "eval prm",
+    summary: "Compare a process reward model's choice of leaf with the majority vote",
+    example: "--model runs/prm --data output/prm_data",
+    schema: EvalPrmOptions,
+    run: evalPrm,
+    print: prmEvaluationSummary,
+  }),
+  command({
+    name: "solve",
+    summary: "Answer a question with a latent tree that a PRM prunes",
+    example: '--prm runs/prm --question "Ana has 7 pens and buys 5 more. How many has she now?"',
+    schema: SolveOptions,
+    aliases: { model: ["modelName"], prm: ["rewardModel"] },
+    run: solve,
+    print: solutionSummary,
+  }),
+  command({
+    name: "grade answers",
+    summary: "Compare the answer in each response with its gold",
+    example: "--data answers.jsonl",
+    schema: GradeAnswersOptions,
+    run: gradeAnswers,
+    print: gradeSummary,
   }),
   command({
     name: "inspect",

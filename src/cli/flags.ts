@@ -12,9 +12,11 @@ export interface Flag {
   required: boolean;
   fallback?: unknown;
   help: string;
+  /** Other keys that mean the same. */
+  aliases: string[];
 }
 
-export function flagsOf(schema: z.ZodObject): Flag[] {
+export function flagsOf({ schema, aliases = {} }: { schema: z.ZodObject; aliases?: Record<string, string[]> }): Flag[] {
   return Object.entries(schema.shape as Record<string, z.ZodType>).map(([key, field]) => {
     const inner =
       field instanceof z.ZodDefault || field instanceof z.ZodOptional ? (field.unwrap() as z.ZodType) : field;
@@ -29,6 +31,7 @@ export function flagsOf(schema: z.ZodObject): Flag[] {
       required: !absent.success,
       fallback: kind === "toggle" || kind === "list" ? undefined : absent.data,
       help: field.description ?? "",
+      aliases: aliases[key] ?? [],
     };
   });
 }
@@ -38,13 +41,20 @@ export function fromText({ kind }: Flag, text: string): unknown {
   return kind === "number" && /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text.trim()) ? Number(text) : text;
 }
 
-/** Makes `--batch_size` the same flag as `--batch-size`. The values of flags are left alone. */
-export function withHyphens(args: readonly string[], flags: readonly Flag[]): string[] {
+function findFlag(flags: readonly Flag[], name: string): Flag | undefined {
+  const wanted = camelCase(name.replace(/^--/, ""));
+  return flags.find(({ key, aliases }) => key === wanted || aliases.includes(wanted));
+}
+
+/** Spells `--batch_size` and every alias as the flag itself is spelled. The values of flags are left alone. */
+export function respelled(args: readonly string[], flags: readonly Flag[]): string[] {
   const takesValue = new Set(["--config", ...flags.filter(({ kind }) => kind !== "toggle").map(({ flag }) => flag)]);
   const result: string[] = [];
   let isValue = false;
   for (const arg of args) {
-    const next: string = isValue ? arg : arg.replace(/^--[\w-]+/, (flag) => flag.replaceAll("_", "-"));
+    const next: string = isValue
+      ? arg
+      : arg.replace(/^--[a-z\d_-]+(?==|$)/, (name) => findFlag(flags, name)?.flag ?? name);
     isValue = !isValue && takesValue.has(next);
     result.push(next);
   }
@@ -63,7 +73,7 @@ export async function readConfigFile(file: string, flags: readonly Flag[]): Prom
   if (!isObject(values))
     throw new InputError("expected options by name", "Write lines such as `batch_size: 8`.", { file });
   const entries = Object.entries(values).map(([name, value]) => {
-    const flag = flags.find(({ key }) => key === camelCase(name.replace(/^--/, "")));
+    const flag = findFlag(flags, name);
     if (!flag)
       throw new InputError(
         `this command has no option "${name}"`,

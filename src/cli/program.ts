@@ -1,21 +1,16 @@
 import { createRequire } from "node:module";
 import { Command, Option } from "commander";
-import { snakeKeys } from "../base/names.js";
+import { flagName, snakeKeys } from "../base/names.js";
 import { COMMANDS, type CommandSpec, GROUPS } from "./commands.js";
-import { type Flag, flagsOf, fromText, readConfigFile, withHyphens } from "./flags.js";
+import { type Flag, flagsOf, fromText, readConfigFile, respelled } from "./flags.js";
 import { ProgressPrinter, writeOutput } from "./terminal.js";
 
 export async function runProgram(args: readonly string[], signal: AbortSignal): Promise<void> {
   const { version, description } = createRequire(import.meta.url)("../../package.json") as Record<string, string>;
   const program = new Command("rewardtree").description(description!).version(version!).exitOverride();
   for (const spec of COMMANDS) addCommand(program, spec, signal);
-  await program.parseAsync(
-    withHyphens(
-      args,
-      COMMANDS.flatMap(({ schema }) => flagsOf(schema)),
-    ),
-    { from: "user" },
-  );
+  const named = COMMANDS.find(({ name }) => name.split(" ").every((word, i) => word === args[i]));
+  await program.parseAsync(named ? respelled(args, flagsOf(named)) : args, { from: "user" });
 }
 
 function addCommand(program: Command, spec: CommandSpec, signal: AbortSignal): void {
@@ -24,7 +19,7 @@ function addCommand(program: Command, spec: CommandSpec, signal: AbortSignal): v
     second &&
     (program.commands.find((known) => known.name() === first) ?? program.command(first).description(GROUPS[first]!));
   const command = (group ? group.command(second) : program.command(first)).description(spec.summary);
-  const flags = flagsOf(spec.schema);
+  const flags = flagsOf(spec);
   for (const flag of flags) {
     if (flag.key === spec.argument) command.argument(`<${flag.key}>`, flag.help);
     else command.addOption(toOption(flag));
@@ -50,7 +45,8 @@ function toOption(flag: Flag): Option {
       : ` (default: ${JSON.stringify(flag.fallback)})`;
   if (flag.kind === "toggle") return new Option(flag.flag, flag.help);
   const value = flag.choices?.join("|") ?? (flag.kind === "number" ? "n" : "text");
-  return new Option(`${flag.flag} <${value}>`, flag.help + note).argParser((text: string, earlier: unknown) =>
+  const others = flag.aliases.map((alias) => `; also ${flagName(alias)}`).join("");
+  return new Option(`${flag.flag} <${value}>`, flag.help + others + note).argParser((text: string, earlier: unknown) =>
     flag.kind === "list" ? [...((earlier as string[] | undefined) ?? []), text] : fromText(flag, text),
   );
 }

@@ -56,6 +56,14 @@ export const outputOptions = {
   overwrite: toggle.describe("Replace what an earlier run left in the folder"),
 };
 
+export const jobOptions = {
+  shard: z
+    .string()
+    .regex(/^\d+\/\d+$/, "expected i/n, such as 0/4")
+    .optional()
+    .describe("i/n: do every nth item only, from the ith on"),
+};
+
 export const loopOptions = {
   warmupRatio: z.number().min(0).max(1).default(0.03).describe("Share of the steps over which the rate rises"),
   weightDecay: z.number().min(0).default(0).describe("AdamW weight decay"),

@@ -17,12 +17,10 @@ import type { Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
 import { decode } from "./decode.js";
 import { PAGE_CELLS } from "./pages.js";
+import { prefill, PREFILL_TOKENS } from "./prefill.js";
 import { STORE_GROWTH, TreeCache } from "./tree-cache.js";
-import type { TreeNode } from "./tree.js";
 import type { Sample, Sampling } from "./types.js";
 
-/** A prompt enters in pieces of this size, which bounds memory and the wait for Ctrl-C. */
-const PREFILL_TOKENS = 512;
 /** The most samples that are decoded together. */
 const MAX_WAVE = 32;
 
@@ -31,11 +29,11 @@ export class LanguageModel {
   private readonly turns = new Turns();
 
   private constructor(
-    private readonly model: Model,
-    private readonly adapter: Adapter | undefined,
-    private readonly tokenizer: Tokenizer,
-    private readonly stopIds: ReadonlySet<number>,
-    private readonly spareBytes: number,
+    readonly model: Model,
+    readonly adapter: Adapter | undefined,
+    readonly tokenizer: Tokenizer,
+    readonly stopIds: ReadonlySet<number>,
+    readonly spareBytes: number,
   ) {}
 
   static async load(
@@ -81,11 +79,12 @@ export class LanguageModel {
     const results: Sample[][] = [];
     for (const [prompt, ids] of encoded.entries()) {
       const { maxNewTokens, wave } = plans[prompt]!;
-      const start = await prefill(cache, ids, call.signal);
+      const start = (await prefill(cache, [undefined], ids, { logits: true, signal: call.signal }))[0]!;
       const samples: Sample[] = [];
       while (samples.length < sampling.samples) {
         const starts = range(Math.min(wave, sampling.samples - samples.length), samples.length).map((sample) => ({
-          ...start,
+          node: start.node,
+          logits: start.logits!,
           maxNewTokens,
           random: new Random(sampling.seed, "sample", prompt, sample),
         }));
@@ -129,22 +128,6 @@ export class LanguageModel {
       { what: "one reply", bytes: perSample + replyScratch, remedy: "Lower --max-new-tokens." },
     ]);
     return { maxNewTokens, wave: Math.min(MAX_WAVE, 1 + Math.floor(spare / perSample)) };
-  }
-}
-
-async function prefill(
-  cache: TreeCache,
-  ids: Int32Array,
-  signal?: AbortSignal,
-): Promise<{ node: TreeNode; logits: Float32Array }> {
-  let parent: TreeNode | undefined;
-  for (let first = 0; ; first += PREFILL_TOKENS) {
-    signal?.throwIfAborted();
-    const node: TreeNode = { parent, input: { ids: ids.subarray(first, first + PREFILL_TOKENS) } };
-    const [state] = await cache.extend([node], { logits: first + PREFILL_TOKENS >= ids.length });
-    if (parent) cache.release(parent);
-    if (state!.logits) return { node, logits: state!.logits };
-    parent = node;
   }
 }
 

@@ -125,18 +125,29 @@ export class Model {
   }
 
   private async loadOutput(storage: Storage, checkpoint: Checkpoint): Promise<void> {
-    const { tiedEmbeddings, tensors, tokenTable, hiddenSize, vocabulary } = this.architecture;
-    // As in transformers, a stored output matrix wins over the config's word that it is tied.
-    const stored =
-      checkpoint.findExtra("lm_head.weight") ??
-      checkpoint.findExtra("pretrained_model.lm_head.weight") ??
-      (tiedEmbeddings ? checkpoint.locate(tensors.find(({ name }) => name === tokenTable)!) : undefined);
-    if (!stored) {
-      const at = { file: checkpoint.baseFiles.path };
-      throw new InputError("the tensor lm_head.weight is missing", "Generate with a language model.", at);
-    }
-    const values = await expectShape(stored, [vocabulary, hiddenSize]).files.floats(stored.name);
+    const { hiddenSize, vocabulary } = this.architecture;
+    const { files, name } = locateOutput(checkpoint);
+    const values = await files.floats(name);
     const matrix = { values, inputs: hiddenSize, outputs: vocabulary, transposed: false };
     this.output = freezeMatrix(storage, matrix, this.precision, false);
   }
+}
+
+type Stored = ReturnType<Checkpoint["locate"]>;
+
+export function locateTokenTable(checkpoint: Checkpoint): Stored {
+  const { tensors, tokenTable } = checkpoint.source.architecture;
+  return checkpoint.locate(tensors.find(({ name }) => name === tokenTable)!);
+}
+
+export function locateOutput(checkpoint: Checkpoint): Stored {
+  const { tiedEmbeddings, hiddenSize, vocabulary } = checkpoint.source.architecture;
+  // As in transformers, a stored output matrix wins over the config's word that it is tied.
+  const stored =
+    checkpoint.findExtra("lm_head.weight") ??
+    checkpoint.findExtra("pretrained_model.lm_head.weight") ??
+    (tiedEmbeddings ? locateTokenTable(checkpoint) : undefined);
+  if (stored) return expectShape(stored, [vocabulary, hiddenSize]);
+  const at = { file: checkpoint.baseFiles.path };
+  throw new InputError("the tensor lm_head.weight is missing", "Generate with a language model.", at);
 }

@@ -1,12 +1,12 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../base/errors.js";
 import { camelKeys, flagName, snakeCase, snakeKeys } from "../base/names.js";
 import { type Call, warn } from "../base/progress.js";
 import { exists, isObject, readJsonObject, writeJson } from "../formats/files.js";
 import type { OutputFolder } from "../formats/output-folder.js";
 import { TensorFiles, writeSafetensors } from "../formats/safetensors.js";
+import { firstChange } from "../formats/settings.js";
 import { checkVersion } from "../formats/versions.js";
 import { expectShape, floatTensor } from "../models/checkpoint.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -49,12 +49,6 @@ export async function readRun(folder: string): Promise<RunRecord | undefined> {
   if (isObject(settings) && isObject(conditions))
     return { settings, conditions, result: isObject(result) ? result : undefined };
   throw new InputError("it has no settings", "Check that rewardtree wrote this file.", { file });
-}
-
-/** The first key whose value differs, with both values. A key that the earlier run lacks was added by a later release. */
-function firstChange(was: RunSettings, is: RunSettings): [key: string, values: string] | undefined {
-  const key = Object.keys(was).find((name) => !isDeepStrictEqual(was[name], is[name]));
-  return key === undefined ? undefined : [key, `${JSON.stringify(was[key])}, now ${JSON.stringify(is[key])}`];
 }
 
 /** The record of a training run, and the state that it resumes from. */

@@ -1,0 +1,118 @@
+import { join } from "node:path";
+import { InputError } from "../base/errors.js";
+import { Owned } from "../base/owned.js";
+import { snakeKeys } from "../base/names.js";
+import { type Call, warn } from "../base/progress.js";
+import { OutputFolder } from "../formats/output-folder.js";
+import { loadProblems, type Problem } from "../grading/tasks.js";
+import { claimForJob } from "../jobs/job-folder.js";
+import { inShard, type JobOutcome, runJob } from "../jobs/runner.js";
+import { collectQuestion } from "../latent/collect.js";
+import { COLLECTION_FILES, writeIndex } from "../latent/files/dataset-index.js";
+import { readCollection } from "../latent/files/read.js";
+import { finishedIndices, writeBatch, writeQuestion } from "../latent/files/write.js";
+import { loadLatentModel } from "../latent/latent-model.js";
+import { type CollectionStatistics, CollectionTally, statisticsWarnings } from "../latent/statistics.js";
+import { openSource } from "../models/source.js";
+import { collectingOf, type CollectLatentOptions, resolveFlags, reviewSettings } from "./collect-latent-settings.js";
+import { startEngine } from "./engine.js";
+import { columnMap } from "./options.js";
+
+/** The figures describe all that the folder holds, also from earlier runs. */
+export interface CollectLatentResult extends JobOutcome {
+  out: string;
+  questions: number;
+  /** Nodes, over all the questions. */
+  paths: number;
+  /** The share of questions with both right and wrong leaves. */
+  mixedLabelShare: number;
+  /** Of this run, once the model was loaded. */
+  seconds: number;
+  statistics: CollectionStatistics;
+}
+
+export async function collectLatent(given: CollectLatentOptions): Promise<CollectLatentResult> {
+  const { grader, ...rest } = { ...given };
+  const [flags, call] = resolveFlags(rest);
+  if (grader !== undefined && typeof grader !== "function") throw new InputError("grader must be a function.");
+  const settings = collectingOf(flags);
+  reviewSettings(flags, settings, call);
+  const reading = { ...flags, ...call, preferTrain: flags.collectPrmData, columns: columnMap(flags.column) };
+  const { problems, split } = await loadProblems(reading);
+  const items = inShard(problems, flags.shard);
+  const source = await openSource(flags.model, call);
+
+  await using owned = new Owned();
+  const out = owned.add(await OutputFolder.open(flags.out, [source.folder.path, source.base.path]));
+  const { storage, availableBytes, kernel } = await startEngine(owned, flags, call);
+  const model = await loadLatentModel(storage, source, { ...flags, availableBytes }, call);
+
+  const { task, method, precision, latentSpaceRealign } = flags;
+  const { generateBs, shape, ...deciding } = settings;
+  const job = {
+    kind: "collect latent",
+    settings: {
+      ...{ model: model.fingerprint, precision, latentSpaceRealign, task, split, grader: grader ? "own" : "built-in" },
+      ...{ branching: null, numPaths: null, numParentPaths: null, ...shape },
+      ...deciding,
+    },
+    conditions: { device: storage.device.name, threads: storage.device.threads, kernel, generateBs },
+  };
+  await claimForJob(out, job, { results: COLLECTION_FILES, overwrite: flags.overwrite }, call);
+
+  const started = performance.now();
+  const tally = await tallyFinished(out, problems, call);
+  const outcome = await runJob(
+    {
+      unit: "question",
+      items,
+      finished: await finishedIndices(out.path),
+      run: (problem) => collectQuestion(model, problem, settings, { ...call, grader }),
+      async save({ index }, question) {
+        await out.keepHold();
+        await writeQuestion(out.path, index, question);
+        tally.add(question);
+      },
+      detail: () => `${Math.round(100 * (tally.result().mixedLabelShare ?? 0))}% mixed`,
+    },
+    call,
+  );
+
+  const statistics = tally.result();
+  if (statistics.totalQuestions === 0) warn(call, `Shard ${flags.shard} has none of the ${problems.length} questions.`);
+  else {
+    const config = snakeKeys({ ...flags, ...deciding, ...shape, mergeThreshold: flags.mergeThreshold, split });
+    await writeBatch(
+      out.path,
+      { task, split, method, model: flags.model, config: config as typeof job.settings },
+      call,
+    );
+    await writeIndex(out.path, call);
+    for (const message of statisticsWarnings(statistics)) warn(call, message);
+  }
+  return {
+    out: flags.out,
+    questions: statistics.totalQuestions,
+    paths: statistics.totalPaths,
+    mixedLabelShare: statistics.mixedLabelShare ?? 0,
+    seconds: (performance.now() - started) / 1000,
+    ...outcome,
+    statistics,
+  };
+}
+
+/** Also checks that they answer the same questions. That allows a rerun with more of them, which a hash would not. */
+async function tallyFinished(out: OutputFolder, problems: readonly Problem[], call: Call): Promise<CollectionTally> {
+  const tally = new CollectionTally();
+  const files = (await out.list(/^question_.*\.pt$/)).map((name) => join(out.path, name));
+  const asked = new Map(problems.map((problem) => [`q_${problem.index}`, problem]));
+  for await (const stored of files.length > 0 ? readCollection(files, call) : []) {
+    const problem = asked.get(stored.id);
+    if (problem && (problem.question !== stored.question || problem.gold !== stored.goldAnswer)) {
+      const remedy = "Give the same data as before, choose another --out, or replace the results with --overwrite.";
+      throw new InputError(`${stored.id} here is not the question that the data has now`, remedy, { file: out.path });
+    }
+    tally.add(stored);
+  }
+  return tally;
+}

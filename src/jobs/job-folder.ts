@@ -1,0 +1,54 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { InputError } from "../base/errors.js";
+import { camelKeys, flagName, snakeCase, snakeKeys } from "../base/names.js";
+import { type Call, warn } from "../base/progress.js";
+import { exists, isObject, readJsonObject, writeJson } from "../formats/files.js";
+import type { OutputFolder } from "../formats/output-folder.js";
+import { firstChange, type Settings } from "../formats/settings.js";
+import { checkVersion } from "../formats/versions.js";
+
+export const JOB_FILE = "job.json";
+const JOB_VERSION = 1;
+
+export interface JobRecord {
+  /** The command, such as "collect latent". */
+  kind: string;
+  /** What decides an item's result, with a hash standing for the model. */
+  settings: Settings;
+  /** What may change on a rerun, at the price of other rounding: the device, the kernel and the like. */
+  conditions: Settings;
+}
+
+export async function readJob(folder: string): Promise<JobRecord | undefined> {
+  const file = join(folder, JOB_FILE);
+  if (!(await exists(file))) return undefined;
+  const { formatVersion, kind, settings, conditions } = camelKeys(await readJsonObject(file)) as Settings;
+  checkVersion(formatVersion, JOB_VERSION, file);
+  if (typeof kind === "string" && isObject(settings) && isObject(conditions)) return { kind, settings, conditions };
+  throw new InputError("it has no settings", "Check that rewardtree wrote this file.", { file });
+}
+
+/** Makes the folder this job's. Results of the same job stay; any others are refused, or removed with `overwrite`. */
+export async function claimForJob(
+  folder: OutputFolder,
+  record: JobRecord,
+  { results, overwrite }: { results: RegExp; overwrite: boolean },
+  call: Call,
+): Promise<void> {
+  const found = await folder.list(results);
+  if (overwrite) for (const name of found) await rm(join(folder.path, name));
+  if (overwrite || found.length === 0) {
+    return writeJson(join(folder.path, JOB_FILE), snakeKeys({ formatVersion: JOB_VERSION, ...record }));
+  }
+
+  const [earlier, at] = [await readJob(folder.path), { file: folder.path }];
+  const remedy = "Choose another --out, or replace them with --overwrite.";
+  if (earlier?.kind !== record.kind) throw new InputError(`other results are here, such as ${found[0]}`, remedy, at);
+  const setting = firstChange(earlier.settings, record.settings);
+  if (setting) {
+    throw new InputError(`the results here were made with another ${flagName(setting[0])} (${setting[1]})`, remedy, at);
+  }
+  const [name, values] = firstChange(earlier.conditions, record.conditions) ?? [];
+  if (name) warn(call, `The job's ${snakeCase(name)} was ${values}, so results may differ from an unbroken run's.`);
+}

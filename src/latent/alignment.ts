@@ -1,0 +1,83 @@
+import { RunError } from "../base/errors.js";
+import { splitRows, transposed } from "../base/matrix.js";
+import { mean } from "../base/numbers.js";
+import type { Call } from "../base/progress.js";
+import type { Device } from "../tensor/device.js";
+import { evaluate } from "../tensor/run.js";
+import { dot, norm } from "./vectors.js";
+
+const RIDGE = 1e-5;
+/** Rows that are summed in f32 before the total is carried on in f64. */
+const ROWS_PER_PRODUCT = 2048;
+
+/** Turns a final hidden state into something that the model can read as an embedding. */
+export interface Alignment {
+  /** The mean length of the embeddings. */
+  radius: number;
+  /** The columns of W. Absent for the identity. */
+  columns?: Float64Array[];
+}
+
+/** z = hW · r / max(‖hW‖, 10⁻⁶). */
+export function align({ radius, columns }: Alignment, hidden: Float32Array): Float32Array {
+  const mapped = columns ? columns.map((column) => dot(hidden, column)) : hidden;
+  const scale = radius / Math.max(norm(mapped), 1e-6);
+  return Float32Array.from(mapped, (value) => value * scale);
+}
+
+export function meanLength(embeddings: Float32Array, width: number): number {
+  return mean(splitRows(embeddings, width).map(norm));
+}
+
+/** The columns of W = (OᵀO + 10⁻⁵ I)⁻¹ OᵀE, the least-squares map from output rows to embeddings. Both are [tokens, width]. */
+export async function solveRealignment(
+  device: Device,
+  { embeddings, output, width }: { embeddings: Float32Array; output: Float32Array; width: number },
+  call: Call = {},
+): Promise<Float64Array[]> {
+  const square = (): Float64Array[] => Array.from({ length: width }, () => new Float64Array(width));
+  const [gram, targets] = [square(), square()];
+  const total = output.length / width;
+  for (let first = 0; first < total; first += ROWS_PER_PRODUCT) {
+    call.signal?.throwIfAborted();
+    const rows = Math.min(ROWS_PER_PRODUCT, total - first);
+    const products = await evaluate(device, (g) => {
+      const [o, e] = [output, embeddings].map((matrix) =>
+        g.constant(transposed(matrix.subarray(first * width, (first + rows) * width), rows), rows),
+      );
+      return [g.matmul(o!, o!), g.matmul(e!, o!)];
+    });
+    [gram, targets].forEach((sums, which) =>
+      products[which]!.forEach((value, at) => (sums[Math.floor(at / width)]![at % width]! += value)),
+    );
+    call.onProgress?.({ kind: "advance", task: "Realigning", done: first + rows, total, unit: "tokens" });
+  }
+  gram.forEach((row, i) => (row[i]! += RIDGE));
+  const lower = cholesky(gram);
+  return targets.map((column) => solveFactored(lower, column));
+}
+
+/** The rows of L in A = L Lᵀ, each as long as it needs to be. */
+function cholesky(matrix: readonly Float64Array[]): Float64Array[] {
+  const lower: Float64Array[] = [];
+  for (const [i, given] of matrix.entries()) {
+    const row = given.slice(0, i + 1);
+    for (let j = 0; j < i; j++) row[j] = (row[j]! - dot(row.subarray(0, j), lower[j]!)) / lower[j]![j]!;
+    const pivot = row[i]! - dot(row.subarray(0, i), row);
+    if (!(pivot > 0)) throw new RunError("The output matrix has no inverse.\n  Leave out --latent-space-realign.");
+    row[i] = Math.sqrt(pivot);
+    lower.push(row);
+  }
+  return lower;
+}
+
+/** Solves L Lᵀ x = b, in place. */
+function solveFactored(lower: readonly Float64Array[], x: Float64Array): Float64Array {
+  lower.forEach((row, i) => (x[i] = (x[i]! - dot(row.subarray(0, i), x)) / row[i]!));
+  for (let i = lower.length - 1; i >= 0; i--) {
+    const row = lower[i]!;
+    const value = (x[i]! /= row[i]!);
+    for (let j = 0; j < i; j++) x[j]! -= row[j]! * value;
+  }
+  return x;
+}

@@ -1,0 +1,43 @@
+import type { Call } from "../base/progress.js";
+import { LanguageModel } from "../inference/language-model.js";
+import { Checkpoint } from "../models/checkpoint.js";
+import { requireMemory } from "../models/memory.js";
+import { locateOutput, locateTokenTable } from "../models/model.js";
+import type { ModelSource } from "../models/source.js";
+import type { Precision } from "../tensor/linear.js";
+import type { Storage } from "../tensor/storage.js";
+import { type Alignment, meanLength, solveRealignment } from "./alignment.js";
+
+/** A language model that can read its own hidden states. */
+export interface LatentModel {
+  language: LanguageModel;
+  alignment: Alignment;
+  /** A hash of the weights. */
+  fingerprint: string;
+}
+
+export async function loadLatentModel(
+  storage: Storage,
+  source: ModelSource,
+  options: { precision: Precision; availableBytes: number; latentSpaceRealign: boolean },
+  call: Call,
+): Promise<LatentModel> {
+  const language = await LanguageModel.load(storage, source, options, call);
+  const width = source.architecture.hiddenSize;
+  await using checkpoint = await Checkpoint.open(source, call);
+  const [table, outputMatrix] = [locateTokenTable(checkpoint), locateOutput(checkpoint)];
+  // Spare rows past the tokenizer's last token were never trained.
+  const read = async ({ files, name }: typeof table): Promise<Float32Array> =>
+    (await files.floats(name)).subarray(0, language.tokenizer.size * width);
+
+  const embeddings = await read(table);
+  const alignment: Alignment = { radius: meanLength(embeddings, width) };
+  // With tied embeddings the solution is the identity.
+  if (options.latentSpaceRealign && outputMatrix.name !== table.name) {
+    const bytes = 2 * embeddings.byteLength + 32 * width ** 2;
+    requireMemory(language.spareBytes, [{ what: "realignment", bytes, remedy: "Leave out --latent-space-realign." }]);
+    const matrices = { embeddings, output: await read(outputMatrix), width };
+    alignment.columns = await solveRealignment(storage.device, matrices, call);
+  }
+  return { language, alignment, fingerprint: await checkpoint.fingerprint() };
+}

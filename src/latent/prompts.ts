@@ -1,0 +1,62 @@
+import type { Message } from "../base/text.js";
+import type { AnswerKind } from "../grading/answers.js";
+import type { Tokenizer } from "../models/tokenizer.js";
+import type { AGENTS } from "./types.js";
+
+export const PROMPT_MODES = ["sequential", "hierarchical"] as const;
+export type PromptMode = (typeof PROMPT_MODES)[number];
+export type Role = (typeof AGENTS)[number] | "judger" | "baseline";
+
+export const THINK_TAG = "<think>";
+const SYSTEM = "You are a helpful assistant.";
+
+const FORMATS: Record<AnswerKind, string> = {
+  number: "put the number in \\boxed{}.",
+  choice: "put only the right option's letter in \\boxed{}.",
+};
+
+// Terse, since a small model answers a longer request at length and never gets to the number. A PRM knows only the
+// vectors that these words lead to, so other words need a new prompt mode.
+function instruction(role: Role, mode: PromptMode, format: string): string {
+  const solve = `Keep to the question, show short steps and ${format}`;
+  if (role === "baseline") return solve;
+  if (mode === "hierarchical") {
+    const fields = { planner: "maths", critic: "science", refiner: "programming" };
+    if (role === "judger") return `Draw on the work of the agents before you. ${solve}`;
+    return `You are a ${fields[role]} specialist. ${solve}`;
+  }
+  return {
+    planner: "Outline the steps briefly. Do not give the answer.",
+    critic: "A plan precedes in latent form. Restate it and say how to improve it.",
+    refiner: "A plan and its critique precede in latent form. Give a better, short, correct plan.",
+    judger: `Use the notes above if they help. ${solve}`,
+  }[role];
+}
+
+interface Asked {
+  question: string;
+  kind: AnswerKind;
+}
+
+export function agentChat(role: Role, { question, kind }: Asked, mode: PromptMode): Message[] {
+  return [
+    { role: "system", content: SYSTEM },
+    { role: "user", content: `${instruction(role, mode, FORMATS[kind])}\n${question}` },
+  ];
+}
+
+/** A whole chat with an open assistant turn. It follows the cache directly, so nothing is added around it. */
+export function encodeAgentPrompt(
+  tokenizer: Tokenizer,
+  role: Role,
+  asked: Asked,
+  { promptMode, think }: { promptMode: PromptMode; think: boolean },
+): Promise<Int32Array> {
+  const chat = agentChat(role, asked, promptMode);
+  const text = tokenizer.hasTemplate
+    ? tokenizer.renderChat(chat, { addGenerationPrompt: true, think })
+    : chat.map(({ content }) => `${content}\n`).join("");
+  // Some templates open the thought themselves.
+  const opening = think && !text.trimEnd().endsWith(THINK_TAG) ? THINK_TAG : "";
+  return tokenizer.encode(text + opening, { addSpecialTokens: false });
+}

@@ -1,0 +1,84 @@
+import type { Call } from "../base/progress.js";
+import { extractAnswer } from "../grading/answers.js";
+import type { LatentModel } from "./latent-model.js";
+import { type ConsistencyMetric, scoreLevel } from "./path-score.js";
+import { chooseParents, levelSizes, rootCount, type Shape } from "./shape.js";
+import { type Answer, type Branch, type Question, START, Thinker, type Thinking } from "./thinker.js";
+import { AGENTS, type LatentNode, type Rollout } from "./types.js";
+
+export interface Search extends Thinking {
+  shape: Shape;
+  latentConsistencyMetric: ConsistencyMetric;
+}
+
+/** Gives the nodes of a new level that go on. `tree` has all the nodes so far. */
+export type Selection = (
+  level: readonly LatentNode[],
+  tree: readonly LatentNode[],
+) => LatentNode[] | Promise<LatentNode[]>;
+
+function ungraded({ text, truncated }: Answer, { kind }: Question): Rollout {
+  return { decodedAnswer: text, extractedAnswer: extractAnswer(text, { kind, truncated }), isCorrect: null, truncated };
+}
+
+/** Grows a question's tree level by level, and decodes the leaves that survive. Gold plays no part, so nothing is graded. */
+export async function growTree(
+  model: LatentModel,
+  question: Question,
+  settings: Search,
+  select: Selection,
+  call: Call,
+): Promise<LatentNode[]> {
+  await using thinker = await Thinker.open(model, question, levelSizes(settings.shape), settings);
+  const [tree, branches]: [LatentNode[], Branch[]] = [[], []];
+  const branchOf = (node?: LatentNode): Branch => (node ? branches[node.id]! : START);
+
+  let survivors: LatentNode[] = [];
+  for (const agent of AGENTS.keys()) {
+    const families: { parent?: LatentNode; count: number }[] =
+      agent === 0 ? [{ count: rootCount(settings.shape) }] : chooseParents(settings.shape, survivors);
+    for (const { parent } of families) if (parent) parent.status = "expanded";
+    const parentIds = families.flatMap(({ parent, count }) => Array<number | null>(count).fill(parent?.id ?? null));
+    const starts = families.map(({ parent, count }) => ({ parent: branchOf(parent), count }));
+    const thoughts = await thinker.think(agent, starts, call);
+    const scores = scoreLevel(
+      thoughts.map(({ latents }) => latents),
+      settings.latentConsistencyMetric,
+    );
+    const level = thoughts.map(({ latents, hidden, temperature }, i): LatentNode => ({
+      id: tree.length + i,
+      agent,
+      parentId: parentIds[i]!,
+      latents,
+      hidden,
+      ...scores[i]!,
+      label: null,
+      status: "pruned",
+      rollouts: [],
+      temperature,
+      diversityStrategy: settings.diversityStrategy,
+    }));
+    tree.push(...level);
+    branches.push(...thoughts);
+    survivors = (await select(level, tree)).toSorted((a, b) => a.id - b.id);
+    for (const node of survivors) node.status = "unexplored";
+  }
+
+  const answers = await thinker.judge(survivors.map(branchOf), call);
+  survivors.forEach((leaf, i) => {
+    leaf.status = "graded";
+    leaf.rollouts = answers[i]!.map((answer) => ungraded(answer, question));
+  });
+  return tree;
+}
+
+/** One agent, and text only. */
+export async function answerDirectly(
+  model: LatentModel,
+  question: Question,
+  settings: Thinking,
+  call: Call,
+): Promise<Rollout[]> {
+  await using thinker = await Thinker.open(model, question, [], settings);
+  return (await thinker.judge([START], call))[0]!.map((answer) => ungraded(answer, question));
+}

@@ -1,0 +1,188 @@
+import { InputError, RunError } from "../base/errors.js";
+import { chunks, largest, range, sum } from "../base/numbers.js";
+import type { Call } from "../base/progress.js";
+import { Random } from "../base/random.js";
+import type { AnswerKind } from "../grading/answers.js";
+import { decode } from "../inference/decode.js";
+import type { LanguageModel } from "../inference/language-model.js";
+import { PAGE_CELLS } from "../inference/pages.js";
+import { prefill, PREFILL_TOKENS } from "../inference/prefill.js";
+import { STORE_GROWTH, TreeCache } from "../inference/tree-cache.js";
+import type { TreeNode } from "../inference/tree.js";
+import { cacheBytesPerToken, graphBytes, requireMemory } from "../models/memory.js";
+import { align, type Alignment } from "./alignment.js";
+import { type Diversity, Perturbation } from "./diversity.js";
+import { encodeAgentPrompt, type PromptMode, THINK_TAG } from "./prompts.js";
+import { AGENTS } from "./types.js";
+
+export interface Thinking extends Diversity {
+  promptMode: PromptMode;
+  think: boolean;
+  topP: number;
+  maxNewTokens: number;
+  /** Answers per leaf. */
+  rollouts: number;
+  /** The most leaves that are decoded together. */
+  generateBs: number;
+  seed: number;
+}
+
+export interface Question {
+  /** With the seed, it decides all the noise. */
+  index: number;
+  question: string;
+  kind: AnswerKind;
+}
+
+/** A place to go on from: the end of a branch in the cache, or the very start. */
+export interface Branch {
+  end?: TreeNode;
+  /** Which child each node on the branch is of its parent. Noise follows from this, not from the order of work. */
+  position: readonly number[];
+}
+
+export interface Thought extends Branch {
+  latents: Float32Array[];
+  hidden: Float32Array;
+  temperature: number;
+}
+
+export interface Answer {
+  text: string;
+  truncated: boolean;
+}
+
+export const START: Branch = { position: [] };
+
+/** The model at work on one question. All its agents and all its answers are one tree, on one cache. */
+export class Thinker implements AsyncDisposable {
+  private readonly cache: TreeCache;
+
+  private constructor(
+    private readonly language: LanguageModel,
+    private readonly alignment: Alignment,
+    private readonly settings: Thinking,
+    private readonly index: number,
+    /** Each agent's, and last the judger's. */
+    private readonly prompts: readonly Int32Array[],
+    private readonly maxNewTokens: number,
+  ) {
+    this.cache = new TreeCache(language.model, language.adapter);
+  }
+
+  /** `levels` has the most nodes of each agent, and is empty for an answer with no latent work. Refuses what cannot fit. */
+  static async open(
+    { language, alignment }: { language: LanguageModel; alignment: Alignment },
+    question: Question,
+    levels: readonly number[],
+    settings: Thinking,
+  ): Promise<Thinker> {
+    const roles = levels.length > 0 ? ([...AGENTS, "judger"] as const) : (["baseline"] as const);
+    const prompts = await Promise.all(
+      roles.map((role) => encodeAgentPrompt(language.tokenizer, role, question, settings)),
+    );
+    const lengths = prompts.map(({ length }) => length);
+    const maxNewTokens = roomForAnswers(language, lengths, levels, settings);
+    return new Thinker(language, alignment, settings, question.index, prompts, maxNewTokens);
+  }
+
+  /** One agent's nodes, family by family. Siblings share their prompt, and each latent step is one pass for all. */
+  async think(agent: number, families: readonly { parent: Branch; count: number }[], call: Call): Promise<Thought[]> {
+    const { cache, settings } = this;
+    const parents = families.map(({ parent }) => parent.end);
+    const tips = await prefill(cache, parents, this.prompts[agent]!, call);
+    const hasRivals = sum(families.map(({ count }) => count)) > 1;
+    const nodes = families.flatMap(({ parent, count }, family) =>
+      range(count).map((child) => {
+        const position = [...parent.position, child];
+        const noise = new Perturbation(settings, new Random(settings.seed, "node", this.index, ...position), hasRivals);
+        const { node: end, hidden } = tips[family]!;
+        return { position, noise, end, hidden, latents: [] as Float32Array[] };
+      }),
+    );
+
+    for (const step of range(settings.latentSteps, 1)) {
+      for (const group of chunks(nodes, PREFILL_TOKENS)) {
+        call.signal?.throwIfAborted();
+        for (const node of group) {
+          const state = step === 1 ? node.noise.apply(node.hidden, 0) : node.hidden;
+          const vectors = align(this.alignment, node.noise.apply(state, step));
+          if (!vectors.every(Number.isFinite)) throw new RunError("A latent vector is not finite.");
+          node.latents.push(vectors);
+          node.end = { parent: node.end, input: { vectors } };
+        }
+        const states = await cache.extend(group.map(({ end }) => end));
+        group.forEach((node, i) => (node.hidden = states[i]!.hidden));
+      }
+    }
+    return nodes.map(({ noise, ...thought }) => ({ ...thought, temperature: noise.temperature }));
+  }
+
+  /** The answers of each leaf, decoded from that leaf's own branch. */
+  async judge(leaves: readonly Branch[], call: Call): Promise<Answer[][]> {
+    const { cache, settings, language, maxNewTokens } = this;
+    const rule = { temperature: settings.temperature, topP: settings.topP, topK: 0 };
+    const answers: Answer[] = [];
+    for (const wave of chunks(leaves, settings.generateBs)) {
+      const ends = wave.map(({ end }) => end);
+      const tips = await prefill(cache, ends, this.prompts.at(-1)!, { logits: true, signal: call.signal });
+      const starts = tips.flatMap(({ node, logits }, leaf) =>
+        range(settings.rollouts).map((rollout) => ({
+          node,
+          logits: logits!,
+          maxNewTokens,
+          random: new Random(settings.seed, "answer", this.index, ...wave[leaf]!.position, rollout),
+        })),
+      );
+      const decoded = await decode(cache, starts, { rule, stopIds: language.stopIds, signal: call.signal });
+      for (const { tokenIds, finishReason } of decoded) {
+        // The tag is in the prompt, and the grader must see that a thought was left open.
+        const text = (settings.think ? THINK_TAG : "") + (await language.tokenizer.decode(tokenIds));
+        answers.push({ text, truncated: finishReason === "length" });
+      }
+      for (const { node } of tips) cache.release(node);
+    }
+    return chunks(answers, settings.rollouts);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.cache[Symbol.asyncDispose]();
+  }
+}
+
+/** How long an answer may get. The wave is never narrowed to fit, since results would then depend on the free memory. */
+function roomForAnswers(
+  { model: { architecture, precision }, spareBytes }: LanguageModel,
+  prompts: readonly number[],
+  levels: readonly number[],
+  settings: Thinking,
+): number {
+  const depth = sum(prompts) + levels.length * settings.latentSteps;
+  if (depth >= architecture.maxPositions) {
+    const cause = `The prompts and latent steps take ${depth} positions, and the model has ${architecture.maxPositions}.`;
+    throw new InputError(cause, "Lower --latent-steps, or use a --model with a longer context.");
+  }
+  const maxNewTokens = Math.min(settings.maxNewTokens, architecture.maxPositions - depth);
+  const perToken = STORE_GROWTH * cacheBytesPerToken(architecture, precision);
+  const treeTokens = sum(
+    levels.map(
+      (size, agent) => (levels[agent - 1] ?? 1) * prompts[agent]! + size * (settings.latentSteps + PAGE_CELLS),
+    ),
+  );
+  const wave = Math.min(settings.generateBs, levels.at(-1) ?? 1);
+  const perAnswer = perToken * (maxNewTokens + PAGE_CELLS) + 16 * architecture.vocabulary;
+  const tokens = largest([PREFILL_TOKENS, wave * settings.rollouts]);
+  requireMemory(spareBytes, [
+    {
+      what: "the tree",
+      bytes: perToken * treeTokens + graphBytes(architecture, { tokens, depth: depth + maxNewTokens }),
+      remedy: "Lower --num-paths or --branching.",
+    },
+    {
+      what: "the answers",
+      bytes: wave * (perToken * prompts.at(-1)! + settings.rollouts * perAnswer),
+      remedy: `Lower --max-new-tokens${settings.rollouts > 1 ? ", --rollouts" : ""} or --generate-bs.`,
+    },
+  ]);
+  return maxNewTokens;
+}

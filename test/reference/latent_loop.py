@@ -1,0 +1,63 @@
+"""One latent chain with no noise, as a plain loop. Usage: latent_loop.py MODEL REQUEST_JSON
+
+The request has `chats` (each agent's, and last the judger's), `steps`, `new_tokens` and `realign`.
+"""
+
+import json
+import sys
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+torch.set_grad_enabled(False)
+request = json.loads(sys.argv[2])
+tokenizer = AutoTokenizer.from_pretrained(sys.argv[1])
+model = AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype=torch.float32)
+
+embeddings = model.get_input_embeddings().weight[: len(tokenizer)].double()
+output = model.get_output_embeddings().weight[: len(tokenizer)].double()
+radius = embeddings.norm(dim=1).mean()
+realignment = torch.eye(embeddings.shape[1], dtype=torch.float64)
+if request["realign"]:
+    realignment = torch.linalg.solve(output.T @ output + 1e-5 * realignment, output.T @ embeddings)
+
+cache = None
+
+
+def read(vectors):
+    global cache
+    result = model.base_model(inputs_embeds=vectors[None], past_key_values=cache, use_cache=True)
+    cache = result.past_key_values
+    return result.last_hidden_state[0, -1]
+
+
+def read_ids(ids):
+    return read(model.get_input_embeddings()(torch.tensor(ids)))
+
+
+def read_chat(chat):
+    if tokenizer.chat_template:
+        text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, enable_thinking=False, tokenize=False)
+    else:
+        text = "".join(message["content"] + "\n" for message in chat)
+    return read_ids(tokenizer(text, add_special_tokens=False).input_ids)
+
+
+nodes = []
+for chat in request["chats"][:-1]:
+    hidden, latents = read_chat(chat), []
+    for _ in range(request["steps"]):
+        mapped = hidden.double() @ realignment
+        latents.append((mapped * radius / mapped.norm()).float())
+        hidden = read(latents[-1][None])
+    nodes.append({"latents": [vector.tolist() for vector in latents], "hidden": hidden.tolist()})
+
+hidden, written = read_chat(request["chats"][-1]), []
+while len(written) < request["new_tokens"]:
+    token = model.get_output_embeddings()(hidden).argmax().item()
+    if token == tokenizer.eos_token_id:
+        break
+    written.append(token)
+    hidden = read_ids([token])
+
+print(json.dumps({"nodes": nodes, "text": tokenizer.decode(written, skip_special_tokens=True)}))
