@@ -12,6 +12,8 @@ export { TorchTensor } from "./torch-tensor.js";
 export { TensorData, type TorchValue, Tuple, writeTorch } from "./torch-write.js";
 
 const PICKLE_NAME = "data.pkl";
+/** Too small to be the cause of a full heap. */
+const HARMLESS_PICKLE_BYTES = 2 ** 20;
 /** The number that a file of the legacy format pickles first. */
 const LEGACY_MAGIC = Buffer.from("6cfc9c46f9206aa85019", "hex");
 
@@ -85,12 +87,9 @@ export class TorchFile implements AsyncDisposable {
     const limits = new Limits(zip.path, zip.size, (value) => vocabulary.bytesOf(value));
     const unpickler = new Unpickler(zip.path, vocabulary, limits, streamedKey);
     const splitter = new OpcodeSplitter(zip.path, pickle.size, unpickler.execute.bind(unpickler));
-    let bytesKept = 0;
     for await (const chunk of zip.chunks(pickle)) {
       splitter.feed(chunk);
-      // The first chunk is too small to be the cause of a full heap.
-      if (bytesKept > 0) limits.checkHeap();
-      bytesKept += chunk.length;
+      if (pickle.size > HARMLESS_PICKLE_BYTES) limits.checkHeap();
       for (const item of unpickler.streamed.splice(0)) {
         limits.check(item);
         yield item;

@@ -18,7 +18,7 @@ export interface ZipEntry {
   /** Neither compressed nor encrypted. */
   isStored: boolean;
   /** Known once the entry has passed its checks. */
-  dataOffset?: number;
+  dataOffset: number | null;
 }
 
 const uint64 = (bytes: Buffer, offset: number): number => Number(bytes.readBigUInt64LE(offset));
@@ -104,7 +104,7 @@ export class ZipReader {
       // Entries that overlap could make a small file cost any amount of reading.
       dataBytes += isStored ? size : storedSize;
       if (dataBytes > this.size) throw damaged(this.path, "its entries claim more bytes than it has");
-      this.entries.set(name, { name, size, crc: fixed.readUInt32LE(16), headerOffset, isStored });
+      this.entries.set(name, { name, size, crc: fixed.readUInt32LE(16), headerOffset, isStored, dataOffset: null });
     }
   }
 
@@ -115,7 +115,7 @@ export class ZipReader {
   }
 
   private async checkedOffset(entry: ZipEntry): Promise<number> {
-    if (entry.dataOffset !== undefined) return entry.dataOffset;
+    if (entry.dataOffset !== null) return entry.dataOffset;
     if (!entry.isStored) {
       const cause = `its entry ${quoted(entry.name)} is compressed or encrypted, which torch.save never does`;
       const remedy = "If this is an archive of .pt files, unpack it. Otherwise load it in PyTorch and save it again.";

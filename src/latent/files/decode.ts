@@ -68,7 +68,7 @@ async function nodeOf(path: StoredPath, twin: StoredTreeNode | undefined, at: Pl
     label: path.prm_score ?? twin?.prm_score ?? null,
     status: metadata?.status ?? "unexplored",
     rollouts: rolloutsIn(path),
-    ...Object.fromEntries(Object.entries(remarks).filter(([, value]) => value !== undefined)),
+    ...Object.fromEntries(Object.entries(remarks).filter(([, value]) => value !== undefined && value !== null)),
   };
 }
 

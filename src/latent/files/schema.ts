@@ -8,7 +8,7 @@ const verdict = z.union([z.boolean(), z.literal([0, 1]).transform(Boolean)], "ex
 const label = z.number().min(0, "expected 0 to 1").max(1, "expected 0 to 1").nullish();
 const tensor = z.custom<TorchTensor>((value) => value instanceof TorchTensor, "expected a tensor");
 /** Nothing depends on such a field, so an odd value is dropped and not refused. */
-const remark = <Value>(field: z.ZodType<Value>): z.ZodType<Value | undefined> => field.optional().catch(undefined);
+const remark = <Value>(field: z.ZodType<Value>): z.ZodType<Value | null | undefined> => field.nullish().catch(null);
 
 const StoredRollout = z.object({
   decoded_answer: z.string().nullish(),
