@@ -3,12 +3,11 @@ import type { DemoResult } from "../commands/demo.js";
 import type { InspectResult } from "../commands/inspect.js";
 import type { TrainRewardResult } from "../commands/train-reward.js";
 import { isObject } from "../formats/files.js";
+import { between, percent } from "../report/figures.js";
 import { counted, describeCounts } from "../reward/data/counts.js";
 import type { Evaluation, LengthBaseline } from "../reward/metrics.js";
+import { collectionSummary } from "./collection-summary.js";
 import { duration } from "./terminal.js";
-
-const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
-const between = ([low, high]: readonly number[]): string => `95% interval ${percent(low!)} to ${percent(high!)}`;
 
 const baselineLine = ({ lengthBaseline, lengthRule }: LengthBaseline): string =>
   `Length baseline: ${percent(lengthBaseline)} (always prefer the ${lengthRule} response)`;
@@ -67,9 +66,11 @@ export function inspectionSummary(result: InspectResult): string {
     const baseline = result.lengthBaseline === undefined ? [] : [baselineLine(result as LengthBaseline)];
     return [`Preferences: ${describeCounts(result)}`, ...baseline].join("\n");
   }
+  if (result.kind === "collection") return collectionSummary(result);
   if (result.kind === "run")
     return ["A training run that has not finished", ...outline(result.settings, "  ")].join("\n");
   if (result.kind !== "tensors") return outline(result).join("\n");
   const lines = result.tensors.map(({ name, dtype, shape }) => `${name}  ${dtype} [${shape.join(", ")}]`);
-  return [...lines, `${counted(lines.length, "tensor")}, ${counted(result.parameters, "value")}`].join("\n");
+  const others = (result.otherValues ?? []).map(({ name, value }) => `${name}  ${value}`);
+  return [...others, ...lines, `${counted(lines.length, "tensor")}, ${counted(result.parameters, "value")}`].join("\n");
 }

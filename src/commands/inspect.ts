@@ -1,12 +1,16 @@
 import { stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
+import { InputError } from "../base/errors.js";
+import { flagName } from "../base/names.js";
 import { product, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { exists } from "../formats/files.js";
 import { looksLikeHubName } from "../formats/hub.js";
 import { readRows } from "../formats/rows.js";
 import { TensorFiles } from "../formats/safetensors.js";
+import { PRM_CONFIG } from "../latent/prm/config.js";
+import { describePrm, type PrmDescription } from "../latent/prm/load.js";
 import { parameterCount } from "../models/memory.js";
 import { openSource } from "../models/source.js";
 import { readCard } from "../reward/card.js";
@@ -14,10 +18,15 @@ import { type FeedbackCounts, holdsBareResponses, loadFeedback, loadResponses } 
 import type { EncodingSettings } from "../reward/encoding.js";
 import { type LengthBaseline, lengthBaselineOf } from "../reward/metrics.js";
 import { readRun, RUN_FILE, type RunRecord } from "../training/run-folder.js";
-import { columnMap, name, parseOptions, rowOptions } from "./options.js";
+import { type CollectionSummary, findCollection, inspectCollection } from "./inspect-collection.js";
+import { outlineTorch, type TensorOutline } from "./inspect-torch.js";
+import { columnMap, count, name, parseOptions, rowOptions, toggle } from "./options.js";
 
 export const InspectOptions = z.strictObject({
-  path: name.describe("A data file, a model or run folder, a safetensors file, a hub model, or hf://datasets/NAME"),
+  path: name.describe("Data, a latent collection, a model or run folder, a tensor file, or a hub model or data set"),
+  html: name.optional().describe("Write a page that shows a collection's trees to this file"),
+  maxQuestions: count.default(50).describe("Most questions on the page; mixed ones come first"),
+  rebuildIndex: toggle.describe("Write a collection's dataset_index.json anew"),
   ...rowOptions,
 });
 export type InspectOptions = z.input<typeof InspectOptions> & Call;
@@ -41,19 +50,32 @@ export type InspectResult =
   | ({ kind: "preferences" } & FeedbackCounts & Partial<LengthBaseline>)
   | { kind: "responses"; rows: number; prompts: number }
   | { kind: "metrics"; rows: number; last: Record<string, unknown> }
-  | { kind: "tensors"; parameters: number; tensors: { name: string; dtype: string; shape: number[] }[] }
+  | TensorOutline
+  | CollectionSummary
+  | (PrmDescription & { run?: RunRecord })
   | ({ kind: "run" } & RunRecord)
   | ModelSummary;
 
 const PART_OF_FOLDER =
   /^((adapter_|reward_|generation_|tokenizer_)?config|tokenizer|run)\.json$|^chat_template\.jinja$|\.tfevents\./;
 
-/** Says what a file or folder holds, without loading a model. */
+/** Says what a file or folder holds, without loading a model. It writes only what an option asks for. */
 export async function inspect(given: InspectOptions): Promise<InspectResult> {
-  const [{ path, column }, call] = parseOptions(InspectOptions, given);
+  const [options, call] = parseOptions(InspectOptions, given);
+  const { path, column } = options;
   const isLocal = await exists(path);
+  const collection = isLocal ? await findCollection(path) : undefined;
+  if (collection !== undefined) return inspectCollection(collection, options, call);
+  for (const option of ["html", "rebuildIndex"] as const) {
+    if (!options[option]) continue;
+    const cause = isLocal ? "this is not a latent collection" : "no such file or folder";
+    throw new InputError(cause, `${flagName(option)} is only for what \`collect latent\` wrote.`, { file: path });
+  }
+
   if (isLocal && (await stat(path)).isDirectory()) return inspectModel(path, call);
-  if (isLocal && PART_OF_FOLDER.test(basename(path))) return inspectModel(dirname(path), call);
+  const isPart = PART_OF_FOLDER.test(basename(path)) || basename(path) === PRM_CONFIG;
+  if (isLocal && isPart) return inspectModel(dirname(path), call);
+  if (/\.pth?$/.test(path)) return outlineTorch(path);
   if (!isLocal && looksLikeHubName(path) && !/:/.test(path)) return inspectModel(path, call);
   if (/\.safetensors(\.index\.json)?$/.test(path)) return inspectTensors(path);
   return inspectRows(path, { ...call, columns: columnMap(column) });
@@ -62,6 +84,8 @@ export async function inspect(given: InspectOptions): Promise<InspectResult> {
 async function inspectModel(path: string, call: Call): Promise<InspectResult> {
   const run = (await exists(join(path, RUN_FILE))) ? await readRun(path) : undefined;
   if (run && !run.result) return { kind: "run", ...run };
+  const prm = await describePrm(path);
+  if (prm) return { ...prm, run };
   const { folder, base, adapter, config, architecture } = await openSource(path, call);
   const { layers, hiddenSize, maxPositions } = architecture;
   return {

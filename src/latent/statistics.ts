@@ -125,7 +125,17 @@ function labelStatistics(labels: LabelCounts, numTotal: number): LabelStatistics
   const numScored = countWhere(labels, () => true);
   const histogram = Array.from({ length: 11 }, (_, tenth) => countWhere(labels, (x) => Math.round(10 * x) === tenth));
   if (numScored === 0) {
-    return { numScored, numTotal, min: null, max: null, mean: null, median: null, std: null, quartiles: null, histogram };
+    return {
+      numScored,
+      numTotal,
+      min: null,
+      max: null,
+      mean: null,
+      median: null,
+      std: null,
+      quartiles: null,
+      histogram,
+    };
   }
   const average = (of: (label: number) => number): number => sum(labels.map(([x, n]) => n * of(x))) / numScored;
   const atRank = (rank: number): number => labels.find(([, count]) => (rank -= count) < 0)![0];
@@ -204,7 +214,9 @@ export function statisticsWarnings(statistics: CollectionStatistics): string[] {
   const remedy = "Raise --max-new-tokens, and compare with --method baseline, where the model reasons in text.";
   const warnings: string[] = [];
   if (mixedLabelShare === 0) {
-    warnings.push(`No question has both right and wrong leaves, so this data cannot teach ranking. ${whyUnmixed(statistics)}`);
+    warnings.push(
+      `No question has both right and wrong leaves, so this data cannot teach ranking. ${whyUnmixed(statistics)}`,
+    );
   }
   if (truncatedShare !== null && truncatedShare > 0.5) {
     warnings.push(`${percent(truncatedShare)} of the answers were cut off at the token limit. ${remedy}`);
@@ -218,7 +230,9 @@ export function statisticsWarnings(statistics: CollectionStatistics): string[] {
 function whyUnmixed({ leafAccuracy, gradedLeaves, totalQuestions }: CollectionStatistics): string {
   if (leafAccuracy === null) return "No leaf was graded. Check the grader and the gold answers.";
   if (gradedLeaves <= totalQuestions) return "Each question has one graded leaf. Use --branching 4,2,2.";
-  if (leafAccuracy === 0) return "Every leaf is wrong. Use a stronger --model, easier questions or more --max-new-tokens.";
-  if (leafAccuracy === 1) return "Every leaf is right. Use harder questions, a weaker --model or a higher --temperature.";
+  if (leafAccuracy === 0)
+    return "Every leaf is wrong. Use a stronger --model, easier questions or more --max-new-tokens.";
+  if (leafAccuracy === 1)
+    return "Every leaf is right. Use harder questions, a weaker --model or a higher --temperature.";
   return "Within each question all leaves agree. Use a higher --temperature, a wider --branching or more questions.";
 }

@@ -18,8 +18,8 @@ export function statisticsFacts(statistics: CollectionStatistics): Fact[] {
   share("Majority answer right", statistics.accuracy, interval ? between(interval) : undefined);
   share("Single answers right", statistics.leafAccuracy, `${statistics.gradedLeaves.toLocaleString("en-US")} graded`);
   share("Mixed questions", statistics.mixedLabelShare, `${statistics.mixedQuestions} with right and wrong leaves`);
-  share("Cut off at the token limit", truncatedShare);
-  share("Without an answer", statistics.noAnswerShare);
+  share("Answers cut off", truncatedShare);
+  share("No answer found", statistics.noAnswerShare);
   if (labels.mean !== null && labels.std !== null && labels.quartiles) {
     const quartiles = Object.values(labels.quartiles).map((value) => value.toFixed(2));
     facts.push(
@@ -37,7 +37,7 @@ export function statisticsFacts(statistics: CollectionStatistics): Fact[] {
   }
   if (plannerEffect) {
     const evidence = plannerEffect.interval ? between(plannerEffect.interval) : "too few questions to tell";
-    share("Leaf variance due to the planner", plannerEffect.share, `chance gives 0%; ${evidence}`);
+    share("Planner effect", plannerEffect.share, `of the leaves' variance, beyond chance; ${evidence}`);
   }
   return facts;
 }

@@ -1,0 +1,57 @@
+import { createHash } from "node:crypto";
+import { open } from "node:fs/promises";
+import { errorCode, InputError } from "../base/errors.js";
+import { explainWriteFailure, writeAtomically } from "../formats/files.js";
+import { type Html, html } from "./html.js";
+import { BASE_STYLES } from "./styles.js";
+
+export interface Page {
+  title: string;
+  /** Added to the shared styles. The policy forbids `style` attributes, so use classes and SVG attributes. */
+  styles: string;
+  body: Html;
+}
+
+const GENERATOR = '<meta name="generator" content="rewardtree">';
+
+/** A whole document that can run no script and load nothing. */
+function renderPage({ title, styles, body }: Page): string {
+  const css = BASE_STYLES + styles;
+  const hash = createHash("sha256").update(css).digest("base64");
+  const policy = `default-src 'none'; style-src 'sha256-${hash}'; base-uri 'none'; form-action 'none'`;
+  return `<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+${GENERATOR}
+<meta http-equiv="Content-Security-Policy" content="${policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+${html`<title>${title}</title>`.source}
+<style>${css}</style>
+</head>
+<body>
+${body.source}
+</body>
+</html>
+`;
+}
+
+/** Refuses a path that holds anything but an earlier page or an empty file. Call it before long work. */
+export async function checkPagePath(path: string): Promise<void> {
+  try {
+    await using file = await open(path);
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(256));
+    const start = buffer.toString("utf8", 0, bytesRead);
+    if (start === "" || (start.startsWith("<!doctype html>") && start.includes(GENERATOR))) return;
+  } catch (error) {
+    if (errorCode(error) === "ENOENT") return;
+    throw explainWriteFailure(error, path);
+  }
+  const remedy = "Give --html another name, or remove the file.";
+  throw new InputError("this file is not a page that rewardtree wrote, so it was left alone", remedy, { file: path });
+}
+
+export async function writePage(path: string, page: Page): Promise<void> {
+  await checkPagePath(path);
+  await writeAtomically(path, renderPage(page));
+}
