@@ -216,5 +216,5 @@ test("a batch of thousands of questions is written and read without holding them
   // Each question has 6 kB of vectors, 7 kB of pickle and 1 kB of ZIP directory. Its name and hash are kept.
   expect(bytesPerQuestion.file).toBeGreaterThan(14_000);
   expect(bytesPerQuestion.writing).toBeLessThan(700);
-  expect(bytesPerQuestion.reading).toBeLessThan(700);
+  expect(bytesPerQuestion.reading).toBeLessThan(2000); // The reader holds the directory from the start.
 }, 300_000);

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { InputError } from "../../base/errors.js";
 import { AGENTS, type LatentNode, type LatentQuestion } from "../types.js";
 
-export const isLabel = (label: number | null): boolean => label === null || (label >= 0 && label <= 1);
+const isLabel = (label: number | null): boolean => label === null || (label >= 0 && label <= 1);
 
 function isFiniteVector(vector: Float32Array): boolean {
   for (let i = 0; i < vector.length; i++) if (!Number.isFinite(vector[i])) return false;
