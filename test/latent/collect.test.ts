@@ -84,8 +84,9 @@ describe("the tree", () => {
 
   test("siblings, their order and their company change nothing", async () => {
     const loading = { precision: "f32", availableBytes: 2 ** 32, latentSpaceRealign: false };
-    const model = await loadLatentModel(await testStorage(), await openSource(SMALL.model), loading, {});
-    const [settings] = resolveFlags({ ...SMALL, latentSteps: 5 });
+    const model = await loadLatentModel(await testStorage({ threads: 1 }), await openSource(SMALL.model), loading, {});
+    // The other strategies give the only node of a level less varied noise, on purpose.
+    const [settings] = resolveFlags({ ...SMALL, latentSteps: 5, diversityStrategy: "temperature" });
     const grow = async (families) => {
       const question = { index: 0, question: "1+1?", kind: "number" };
       const thinker = forThisTest(await Thinker.open(model, question, [2, 4, 4], settings));
