@@ -133,7 +133,7 @@ export const COMMANDS = [
   }),
   command({
     name: "inspect",
-    summary: "Say what a data file, a model or a run holds",
+    summary: "Say what a data file, a model, a run or a latent collection holds",
     example: "pairs.jsonl",
     schema: InspectOptions,
     argument: "path",

@@ -8,7 +8,9 @@ const options = { model: "test/fixtures/adapters/llama", precision: "f32" };
 
 test("the library exports these names and no others", () => {
   const commands = ["demo", "evalReward", "generate", "inspect", "merge", "score", "trainReward"];
-  expect(Object.keys(library).sort()).toEqual(["InputError", "loadGenerator", "loadScorer", ...commands].sort());
+  commands.push("collectLatent", "evalPrm", "gradeAnswers", "solve", "trainPrm");
+  const others = ["InputError", "gradeAnswer", "loadGenerator", "loadScorer", "readCollection"];
+  expect(Object.keys(library).sort()).toEqual([...commands, ...others].sort());
 });
 
 test("rank orders responses as PEFT's scores do", async () => {
