@@ -51,7 +51,7 @@ export const TrainPrmOptions = z.strictObject({
   patience: count.default(6).describe("Evaluations without a gain before training stops"),
   batchSize: count.default(4).describe("Questions in a step"),
   learningRate: z.number().positive().default(1e-3).describe("Peak rate"),
-  dropout: share.default(0.1).describe("Share of the input coordinates that are zeroed in training"),
+  dropout: share.default(0.3).describe("Share of the input coordinates that are zeroed in training"),
   seed,
   ...loopOptions,
   weightDecay: z.number().min(0).default(0.1).describe("AdamW weight decay"),
@@ -88,10 +88,10 @@ export async function trainPrm(given: TrainPrmOptions): Promise<TrainPrmResult> 
   await using owned = new Owned();
   const { storage, availableBytes } = await startEngine(owned, prmEngine(options), call, true);
   const { data, shape } = await prepareData(options, availableBytes, call);
-  const paths = [...options.data, ...(options.evalData ?? [])];
-  const generator = await readGenerator(paths, call);
+  const generator = await readGenerator(options.data, call);
+  if (options.evalData) await readGenerator(options.evalData, call, generator);
 
-  const out = owned.add(await OutputFolder.open(options.out, paths));
+  const out = owned.add(await OutputFolder.open(options.out, [...options.data, ...(options.evalData ?? [])]));
   const inputs = { data: fingerprint([...data.train, ...data.validation]), evalData: fingerprint(data.test) };
   const conditions = { device: storage.device.name, threads: storage.device.threads };
   const record = { settings: { ...decisiveSettings(options), ...inputs }, conditions };

@@ -2,6 +2,7 @@ import { range } from "../../src/base/numbers.js";
 import { Random } from "../../src/base/random.js";
 import { writeQuestion } from "../../src/latent/files/write.js";
 import { assignLabels } from "../../src/latent/labels.js";
+import { dataFolder } from "../support/data-files.js";
 
 /** Adds `size` times a direction to a vector. */
 const push = (vector, direction, size) => direction.forEach((value, i) => (vector[i] += size * value));
@@ -89,3 +90,6 @@ export async function writeCollection(folder, questions) {
   for (const [index, question] of questions.entries()) await writeQuestion(folder, index, question);
   return folder;
 }
+
+/** In a folder that is removed when the test ends. */
+export const plantedCollection = (options) => writeCollection(dataFolder(), plantedQuestions(options));

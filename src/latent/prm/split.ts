@@ -1,9 +1,12 @@
 import { createHash } from "node:crypto";
 import { InputError } from "../../base/errors.js";
+import { mean, sum } from "../../base/numbers.js";
 import { type Call, warn } from "../../base/progress.js";
 import { Random } from "../../base/random.js";
 import { AGENTS } from "../types.js";
 import { examplesOf, keysOf, labelsDiffer, leavesOf, nodesOf, type Tree } from "./trees.js";
+
+const SHUFFLES = 50;
 
 export interface Split {
   train: Tree[];
@@ -55,12 +58,29 @@ export function splitTrees(
   };
 }
 
+/** The least correlated of many shuffles. One alone agrees with the true labels by chance, enough to learn from. */
+function unrelatedOrder(labels: readonly number[], random: Random): number[] {
+  const centre = mean(labels);
+  let best = { order: [...labels], covariance: Infinity };
+  for (let tries = 0; tries < SHUFFLES; tries++) {
+    const order = random.shuffled(labels);
+    const covariance = Math.abs(sum(order.map((label, i) => label * (labels[i]! - centre))));
+    if (covariance < best.covariance) best = { order, covariance };
+  }
+  return best.order;
+}
+
 /** Deals each level's labels out again among all questions, so that no vector says anything about its label. */
 export function shuffleLabels(trees: readonly Tree[], random: Random): Tree[] {
-  const decks = AGENTS.map((_, agent) => random.shuffled(trees.flatMap(({ levels }) => levels[agent]!)));
+  const decks = AGENTS.map((_, agent) =>
+    unrelatedOrder(
+      trees.flatMap(({ levels }) => levels[agent]!.map(({ label }) => label)),
+      random,
+    ).reverse(),
+  );
   return trees.map(({ key, levels }) => ({
     key,
-    levels: levels.map((level, agent) => level.map((example) => ({ ...example, label: decks[agent]!.pop()!.label }))),
+    levels: levels.map((level, agent) => level.map((example) => ({ ...example, label: decks[agent]!.pop()! }))),
   }));
 }
 
