@@ -3,6 +3,7 @@ const layers = [
   ["cli", "index.ts"],
   ["commands"],
   ["report"],
+  ["audit", "critic"],
   ["reward", "latent"],
   ["training", "jobs", "grading"],
   ["inference"],
