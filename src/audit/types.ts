@@ -1,0 +1,131 @@
+import type { Text } from "../base/text.js";
+import type { Interval } from "../stats/intervals.js";
+import type { checkData } from "./data-checks.js";
+import type { compareResponses, whatTheCriticUses } from "./experiments.js";
+import type { runInterventions } from "./interventions.js";
+
+/** A comparison as it was received: nothing is cleaned. For a critic, the teacher is chosen and the student rejected. */
+export interface AuditPair {
+  /** Equal exactly for pairs of one prompt. Intervals resample these. */
+  key: string;
+  prompt: Text;
+  chosen: Text;
+  rejected: Text;
+  /** The prompt was cut from two whole strings, so prompt + side is the original text. */
+  joined?: boolean;
+  /** Only where a good rating was matched with a bad one, which answers a prompt of its own. */
+  rejectedPrompt?: Text;
+  /** At which the rejected side was sampled. */
+  temperature?: number;
+}
+
+export interface ScoredPair extends AuditPair {
+  chosenScore: number;
+  rejectedScore: number;
+  /** Of the cleaned response. Without a tokenizer, these count words. */
+  chosenTokens: number;
+  rejectedTokens: number;
+}
+
+export interface Finding {
+  id: string;
+  severity: "error" | "warning" | "info";
+  /** Whole sentences, with the numbers. */
+  evidence: string;
+  /** The next step, in whole sentences. */
+  remedy: string;
+}
+
+/** In order of precedence. */
+export const FAULTS = [
+  "UNSTABLE_SCORES",
+  "LOAD_FAULT",
+  "MARKER_LEAK",
+  "ENCODING_MISMATCH",
+  "INVERTED",
+  "LENGTH_SHORTCUT",
+  "NO_SIGNAL",
+  "MEMORISED_RESPONSES",
+  "DISTRIBUTION_SHIFT",
+  "PROMPT_OVERFIT",
+] as const;
+export type Fault = (typeof FAULTS)[number];
+export type Verdict = Fault | "INCONCLUSIVE" | "OK" | "DATA_ONLY";
+
+/** From rung 0 to rung 5. */
+export const RUNGS = ["load", "replay", "retokenise", "fresh", "shifted", "unseen"] as const;
+export type RungName = (typeof RUNGS)[number];
+
+/** How a scorer did on some pairs. Those that are identical once cleaned are left out of every figure. */
+export interface PairFigures {
+  prompts: number;
+  pairs: number;
+  identicalPairs: number;
+  /** Ties count half. */
+  accuracy: number;
+  /** 95%, from resampling prompts. */
+  interval: Interval;
+  /** Ties count as wrong. */
+  strictAccuracy: number;
+  ties: number;
+  meanChosen: number;
+  meanRejected: number;
+  /** The accuracy of the better of two rules: always the longer response, always the shorter. */
+  lengthBaseline: number;
+  lengthRule: "longer" | "shorter";
+  /** The accuracy of picking the side without an end marker. */
+  markerBaseline: number;
+}
+
+/** Has the keys of `PairFigures` if it scored pairs. */
+export interface Rung extends Partial<PairFigures> {
+  rung: number;
+  name: RungName;
+  /** "inconclusive": it ran, but had too few prompts, or nothing to be compared with. */
+  status: "passed" | "failed" | "inconclusive" | "skipped";
+  /** What it scored and found, or what it needs in order to run. */
+  note: string;
+  /** That rung's accuracy minus this one's. */
+  drop?: { from: RungName; value: number; interval: Interval };
+}
+
+export interface AuditResult {
+  verdict: Verdict;
+  /** Why this verdict, and what to do next. For a fault, these are also the first finding's. */
+  evidence: string;
+  remedy: string;
+  /** Errors in order of precedence, then warnings, then the rest. */
+  findings: Finding[];
+  /** What was audited: a model's name, or the kind of scorer. Absent if there was only data. */
+  scorer?: string;
+  /** Always all six. */
+  rungs: Rung[];
+  /** Experiment 1: the saved pairs by the scores that training recorded, and by the scorer now. */
+  replay?: { recorded: PairFigures; replayed: PairFigures; correlation: number | null; largestDifference: number };
+  /** Experiment 2: the rejected responses of training and of the test. */
+  responses?: ReturnType<typeof compareResponses>;
+  /** Experiment 3. */
+  criticUses?: ReturnType<typeof whatTheCriticUses>;
+  data?: Omit<ReturnType<typeof checkData>, "findings">;
+  interventions?: Awaited<ReturnType<typeof runInterventions>>["effects"];
+  /** The path of the page, if one was written. */
+  html?: string;
+}
+
+/** One step of training. */
+export interface CurvePoint {
+  step: number;
+  /** Accuracy on the step's own batch, and its moving average. */
+  live?: number;
+  smoothed?: number;
+  /** Accuracy on the fixed test set. */
+  fixed?: number;
+}
+
+/** What only the page needs. */
+export interface AuditDetail {
+  /** The pairs of each scored rung, in the ladder's order. None with only data, or if the scorer did not load. */
+  scored: { name: RungName; pairs: ScoredPair[] }[];
+  /** Empty if the checkpoint has no metrics. */
+  curve: CurvePoint[];
+}
