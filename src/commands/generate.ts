@@ -6,10 +6,11 @@ import type { Text } from "../base/text.js";
 import type { Sample, Score } from "../inference/types.js";
 import { parseText } from "../reward/data/load.js";
 import { rank } from "../reward/scorer.js";
-import { startEngine } from "./engine.js";
-import { GeneratorOptions, openLanguageModel, sampleCount, samplingOptions } from "./load-generator.js";
+import { type Engine, startEngine } from "./engine.js";
+import { GeneratorOptions, openGenerator } from "./load-generator.js";
 import { openScorer, ScorerOptions } from "./load-scorer.js";
 import { encodingOptions, name, parseOptions, treeOptions } from "./options.js";
+import { sampleCount, samplingOptions } from "./sampling-options.js";
 import { warnOfCuts } from "./score.js";
 
 export const GenerateOptions = z.strictObject({
@@ -41,13 +42,20 @@ export async function generate(given: GenerateOptions): Promise<GenerateResult> 
   }
 
   await using owned = new Owned();
-  const engine = await startEngine(owned, options, call);
+  let started: Promise<Engine> | undefined;
+  const engine = (): Promise<Engine> => (started ??= startEngine(owned, options, call));
   // The reward model comes first, so that a fault in it costs no generation.
   const scorer = rewardModel
-    ? await openScorer(engine, ScorerOptions.parse({ model: rewardModel, precision, maxLength, maxTreeTokens }), call)
+    ? await openScorer(
+        await engine(),
+        ScorerOptions.parse({ model: rewardModel, precision, maxLength, maxTreeTokens }),
+        call,
+      )
     : undefined;
-  const model = await openLanguageModel(engine, options, call);
-  const samples = (await model.generate([prompt], { ...options, samples: bestOf }, call))[0]!;
+  const generator = await openGenerator(engine, options, call);
+  const { maxNewTokens, temperature, topP, topK, think, seed } = options;
+  const sampling = { maxNewTokens, temperature, topP, topK, think, seed, samples: bestOf };
+  const samples = (await generator.generate([prompt], { ...sampling, ...call }))[0]!;
   if (!scorer) return samples[0]!;
 
   const ranked = await rank(

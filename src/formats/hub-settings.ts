@@ -51,6 +51,14 @@ function readProxy(name: string): string {
   return url.href;
 }
 
+export function readProxies(): HubSettings["proxies"] {
+  return {
+    httpProxy: readProxy("HTTP_PROXY"),
+    httpsProxy: readProxy("HTTPS_PROXY"),
+    noProxy: variable("no_proxy", "NO_PROXY") ?? "",
+  };
+}
+
 function readTimeoutMs(): number {
   const text = variable("HF_HUB_DOWNLOAD_TIMEOUT");
   const seconds = Number(text ?? DEFAULT_TIMEOUT_SECONDS);
@@ -75,10 +83,6 @@ export async function readHubSettings(): Promise<HubSettings> {
     token: await readToken(home),
     offline: /^(1|true|yes|on)$/i.test(variable("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE") ?? ""),
     timeoutMs: readTimeoutMs(),
-    proxies: {
-      httpProxy: readProxy("HTTP_PROXY"),
-      httpsProxy: readProxy("HTTPS_PROXY"),
-      noProxy: variable("no_proxy", "NO_PROXY") ?? "",
-    },
+    proxies: readProxies(),
   };
 }

@@ -9,6 +9,8 @@ export interface Start {
   logits: Float32Array;
   random: Random;
   maxNewTokens: number;
+  /** In place of the rule's. */
+  temperature?: number;
 }
 
 export interface Decoded {
@@ -36,8 +38,9 @@ export async function decode(cache: TreeCache, starts: readonly Start[], options
     options.signal?.throwIfAborted();
     const next: { node: TreeNode; index: number }[] = [];
     for (const { node, logits, index } of live) {
-      const [{ random, maxNewTokens }, result] = [starts[index]!, results[index]!];
-      const id = sampleToken(logits, options.rule, random);
+      const { random, maxNewTokens, temperature = options.rule.temperature } = starts[index]!;
+      const result = results[index]!;
+      const id = sampleToken(logits, { ...options.rule, temperature }, random);
       if (options.stopIds.has(id)) {
         result.finishReason = "stop";
         continue;

@@ -20,6 +20,7 @@ import { PAGE_CELLS } from "./pages.js";
 import { prefill, PREFILL_TOKENS } from "./prefill.js";
 import { STORE_GROWTH, TreeCache } from "./tree-cache.js";
 import type { Sample, Sampling } from "./types.js";
+import type { Draw } from "./writer.js";
 
 /** The most samples that are decoded together. */
 const MAX_WAVE = 32;
@@ -33,7 +34,8 @@ export class LanguageModel {
     readonly adapter: Adapter | undefined,
     readonly tokenizer: Tokenizer,
     readonly stopIds: ReadonlySet<number>,
-    readonly spareBytes: number,
+    /** What generation may use. Lower it when another model takes a part. */
+    public spareBytes: number,
   ) {}
 
   static async load(
@@ -57,18 +59,34 @@ export class LanguageModel {
     return new LanguageModel(model, adapter, tokenizer, await readStopIds(source, tokenizer), spareBytes);
   }
 
-  /** Calls wait for each other, since each may use all the spare memory. */
-  generate(prompts: readonly Text[], sampling: Required<Sampling>, call: Call): Promise<Sample[][]> {
-    return this.turns.take(() => this.write(prompts, sampling, call));
+  /**
+   * Each prompt gets `samples` for every draw, in the order of the draws. Calls wait for each other, since each may use
+   * all the spare memory.
+   */
+  generate(
+    prompts: readonly Text[],
+    sampling: Required<Sampling>,
+    call: Call,
+    draws: readonly Draw[] = [sampling],
+  ): Promise<Sample[][]> {
+    return this.turns.take(() => this.write(prompts, sampling, draws, call));
   }
 
-  private async write(prompts: readonly Text[], sampling: Required<Sampling>, call: Call): Promise<Sample[][]> {
+  private async write(
+    prompts: readonly Text[],
+    sampling: Required<Sampling>,
+    draws: readonly Draw[],
+    call: Call,
+  ): Promise<Sample[][]> {
     const { tokenizer } = this;
+    const wanted = draws.flatMap(({ temperature, seed }) =>
+      range(sampling.samples).map((sample) => ({ temperature, seed, sample })),
+    );
     const encoded = await Promise.all(
       prompts.map((prompt) => tokenizer.encodePrompt(prompt, { think: sampling.think })),
     );
-    const plans = encoded.map((ids) => this.plan(ids.length, sampling));
-    const total = prompts.length * sampling.samples;
+    const plans = encoded.map((ids) => this.plan(ids.length, { ...sampling, samples: wanted.length }));
+    const total = prompts.length * wanted.length;
     const stream = total === 1 && call.onProgress ? new TextStream(tokenizer) : undefined;
     const emit = (text: string): void => {
       if (text) call.onProgress?.({ kind: "text", text });
@@ -81,12 +99,13 @@ export class LanguageModel {
       const { maxNewTokens, wave } = plans[prompt]!;
       const start = (await prefill(cache, [undefined], ids, { logits: true, signal: call.signal }))[0]!;
       const samples: Sample[] = [];
-      while (samples.length < sampling.samples) {
-        const starts = range(Math.min(wave, sampling.samples - samples.length), samples.length).map((sample) => ({
+      while (samples.length < wanted.length) {
+        const starts = wanted.slice(samples.length, samples.length + wave).map(({ temperature, seed, sample }) => ({
           node: start.node,
           logits: start.logits!,
           maxNewTokens,
-          random: new Random(sampling.seed, "sample", prompt, sample),
+          temperature,
+          random: new Random(seed, "sample", prompt, sample),
         }));
         const decoded = await decode(cache, starts, {
           rule: sampling,
@@ -95,7 +114,7 @@ export class LanguageModel {
           onToken,
         });
         for (const sample of decoded) samples.push({ text: await tokenizer.decode(sample.tokenIds), ...sample });
-        const done = prompt * sampling.samples + samples.length;
+        const done = prompt * wanted.length + samples.length;
         if (stream) emit(await stream.flush());
         else call.onProgress?.({ kind: "advance", task: "Generating", done, total, unit: "samples" });
       }

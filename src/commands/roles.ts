@@ -1,0 +1,106 @@
+// A model in a role, such as the student: local, or on a server.
+import { z } from "zod";
+import { InputError } from "../base/errors.js";
+import { flagName, snakeCase } from "../base/names.js";
+import { type Call, note } from "../base/progress.js";
+import type { Text } from "../base/text.js";
+import { endpointFlag } from "../inference/endpoint-address.js";
+import { ChatEndpoint } from "../inference/endpoint-chat.js";
+import { EndpointClient } from "../inference/endpoint-client.js";
+import { endpointScorer, type ScoringProtocol } from "../inference/endpoint-scorer.js";
+import { LanguageModel } from "../inference/language-model.js";
+import type { Scorer } from "../inference/types.js";
+import type { Writer } from "../inference/writer.js";
+import { Checkpoint } from "../models/checkpoint.js";
+import { openSource } from "../models/source.js";
+import type { Engine, EngineOptions } from "./engine.js";
+import { count, name, parseOptions } from "./options.js";
+import { SamplingOptions } from "./sampling-options.js";
+
+export type { Writer } from "../inference/writer.js";
+
+type EndpointKey<Role extends string> = Role extends "model" ? "endpoint" : `${Role}Endpoint`;
+type RoleFields<Role extends string> = Record<Role | EndpointKey<Role>, z.ZodOptional<z.ZodType<string, string>>>;
+
+/** `ROLE` and `ROLEEndpoint`. An address may hold a key, so it must never be stored or shown. */
+export function roleOptions<Role extends string>(role: Role): RoleFields<Role> {
+  const who = snakeCase(role).replaceAll("_", " ");
+  return {
+    [role]: name.optional().describe(`The ${who}: a folder, a hub name, or its name at ${endpointFlag(role)}`),
+    // Checked on opening instead, because a schema's refusal would quote it.
+    [role === "model" ? "endpoint" : `${role}Endpoint`]: z
+      .custom<string>()
+      .optional()
+      .describe(`URL of a server that runs the ${who}`),
+  } as unknown as RoleFields<Role>;
+}
+
+export const endpointOptions = {
+  concurrency: count.max(1024).default(8).describe("Most requests under way to one server"),
+  timeout: z.number().positive().max(86_400).default(600).describe("Seconds to wait for a server's reply"),
+  retries: z.int().min(0).max(100).default(6).describe("Times to repeat a request that fails"),
+};
+type EndpointOptions = z.output<z.ZodObject<typeof endpointOptions>>;
+
+interface Named {
+  model?: string;
+  /** Picks the key's variable, and the flags that messages name. "model" by default. */
+  role?: string;
+}
+
+/** Starts the engine only for a local model, and takes the weights off its `availableBytes`. */
+export async function openWriter(
+  engine: () => Promise<Engine>,
+  options: Named & { endpoint?: string } & Pick<EngineOptions, "precision"> & EndpointOptions,
+  call: Call,
+): Promise<Writer> {
+  const { model, endpoint, role = "model" } = options;
+  if (model !== undefined && /^https?:\/\/.*([@?]|:\d|\/v1\b)/i.test(model)) {
+    throw new InputError(`${flagName(role)} takes a model, not a server.`, `Give the URL as ${endpointFlag(role)}.`);
+  }
+  if (endpoint !== undefined) {
+    const client = new EndpointClient({ ...options, endpoint, role }, call);
+    const chat = await ChatEndpoint.open(client, model, call);
+    note(call, `The ${role} is ${chat.name} at ${client.address.origin}.`);
+    return {
+      name: chat.name,
+      identity: chat.name,
+      concurrency: options.concurrency,
+      generate: async (prompts, sampling = {}) => chat.generate(prompts, ...parseOptions(SamplingOptions, sampling)),
+    };
+  }
+  if (model === undefined) throw new InputError(`${flagName(role)} or ${endpointFlag(role)} is required.`);
+  return openLocalWriter(await engine(), model, options, call);
+}
+
+async function openLocalWriter(
+  engine: Engine,
+  model: string,
+  { precision }: Pick<EngineOptions, "precision">,
+  call: Call,
+): Promise<Writer> {
+  const source = await openSource(model, call);
+  const { storage, availableBytes } = engine;
+  const language = await LanguageModel.load(storage, source, { precision, availableBytes }, call);
+  engine.availableBytes = language.spareBytes;
+  // Models that were loaded later have left less memory to generate in.
+  const current = (): LanguageModel => Object.assign(language, { spareBytes: engine.availableBytes });
+  await using checkpoint = await Checkpoint.open(source, call);
+  return {
+    name: model,
+    identity: await checkpoint.fingerprint(),
+    generate: async (prompts, sampling = {}) => current().generate(prompts, ...parseOptions(SamplingOptions, sampling)),
+    generateDraws: async (prompt, draws, sampling) =>
+      (await current().generate([prompt], ...parseOptions(SamplingOptions, sampling), draws))[0]!,
+  };
+}
+
+/** `render` gives the text that the server scores, with its template and special tokens. */
+export function openEndpointScorer(
+  options: Named & { endpoint: string; protocol?: ScoringProtocol } & EndpointOptions,
+  render: (row: { prompt: Text; response: Text }) => string,
+  call: Call,
+): Promise<Scorer> {
+  const { role = "model" } = options;
+  return Promise.resolve().then(() => endpointScorer(new EndpointClient({ ...options, role }, call), options, render));
+}

@@ -1,0 +1,60 @@
+import { mapConcurrently } from "../base/concurrent.js";
+import type { Call, Progress } from "../base/progress.js";
+import { Random } from "../base/random.js";
+import type { Text } from "../base/text.js";
+import type { Sample } from "../inference/types.js";
+import type { Writer } from "../inference/writer.js";
+
+export interface ResponseSampling {
+  temperatures: readonly number[];
+  /** At each temperature. */
+  samples: number;
+  topP: number;
+  maxNewTokens: number;
+  think: boolean;
+  seed: number;
+}
+
+export interface SampledResponse {
+  text: string;
+  temperature: number;
+  /** Cut off by the token limit. */
+  truncated: boolean;
+}
+
+/** For each prompt, its samples in the order of the temperatures. Randomness follows from (seed, key, temperature) alone. */
+export async function sampleResponses(
+  writer: Writer,
+  prompts: readonly { prompt: Text; key: string | number }[],
+  { temperatures, samples, topP, maxNewTokens, think, seed }: ResponseSampling,
+  call: Call,
+): Promise<SampledResponse[][]> {
+  // The writer's own count is of one prompt, and its streamed text would go to standard output.
+  const onProgress = (event: Progress): void => {
+    if (event.kind === "note" || event.kind === "warning") call.onProgress?.(event);
+  };
+  const shared = { samples, topP, maxNewTokens, think, onProgress };
+  const write = async (prompt: Text, key: string | number, signal: AbortSignal): Promise<Sample[]> => {
+    const draws = temperatures.map((temperature) => ({
+      temperature,
+      seed: new Random(seed, "responses", key, temperature).below(2 ** 32),
+    }));
+    if (writer.generateDraws) return writer.generateDraws(prompt, draws, { ...shared, signal });
+    const groups = await mapConcurrently(draws, { signal }, (draw, inner) =>
+      writer.generate([prompt], { ...shared, ...draw, signal: inner }),
+    );
+    return groups.flat(2);
+  };
+
+  let done = 0;
+  const [total, limit] = [prompts.length, writer.concurrency ?? 1];
+  return mapConcurrently(prompts, { limit, signal: call.signal }, async ({ prompt, key }, signal) => {
+    const written = await write(prompt, key, signal);
+    if (total > 1) call.onProgress?.({ kind: "advance", task: "Sampling", done: ++done, total, unit: "prompts" });
+    return written.map(({ text, finishReason }, index) => ({
+      text,
+      temperature: temperatures[Math.floor(index / samples)]!,
+      truncated: finishReason === "length",
+    }));
+  });
+}

@@ -1,0 +1,144 @@
+import { mapConcurrently } from "../base/concurrent.js";
+import { InputError, RunError } from "../base/errors.js";
+import { flagName } from "../base/names.js";
+import { range } from "../base/numbers.js";
+import { type Call, note, warn } from "../base/progress.js";
+import { Random } from "../base/random.js";
+import type { Text } from "../base/text.js";
+import { isObject } from "../formats/files.js";
+import { chatBody, type OptionalPart, refusedPart } from "./endpoint-chat-fields.js";
+import type { EndpointClient } from "./endpoint-client.js";
+import { PassingFault, Refusal } from "./endpoint-errors.js";
+import type { Sample, Sampling } from "./types.js";
+
+const WHAT_IS_LOST: Partial<Record<OptionalPart, string>> = {
+  thinking: "takes no chat_template_kwargs, so whether the model thinks is up to the server",
+  seed: "takes no seed, so a rerun gives other samples",
+};
+
+/** The part of a URL's path that comes before /chat/completions. */
+function apiRoot(path: string): string {
+  const root = path.replace(/\/(chat\/completions|completions|models)$/, "");
+  return root !== path || /\/v\d/.test(path) ? root : `${path}/v1`;
+}
+
+/** A model behind OpenAI's chat protocol, as vLLM, llama-server and Ollama speak it. */
+export class ChatEndpoint {
+  private readonly refused = new Set<OptionalPart>();
+
+  private constructor(
+    private readonly client: EndpointClient,
+    private readonly model: string,
+  ) {}
+
+  static async open(client: EndpointClient, model: string | undefined, call: Call): Promise<ChatEndpoint> {
+    return new ChatEndpoint(client, model ?? (await onlyModel(client, call)));
+  }
+
+  get name(): string {
+    return this.client.address.withoutKeys(this.model);
+  }
+
+  async generate(prompts: readonly Text[], sampling: Required<Sampling>, call: Call): Promise<Sample[][]> {
+    const total = prompts.length * sampling.samples;
+    let done = 0;
+    const limit = this.client.settings.concurrency;
+    return mapConcurrently(prompts, { limit, signal: call.signal }, async (prompt, signal, index) => {
+      const samples = await this.sample(prompt, index, sampling, { ...call, signal });
+      done += samples.length;
+      if (total > 1) call.onProgress?.({ kind: "advance", task: "Generating", done, total, unit: "samples" });
+      else if (samples[0]!.text) call.onProgress?.({ kind: "text", text: samples[0]!.text });
+      return samples;
+    });
+  }
+
+  /** Asks for all the samples at once, and then one by one for those that the server left out. */
+  private async sample(prompt: Text, index: number, sampling: Required<Sampling>, call: Call): Promise<Sample[]> {
+    const ask = (first: number, samples: number, signal?: AbortSignal): Promise<Sample[]> => {
+      // Not seed + first: servers number the choices of one request in that way.
+      const seed = new Random(sampling.seed, "sample", index, first).below(2 ** 31);
+      return this.complete(prompt, { ...sampling, samples, seed }, { ...call, signal });
+    };
+    // vLLM refuses n > 1 when it is greedy.
+    const together = sampling.temperature > 0 ? await ask(0, sampling.samples, call.signal) : [];
+    const missing = range(sampling.samples - together.length, together.length);
+    const limit = this.client.settings.concurrency;
+    const singles = await mapConcurrently(missing, { limit, signal: call.signal }, (at, signal) => ask(at, 1, signal));
+    return [...together, ...singles.flat()];
+  }
+
+  /** From one to `samples` samples. */
+  private async complete(prompt: Text, sampling: Required<Sampling>, call: Call): Promise<Sample[]> {
+    const { address } = this.client;
+    const path = `${apiRoot(address.path)}/chat/completions`;
+    const read = (reply: unknown): Sample[] =>
+      choicesOf(reply)
+        .slice(0, sampling.samples)
+        .map((choice) => this.sampleOf(choice, call));
+    for (const without = new Set(this.refused); ;) {
+      try {
+        const samples = await this.client.request(path, chatBody(this.model, prompt, sampling, without), read, call);
+        // Only a success shows that these parts were the cause.
+        for (const part of without) {
+          if (!this.refused.has(part) && WHAT_IS_LOST[part]) note(call, `${address.origin} ${WHAT_IS_LOST[part]}.`);
+          this.refused.add(part);
+        }
+        return samples;
+      } catch (error) {
+        const part = refusedPart(error, without);
+        if (!part) throw error;
+        without.add(part);
+      }
+    }
+  }
+
+  private sampleOf({ message, finish_reason: reason }: Record<string, unknown>, call: Call): Sample {
+    const { address } = this.client;
+    const { content, refusal, reasoning, reasoning_content: thought = reasoning } = isObject(message) ? message : {};
+    const written = Array.isArray(content) ? joinParts(content) : content;
+    if (reason === "content_filter" || (refusal && !written)) {
+      throw new RunError(`${address.origin} withheld its reply to this prompt`);
+    }
+    if (reason === "length" && thought && !written) {
+      const remedy = "Raise --max-new-tokens, or turn thinking off on the server.";
+      throw new RunError(`the model at ${address.origin} spent all its tokens on thinking\n  ${remedy}`);
+    }
+    if (reason === "abort" || reason === "error") throw new PassingFault("gave up in the middle of a reply");
+    if (typeof written !== "string") throw new PassingFault("sent a reply with no content");
+
+    const text = address.withoutKeys(written);
+    if (text !== written) warn(call, `A reply from ${address.origin} held the key, which was replaced by [hidden].`);
+    return { text, tokenIds: [], finishReason: reason === "length" ? "length" : "stop" };
+  }
+}
+
+function choicesOf(reply: unknown): Record<string, unknown>[] {
+  const choices: unknown = isObject(reply) && reply.choices;
+  if (!Array.isArray(choices) || choices.length === 0 || !choices.every(isObject)) {
+    throw new PassingFault("sent a reply with no choices");
+  }
+  return choices.toSorted((a, b) => Number(a.index) - Number(b.index) || 0);
+}
+
+function joinParts(parts: unknown[]): string | undefined {
+  const texts = parts.flatMap((part) => (isObject(part) && typeof part.text === "string" ? [part.text] : []));
+  return texts.length > 0 ? texts.join("") : undefined;
+}
+
+async function onlyModel(client: EndpointClient, call: Call): Promise<string> {
+  const { address, settings } = client;
+  const remedy = `Name the model with ${flagName(settings.role)}`;
+  const idsOf = (reply: unknown): string[] =>
+    (isObject(reply) && Array.isArray(reply.data) ? (reply.data as unknown[]) : []).flatMap((entry) =>
+      isObject(entry) && typeof entry.id === "string" ? [entry.id] : [],
+    );
+  const ids = await client
+    .request(`${apiRoot(address.path)}/models`, undefined, idsOf, call)
+    .catch((error: unknown) => {
+      if (!(error instanceof Refusal) || ![404, 405].includes(error.status)) throw error;
+      throw new InputError(`${address.origin} does not list its models.`, `${remedy}, and check the address.`);
+    });
+  if (ids.length === 1) return ids[0]!;
+  const served = ids.length === 0 ? "lists no model" : `serves ${ids.length} models: ${address.quote(ids.join(", "))}`;
+  throw new InputError(`${address.origin} ${served}.`, `${remedy}.`);
+}
