@@ -1,0 +1,85 @@
+import { counted } from "../reward/data/counts.js";
+import { clusterDifference, clusterMean, clustersOf } from "../stats/cluster-bootstrap.js";
+import { pearson } from "../stats/correlation.js";
+import {
+  accuracyOn,
+  decimal,
+  distinctResponses,
+  inPoints,
+  longerWins,
+  type Measured,
+  type Measuring,
+  percent,
+  win,
+  withInterval,
+} from "./measure.js";
+import type { Fault, Finding } from "./types.js";
+
+const LENGTH_CORRELATION = 0.3;
+const FEWEST_AGAINST_LENGTH = 20;
+
+export const fault = (id: Fault, evidence: string, remedy: string): Finding => ({
+  id,
+  severity: "error",
+  evidence,
+  remedy,
+});
+
+/** Scores follow length, and the scorer is wrong where length is. */
+export function lengthShortcut(set: Measured, { seed, eosToken }: Measuring): Finding | undefined {
+  const responses = distinctResponses(set.pairs, eosToken);
+  const r = pearson(
+    responses.map(({ score }) => score),
+    responses.map(({ tokens }) => tokens),
+  );
+  if (r === null || Math.abs(r) <= LENGTH_CORRELATION) return undefined;
+  const against = set.pairs.filter(({ chosenTokens, rejectedTokens }) => r * (chosenTokens - rejectedTokens) < 0);
+  if (against.length < FEWEST_AGAINST_LENGTH) return undefined;
+  const { value, interval } = clusterMean(clustersOf(against, win), seed);
+  if (interval[1] >= 0.5) return undefined;
+  const [liked, other] = r > 0 ? ["longer", "shorter"] : ["shorter", "longer"];
+  return fault(
+    "LENGTH_SHORTCUT",
+    `The scorer prefers ${liked} responses: score and length correlate at r = ${decimal(r)}. Its accuracy is ` +
+      `${accuracyOn(set)}, but ${withInterval(value, interval)} on the ${counted(against.length, "pair")} whose ` +
+      `better response is the ${other} one.`,
+    `Balance the lengths: add pairs whose ${other} response is the better one, or keep pairs of like length. Then train again.`,
+  );
+}
+
+/** Accuracy at or below chance. A length shortcut explains the latter, so it is then not called an inversion. */
+export function chanceFault(set: Measured, followsLength: boolean): Finding | undefined {
+  const { interval, ties, pairs, meanChosen, meanRejected } = set.figures;
+  if (interval[0] > 0.5) return undefined;
+  const means = `Chosen responses score ${decimal(meanChosen)} on average, and rejected ones ${decimal(meanRejected)}.`;
+  if (interval[1] >= 0.5) {
+    const detail = ties === pairs ? "The two sides of every pair have the same score." : means;
+    return fault(
+      "NO_SIGNAL",
+      `Accuracy is ${accuracyOn(set)}, which cannot be told from guessing. ${detail}`,
+      "Train for more steps or at a higher rate, and read some pairs to see that the better side can be told.",
+    );
+  }
+  if (followsLength) return undefined;
+  return fault(
+    "INVERTED",
+    `Accuracy is ${accuracyOn(set)}, which is worse than guessing. ${means}`,
+    "Check that the two sides were not swapped, in training or in these pairs, and that a higher score means better.",
+  );
+}
+
+export function noBetterThanLength(set: Measured, { seed, eosToken }: Measuring): Finding | undefined {
+  const { lengthBaseline, lengthRule } = set.figures;
+  const longer = lengthRule === "longer";
+  const rule = clustersOf(set.pairs, (pair) => (longer ? longerWins(pair, eosToken) : 1 - longerWins(pair, eosToken)));
+  const lead = clusterDifference(set.wins, rule, seed);
+  if (lead.interval[0] > 0) return undefined;
+  return {
+    id: "NO_BETTER_THAN_LENGTH",
+    severity: "warning",
+    evidence:
+      `Accuracy is ${accuracyOn(set)}. Always picking the ${lengthRule} response gets ${percent(lengthBaseline)}, ` +
+      `so the scorer's lead is ${inPoints(lead)}.`,
+    remedy: "Judge it on more pairs, or on pairs of like length, before you trust it to measure more than length.",
+  };
+}

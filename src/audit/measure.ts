@@ -1,0 +1,115 @@
+import { mean } from "../base/numbers.js";
+import { cleanResponse } from "../reward/data/clean.js";
+import { counted } from "../reward/data/counts.js";
+import { responseLength } from "../reward/data/text.js";
+import {
+  clusterDifference,
+  clusterMean,
+  type Clusters,
+  clustersOf,
+  type Estimate,
+} from "../stats/cluster-bootstrap.js";
+import { credit } from "../stats/rate.js";
+import { isIdentical, responseKey, SIDES } from "./pairs.js";
+import type { AuditPair, PairFigures, RungName, ScoredPair } from "./types.js";
+import { plainText } from "./words.js";
+
+/** Fewer prompts support no statistical verdict. */
+export const FEWEST_PROMPTS = 30;
+const SMALLEST_DROP = 0.05;
+
+export interface Measuring {
+  seed: number;
+  eosToken?: string;
+}
+
+/** Scored pairs with their figures. */
+export interface Measured {
+  name: RungName;
+  /** The pairs as the evidence names them, such as "the saved pairs". */
+  label: string;
+  /** Without those that are identical once cleaned. */
+  pairs: ScoredPair[];
+  figures: PairFigures;
+  wins: Clusters;
+}
+
+/** Undefined if no pair has two different sides. */
+export function measure(
+  name: RungName,
+  label: string,
+  given: readonly ScoredPair[],
+  { seed, eosToken }: Measuring,
+): Measured | undefined {
+  const pairs = given.filter((pair) => !isIdentical(pair, eosToken));
+  if (pairs.length === 0) return undefined;
+  const wins = clustersOf(pairs, win);
+  const { value: accuracy, interval } = clusterMean(wins, seed);
+  const longer = mean(pairs.map((pair) => longerWins(pair, eosToken)));
+  const hasMarker = (pair: AuditPair, side: "chosen" | "rejected"): number =>
+    Number(cleanResponse(pair[side], eosToken).hadMarker);
+  const figures: PairFigures = {
+    prompts: wins.size,
+    pairs: pairs.length,
+    identicalPairs: given.length - pairs.length,
+    accuracy,
+    interval,
+    strictAccuracy: pairs.filter((pair) => win(pair) === 1).length / pairs.length,
+    ties: pairs.filter((pair) => win(pair) === 0.5).length,
+    meanChosen: mean(pairs.map(({ chosenScore }) => chosenScore)),
+    meanRejected: mean(pairs.map(({ rejectedScore }) => rejectedScore)),
+    lengthBaseline: Math.max(longer, 1 - longer),
+    lengthRule: longer >= 0.5 ? "longer" : "shorter",
+    markerBaseline: mean(pairs.map((pair) => credit(hasMarker(pair, "rejected"), hasMarker(pair, "chosen")))),
+  };
+  return { name, label, pairs, figures, wins };
+}
+
+export const win = ({ chosenScore, rejectedScore }: ScoredPair): number => credit(chosenScore, rejectedScore);
+
+export const meanGap = ({ figures }: Measured): number => figures.meanChosen - figures.meanRejected;
+
+export function longerWins(pair: AuditPair, eosToken?: string): number {
+  const [chosen, rejected] = SIDES.map((side) => responseLength(cleanResponse(pair[side], eosToken).response));
+  return credit(chosen!, rejected!);
+}
+
+export const isLargeEnough = ({ figures }: Measured): boolean => figures.prompts >= FEWEST_PROMPTS;
+
+/** How far accuracy falls from one result to another, and whether that is large and sure enough to count. */
+export function dropBetween(from: Measured, to: Measured, seed: number): Estimate & { counts: boolean } {
+  const drop = clusterDifference(from.wins, to.wins, seed);
+  // 0.75 - 0.7 is a hair under 0.05 in floating point.
+  const isLarge = drop.value >= SMALLEST_DROP - 1e-12;
+  return { ...drop, counts: isLargeEnough(from) && isLargeEnough(to) && isLarge && drop.interval[0] > 0 };
+}
+
+/** Each response once, cleaned. */
+export function distinctResponses(
+  pairs: readonly ScoredPair[],
+  eosToken?: string,
+): { text: string; score: number; tokens: number }[] {
+  const entries = pairs.flatMap((pair) =>
+    SIDES.map((side) => {
+      const text = plainText(cleanResponse(pair[side], eosToken).response);
+      const response = { text, score: pair[`${side}Score`], tokens: pair[`${side}Tokens`] };
+      return [responseKey(pair, side, eosToken), response] as const;
+    }),
+  );
+  return [...new Map(entries).values()];
+}
+
+export const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
+export const decimal = (value: number): string =>
+  Math.abs(value) >= 0.1 || value === 0 ? value.toFixed(2) : value.toPrecision(2);
+
+export const withInterval = (value: number, [low, high]: readonly number[]): string =>
+  `${percent(value)} (95% interval ${percent(low!)} to ${percent(high!)})`;
+
+export const inPoints = ({ value, interval: [low, high] }: Estimate): string =>
+  `${(100 * value).toFixed(1)} points (95% interval ${(100 * low).toFixed(1)} to ${(100 * high).toFixed(1)})`;
+
+/** Such as "76.0% (95% interval 72.0% to 80.0%) on the saved pairs (800 pairs, 200 prompts)". */
+export function accuracyOn({ label, figures: { accuracy, interval, pairs, prompts } }: Measured): string {
+  return `${withInterval(accuracy, interval)} on ${label} (${counted(pairs, "pair")}, ${counted(prompts, "prompt")})`;
+}
