@@ -23,3 +23,5 @@ export { trainPrm, type TrainPrmOptions, type TrainPrmResult } from "./commands/
 export { type Attempt, type Grade, gradeAnswer, type Grader } from "./grading/answers.js";
 export { readCollection } from "./latent/files/read.js";
 export type { LatentNode, LatentQuestion, Rollout } from "./latent/types.js";
+export type { CollectResponsesOptions } from "./commands/collect-responses-options.js";
+export { collectResponses, type CollectResponsesResult } from "./commands/collect-responses.js";

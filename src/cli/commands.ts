@@ -1,6 +1,8 @@
 import type { z } from "zod";
 import { CollectLatentOptions } from "../commands/collect-latent-settings.js";
 import { collectLatent } from "../commands/collect-latent.js";
+import { CollectResponsesOptions } from "../commands/collect-responses-options.js";
+import { collectResponses } from "../commands/collect-responses.js";
 import { demo, DemoOptions } from "../commands/demo.js";
 import { evalPrm, EvalPrmOptions } from "../commands/eval-prm.js";
 import { evalReward, EvalRewardOptions } from "../commands/eval-reward.js";
@@ -15,6 +17,7 @@ import { trainReward, TrainRewardOptions } from "../commands/train-reward.js";
 import { gradeSummary } from "./grade-summary.js";
 import { collectingSummary, solutionSummary } from "./latent-summaries.js";
 import { prmEvaluationSummary, prmTrainingSummary } from "./prm-summaries.js";
+import { responsesSummary } from "./responses-summary.js";
 import { demoSummary, evaluationSummary, inspectionSummary, trainingSummary } from "./summaries.js";
 
 export interface CommandSpec<Result = unknown> {
@@ -88,6 +91,15 @@ export const COMMANDS = [
     schema: MergeOptions,
     run: merge,
     print: ({ out }) => `Saved to ${out}`,
+  }),
+  command({
+    name: "collect responses",
+    summary: "Sample a student's responses beside a teacher's, and set a fixed test set aside",
+    example: "--data prompts.jsonl --student HuggingFaceTB/SmolLM2-135M-Instruct --out runs/responses",
+    schema: CollectResponsesOptions,
+    aliases: { student: ["model"], studentEndpoint: ["endpoint"], temperatures: ["temperature"] },
+    run: collectResponses,
+    print: responsesSummary,
   }),
   command({
     name: "collect latent",

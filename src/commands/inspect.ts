@@ -5,6 +5,7 @@ import { InputError } from "../base/errors.js";
 import { flagName } from "../base/names.js";
 import { product, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
+import { type ResponseCollection, summariseResponses } from "../critic/collection-files.js";
 import { exists } from "../formats/files.js";
 import { looksLikeHubName } from "../formats/hub.js";
 import { readRows } from "../formats/rows.js";
@@ -23,7 +24,9 @@ import { outlineTorch, type TensorOutline } from "./inspect-torch.js";
 import { columnMap, count, name, parseOptions, rowOptions, toggle } from "./options.js";
 
 export const InspectOptions = z.strictObject({
-  path: name.describe("Data, a latent collection, a model or run folder, a tensor file, or a hub model or data set"),
+  path: name.describe(
+    "Data, a latent collection, a model, run or collection folder, a tensor file, or a hub model or data set",
+  ),
   html: name.optional().describe("Write a page that shows a collection's trees to this file"),
   maxQuestions: count.default(50).describe("Most questions on the page; mixed ones come first"),
   rebuildIndex: toggle.describe("Write a collection's dataset_index.json anew"),
@@ -54,10 +57,11 @@ export type InspectResult =
   | CollectionSummary
   | (PrmDescription & { run?: RunRecord })
   | ({ kind: "run" } & RunRecord)
+  | ({ kind: "response_collection" } & ResponseCollection)
   | ModelSummary;
 
 const PART_OF_FOLDER =
-  /^((adapter_|reward_|generation_|tokenizer_)?config|tokenizer|run)\.json$|^chat_template\.jinja$|\.tfevents\./;
+  /^((adapter_|reward_|generation_|tokenizer_)?config|tokenizer|run|job)\.json$|^chat_template\.jinja$|\.tfevents\./;
 
 /** Says what a file or folder holds, without loading a model. It writes only what an option asks for. */
 export async function inspect(given: InspectOptions): Promise<InspectResult> {
@@ -82,6 +86,8 @@ export async function inspect(given: InspectOptions): Promise<InspectResult> {
 }
 
 async function inspectModel(path: string, call: Call): Promise<InspectResult> {
+  const collection = await summariseResponses(path, call);
+  if (collection) return { kind: "response_collection", ...collection };
   const run = (await exists(join(path, RUN_FILE))) ? await readRun(path) : undefined;
   if (run && !run.result) return { kind: "run", ...run };
   const prm = await describePrm(path);

@@ -1,5 +1,7 @@
+import { mapConcurrently } from "../base/concurrent.js";
 import { InputError, RunError } from "../base/errors.js";
 import { type Call, note, warn } from "../base/progress.js";
+import { Turns } from "../base/turns.js";
 
 /** All that a kind of collection supplies. */
 export interface Job<Item extends { index: number }, Result> {
@@ -10,8 +12,12 @@ export interface Job<Item extends { index: number }, Result> {
   finished: ReadonlySet<number>;
   /** The result must follow from the item and the job's settings alone, whatever ran before. */
   run(item: Item, call: Call): Promise<Result>;
-  /** Must store all of the result or nothing. */
+  /** Must store all of the result or nothing. Saves never overlap. */
   save(item: Item, result: Result): Promise<void>;
+  /** How many items may be under way at once. One by default, as a local model needs. */
+  concurrency?: number;
+  /** Whether every other item would fail in this way too, as when a server is gone. That ends the run. */
+  isFatal?(error: unknown): boolean;
   /** A few words for the progress line. */
   detail?(): string;
 }
@@ -40,27 +46,34 @@ export async function runJob<Item extends { index: number }, Result>(
 ): Promise<JobOutcome> {
   const waiting = job.items.filter(({ index }) => !job.finished.has(index));
   const [total, unit] = [job.items.length, `${job.unit}s`];
-  const skipped = total - waiting.length;
+  const [skipped, limit] = [total - waiting.length, job.concurrency ?? 1];
   if (skipped > 0) note(call, `${skipped} of ${total} ${unit} are finished already.`);
 
   const failures: JobOutcome["failures"] = [];
   const report = (done: number): void =>
     call.onProgress?.({ kind: "advance", task: "Collecting", done, total, unit, detail: job.detail?.() });
   report(skipped);
-  for (const [position, item] of waiting.entries()) {
-    call.signal?.throwIfAborted();
-    const attempt = await job.run(item, call).then(
+  const saves = new Turns();
+  // Failures come back sooner than results, so the items that are still under way raise the bar.
+  const patience = HOPELESS_FAILURES * limit;
+  let [succeeded, done] = [0, skipped];
+  await mapConcurrently(waiting, { limit, signal: call.signal }, async (item, signal) => {
+    const attempt = await job.run(item, { ...call, signal }).then(
       (result) => ({ result }),
       (error: unknown) => {
-        const nothingWorks = skipped === 0 && failures.length === position;
-        const isHopeless = nothingWorks && position + 1 >= Math.min(waiting.length, HOPELESS_FAILURES);
-        if (isHopeless || !(error instanceof InputError || error instanceof RunError)) throw error;
+        const isItemsFault = (error instanceof InputError || error instanceof RunError) && !job.isFatal?.(error);
+        if (!isItemsFault || signal.aborted) throw error;
         failures.push({ index: item.index, reason: error.message });
+        const nothingWorks = skipped + succeeded === 0;
+        if (nothingWorks && failures.length >= Math.min(waiting.length, patience)) throw error;
         warn(call, `Left out ${job.unit} ${item.index}: ${error.message}`);
       },
     );
-    if (attempt) await job.save(item, attempt.result);
-    report(skipped + position + 1);
-  }
-  return { skipped, failures };
+    if (attempt) {
+      succeeded++;
+      await saves.take(() => job.save(item, attempt.result));
+    }
+    report(++done);
+  });
+  return { skipped, failures: failures.sort((a, b) => a.index - b.index) };
 }

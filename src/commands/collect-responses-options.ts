@@ -1,0 +1,55 @@
+import { z } from "zod";
+import { InputError } from "../base/errors.js";
+import type { Call } from "../base/progress.js";
+import { count, engineOptions, jobOptions, name, outputOptions, parseOptions, rowOptions } from "./options.js";
+import { endpointOptions, roleOptions } from "./roles.js";
+import { sampleCount, samplingOptions } from "./sampling-options.js";
+
+const DEFAULT_TEMPERATURE = 0.6;
+
+export const CollectResponsesOptions = z.strictObject({
+  data: name.describe('Rows with "content" or a prompt, and perhaps a "teacher_response"'),
+  ...outputOptions,
+  ...roleOptions("student"),
+  ...roleOptions("teacher"),
+  samples: sampleCount.unwrap().default(4).describe("Student responses for each prompt and temperature"),
+  temperatures: z
+    .array(z.union([z.number(), z.string()]))
+    .default([DEFAULT_TEMPERATURE])
+    .describe(`The student's temperatures, such as 0.3,0.6,0.9; ${DEFAULT_TEMPERATURE} by default`),
+  teacherTemperature: z.number().min(0).default(DEFAULT_TEMPERATURE).describe("The teacher's temperature"),
+  topP: samplingOptions.topP,
+  maxNewTokens: samplingOptions.maxNewTokens,
+  think: samplingOptions.think,
+  seed: samplingOptions.seed,
+  holdOut: z.number().min(0).max(1).default(0.1).describe("Share of the prompts that form the fixed test set"),
+  maxSamples: count.optional().describe("Read only this many rows"),
+  ...jobOptions,
+  ...rowOptions,
+  ...engineOptions,
+  ...endpointOptions,
+});
+export type CollectResponsesOptions = Omit<z.input<typeof CollectResponsesOptions>, "temperatures"> &
+  Call & { temperatures?: number | string | readonly number[] };
+
+export type CollectResponsesSettings = Omit<z.output<typeof CollectResponsesOptions>, "temperatures"> & {
+  temperatures: number[];
+};
+
+/** In rising order, so that the order in which they were written does not make another job. */
+function parseTemperatures(given: readonly (number | string)[]): number[] {
+  const parts = given.flatMap((value) => String(value).split(","));
+  const values = parts.map((part) => (/^\s*(\d+\.?\d*|\.\d+)(e-?\d+)?\s*$/.test(part) ? Number(part) : NaN));
+  if (values.length > 0 && values.every(Number.isFinite) && new Set(values).size === values.length) {
+    return values.sort((a, b) => a - b);
+  }
+  const remedy = "Give different numbers from 0 up, such as 0.3,0.6,0.9.";
+  throw new InputError(`--temperatures cannot be ${JSON.stringify(parts.join())}.`, remedy);
+}
+
+export function resolveOptions(given: CollectResponsesOptions): [CollectResponsesSettings, Call] {
+  const { temperatures, ...rest } = { ...given };
+  const list = temperatures === undefined ? undefined : [temperatures].flat();
+  const [options, call] = parseOptions(CollectResponsesOptions, { ...rest, temperatures: list });
+  return [{ ...options, temperatures: parseTemperatures(options.temperatures) }, call];
+}

@@ -1,0 +1,207 @@
+import { realpath, rm } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { InputError } from "../base/errors.js";
+import { Owned } from "../base/owned.js";
+import { type Call, warn } from "../base/progress.js";
+import {
+  type CollectedPrompt,
+  readCollected,
+  RESPONSE_FILES,
+  type ResponseCounts,
+  RESPONSES_JOB,
+  ResponseTally,
+  SET_FILES,
+  writeCollected,
+  writeSets,
+} from "../critic/collection-files.js";
+import { isHeldOut, loadPrompts, type PromptRow } from "../critic/collection-prompts.js";
+import { sampleResponses } from "../critic/sampling.js";
+import { exists } from "../formats/files.js";
+import { OutputFolder } from "../formats/output-folder.js";
+import { failsEveryRequest } from "../inference/endpoint-errors.js";
+import { claimForJob } from "../jobs/job-folder.js";
+import { inShard, type JobOutcome, runJob } from "../jobs/runner.js";
+import { counted } from "../reward/data/counts.js";
+import {
+  type CollectResponsesOptions,
+  type CollectResponsesSettings,
+  resolveOptions,
+} from "./collect-responses-options.js";
+import { type Engine, startEngine } from "./engine.js";
+import { columnMap } from "./options.js";
+import { openWriter, type Writer } from "./roles.js";
+
+/** The counts describe all that the folder holds, also from earlier runs. */
+export interface CollectResponsesResult extends ResponseCounts, JobOutcome {
+  out: string;
+  trainFile: string;
+  testFile: string;
+  /** Of this run, once the models were loaded. */
+  seconds: number;
+}
+
+interface Writers {
+  student: Writer;
+  teacher?: Writer;
+}
+
+/** Above this share of cut responses, a critic can do well by looking for an unfinished sentence. */
+const MANY_CUT = 0.1;
+
+export async function collectResponses(given: CollectResponsesOptions): Promise<CollectResponsesResult> {
+  const [options, call] = resolveOptions(given);
+  const reading = { ...call, columns: columnMap(options.column), limit: options.maxSamples };
+  const rows = await loadPrompts(options.data, reading);
+  const items = inShard(rows, options.shard);
+  const hasTeacher = options.teacher !== undefined || options.teacherEndpoint !== undefined;
+  checkTeachers(rows, hasTeacher, call);
+  await refuseOwnOutput(options);
+
+  await using owned = new Owned();
+  let engine: Engine | undefined;
+  const open = (role: "student" | "teacher"): Promise<Writer> =>
+    openWriter(
+      async () => (engine ??= await startEngine(owned, options, call)),
+      { ...options, role, model: options[role], endpoint: options[`${role}Endpoint`] },
+      call,
+    );
+  const writers = { student: await open("student"), teacher: hasTeacher ? await open("teacher") : undefined };
+  const out = owned.add(await OutputFolder.open(options.out));
+  await claim(out, options, writers, engine, call);
+
+  const started = performance.now();
+  const tally = new ResponseTally();
+  const finished = await readFinished(out.path, rows, tally, call);
+  const [trainFile, testFile] = [join(options.out, SET_FILES.train), join(options.out, SET_FILES.test)];
+  const outcome = await runJob(
+    {
+      unit: "prompt",
+      items,
+      finished,
+      concurrency: engine ? 1 : options.concurrency,
+      isFatal: failsEveryRequest,
+      run: (row, inner) => collectPrompt(row, writers, options, inner),
+      async save(_row, prompt) {
+        await out.keepHold();
+        // Sets that lack a stored prompt must not pass for whole.
+        for (const file of [testFile, trainFile]) await rm(file, { force: true });
+        await writeCollected(out.path, prompt);
+        tally.add(prompt);
+      },
+      detail: () => `${Math.round(100 * tally.result().truncatedShare)}% cut off`,
+    },
+    call,
+  );
+  await out.keepHold();
+  await writeSets(out.path, call);
+
+  const counts = tally.result();
+  review(counts, options, call);
+  return {
+    out: options.out,
+    trainFile,
+    testFile,
+    ...counts,
+    seconds: (performance.now() - started) / 1000,
+    ...outcome,
+  };
+}
+
+async function collectPrompt(
+  { index, id, prompt, teacher: given }: PromptRow,
+  { student, teacher }: Writers,
+  options: CollectResponsesSettings,
+  call: Call,
+): Promise<CollectedPrompt> {
+  const { samples, topP, maxNewTokens, think, seed, teacherTemperature: temperature } = options;
+  const collected = {
+    index,
+    id,
+    split: isHeldOut(prompt, options.holdOut, seed) ? ("test" as const) : ("train" as const),
+    content: prompt,
+    students: (await sampleResponses(student, [{ prompt, key: index }], options, call))[0]!,
+    sampling: { model: student.name, samples, topP, maxNewTokens, think, seed },
+  };
+  if (given !== undefined) return { ...collected, teacherResponse: given };
+
+  // The teacher comes last, since it is usually the one that costs money.
+  const once = { ...options, samples: 1, temperatures: [temperature] };
+  const written = await sampleResponses(teacher!, [{ prompt, key: `teacher ${index}` }], once, call);
+  const { text, truncated } = written[0]![0]!;
+  return { ...collected, teacherResponse: text, teacher: { model: teacher!.name, temperature, truncated } };
+}
+
+function checkTeachers(rows: readonly PromptRow[], hasTeacher: boolean, call: Call): void {
+  const lacking = rows.filter(({ teacher }) => teacher === undefined);
+  if (hasTeacher && lacking.length === 0) warn(call, "Every row has a teacher_response, so the teacher writes none.");
+  if (hasTeacher || lacking.length === 0) return;
+  throw new InputError(
+    `no "teacher_response" (missing from ${lacking.length} of ${counted(rows.length, "row")})`,
+    "Give a --teacher or --teacher-endpoint to write it, or name its column with --column teacher_response=NAME.",
+    lacking[0]!.at,
+  );
+}
+
+async function refuseOwnOutput({ data, out }: CollectResponsesSettings): Promise<void> {
+  if (!(await exists(data)) || !(await exists(out))) return;
+  const file = await realpath(data).catch(() => data); // A pipe has no real path.
+  if (!RESPONSE_FILES.test(basename(file)) || dirname(file) !== (await realpath(out))) return;
+  throw new InputError("the results would replace this file", "Choose another --out.", { file: data });
+}
+
+function claim(
+  out: OutputFolder,
+  options: CollectResponsesSettings,
+  { student, teacher }: Writers,
+  engine: Engine | undefined,
+  call: Call,
+): Promise<void> {
+  const { samples, temperatures, teacherTemperature, topP, maxNewTokens, think, seed, holdOut, precision } = options;
+  const settings = {
+    ...{ student: student.identity, teacher: teacher?.identity ?? null, samples, temperatures },
+    ...(teacher && { teacherTemperature }),
+    ...{ topP, maxNewTokens, think, seed, holdOut },
+    ...(engine && { precision }),
+  };
+  const device = engine?.storage.device;
+  const conditions = device ? { device: device.name, threads: device.threads, kernel: engine.kernel } : {};
+  const job = { kind: RESPONSES_JOB, settings, conditions };
+  return claimForJob(out, job, { results: RESPONSE_FILES, overwrite: options.overwrite }, call);
+}
+
+/** Also checks that they answer the same rows. That allows a rerun with more of them, which a hash would not. */
+async function readFinished(
+  folder: string,
+  rows: readonly PromptRow[],
+  tally: ResponseTally,
+  call: Call,
+): Promise<Set<number>> {
+  const finished = new Set<number>();
+  for await (const stored of readCollected(folder, call)) {
+    const row = rows[stored.index];
+    const was = [stored.id, stored.content, stored.teacher ? undefined : stored.teacherResponse];
+    if (row && !isDeepStrictEqual([row.id, row.prompt, row.teacher], was)) {
+      const remedy = "Give the same data as before, choose another --out, or replace the results with --overwrite.";
+      throw new InputError(`the results in ${folder} were made from another row than this`, remedy, row.at);
+    }
+    finished.add(stored.index);
+    tally.add(stored);
+  }
+  return finished;
+}
+
+function review(counts: ResponseCounts, { holdOut, shard }: CollectResponsesSettings, call: Call): void {
+  if (counts.prompts === 0) return warn(call, `Shard ${shard} has none of the prompts.`);
+  if (holdOut > 0 && counts.testPrompts === 0) {
+    warn(call, "No prompt fell into the test set. Collect more of them, or raise --hold-out.");
+  }
+  if (counts.trainPrompts === 0 && holdOut < 1) warn(call, "Every prompt fell into the test set.");
+  if (counts.truncatedShare > MANY_CUT) {
+    const share = `${Math.round(100 * counts.truncatedShare)}% of the student's responses were cut off`;
+    warn(call, `${share}, so a critic can tell them by their unfinished ends. Raise --max-new-tokens.`);
+  }
+  if (counts.teacherTruncated > 0) {
+    warn(call, `The token limit cut off ${counted(counts.teacherTruncated, "teacher response")}.`);
+  }
+}

@@ -1,0 +1,46 @@
+import { InputError, type Place } from "../base/errors.js";
+import { Random } from "../base/random.js";
+import type { Text } from "../base/text.js";
+import { hasField } from "../formats/fields.js";
+import { readRows } from "../formats/rows.js";
+import type { SourceOptions } from "../reward/data/load.js";
+import { PROMPT_FIELDS, promptOf, responseOf } from "../reward/data/row-text.js";
+import { asMessages } from "../reward/data/text.js";
+
+/** A row to collect responses for. */
+export interface PromptRow {
+  /** From 0, among the data's rows. */
+  index: number;
+  /** The row's own `id`, or else its index. */
+  id: string;
+  prompt: Text;
+  teacher?: Text;
+  at: Place;
+}
+
+const PROMPT_OR_CONTENT = ["content", ...PROMPT_FIELDS];
+
+export async function loadPrompts(source: string, options: SourceOptions & { limit?: number }): Promise<PromptRow[]> {
+  const rows: PromptRow[] = [];
+  const expected = [...PROMPT_OR_CONTENT, "teacher_response", "id"];
+  for await (const row of readRows(source, { ...options, expected })) {
+    const [index, { id }] = [rows.length, row.fields];
+    const prompt = promptOf(row, PROMPT_OR_CONTENT);
+    if (typeof prompt !== "string" && prompt.at(-1)!.role === "assistant") {
+      const remedy = 'End it with the turn to be answered, and put that answer in "teacher_response".';
+      throw new InputError("the prompt ends with an assistant message", remedy, row.at);
+    }
+    const hasId = hasField(row, "id") && (typeof id === "string" || typeof id === "number" || typeof id === "bigint");
+    const teacher = hasField(row, "teacher_response") ? responseOf(row, ["teacher_response"]) : undefined;
+    rows.push({ index, id: String(hasId ? id : index), prompt, teacher, at: row.at });
+    if (rows.length === options.limit) break;
+  }
+  if (rows.length > 0) return rows;
+  throw new InputError("there are no rows", 'Give rows with "content" or "prompt".', { file: source });
+}
+
+/** Decided by the prompt's own text, so no prompt changes sides when rows are added, reordered or sharded. */
+export function isHeldOut(prompt: Text, share: number, seed: number): boolean {
+  const turns = asMessages(prompt, "user").flatMap(({ role, content }) => [role, content.trim()]);
+  return new Random(seed, "hold-out", ...turns).uniform() < share;
+}
