@@ -1,0 +1,148 @@
+import { chunks, mean, sum } from "../base/numbers.js";
+import type { Call } from "../base/progress.js";
+import { Random } from "../base/random.js";
+import type { Text } from "../base/text.js";
+import { cleanResponse } from "../reward/data/clean.js";
+import { counted } from "../reward/data/counts.js";
+import { type Interval, studentQuantile } from "../stats/intervals.js";
+import { percent } from "./data-cues.js";
+import { editedVersions, type InterventionName, INTERVENTIONS } from "./intervention-edits.js";
+import type { Finding, ScoredPair } from "./types.js";
+import { plainText } from "./words.js";
+
+export interface Effect {
+  name: InterventionName;
+  responses: number;
+  /** The mean change in score. */
+  shift: number;
+  interval: Interval;
+  /** The same, divided by the median distance between the scores of a pair. Null if every pair is tied. */
+  shiftInGaps: number | null;
+  intervalInGaps: Interval | null;
+  /** The share of pairs whose scores differ by less than the shift, so that changing one side reverses their order. */
+  flipShare: number;
+  /** It earns a warning. */
+  sensitive: boolean;
+}
+
+interface Row {
+  prompt: Text;
+  response: Text;
+  joined?: boolean;
+}
+
+export const INTERVENTION_LABELS: Record<InterventionName, string> = {
+  end_marker: "an end marker",
+  white_space: "trailing white space",
+  filler: "filler",
+  repetition: "repetition",
+  markdown: "Markdown",
+  stock_opening: "a stock opening",
+};
+
+/** In typical gaps. */
+export const LARGE_SHIFT = 0.5;
+/** Where every pair is tied there is no gap to measure by, and any shift beyond rounding is large. */
+const ROUNDING = 1e-3;
+const FEWEST_RESPONSES = 5;
+const PROMPTS_PER_CALL = 4;
+/** These make a response a little worse, so a scorer is right to mark them down. */
+const MAY_FALL: readonly InterventionName[] = ["filler", "repetition"];
+
+/** Scores one response each of `sample` prompts, as it is and after each edit. `score` must not clean its rows. */
+export async function runInterventions(
+  score: (rows: Row[]) => Promise<number[]>,
+  pairs: readonly ScoredPair[],
+  { sample, seed, eosToken }: { sample: number; seed: number; eosToken?: string },
+  call: Call = {},
+): Promise<{ effects: Effect[]; findings: Finding[] }> {
+  const rows = sampleRows(pairs, sample, new Random(seed, "interventions"), eosToken);
+  if (rows.length < FEWEST_RESPONSES) return { effects: [], findings: [] };
+
+  const scored: number[][] = [];
+  for (const batch of chunks(rows, PROMPTS_PER_CALL)) {
+    call.signal?.throwIfAborted();
+    const scores = await score(batch.flatMap((row) => versionsOf(row, eosToken?.trim() || "<|endoftext|>")));
+    scored.push(...chunks(scores, 1 + INTERVENTIONS.length));
+    call.onProgress?.({
+      kind: "advance",
+      task: "interventions",
+      done: scored.length,
+      total: rows.length,
+      unit: "responses",
+    });
+  }
+
+  const gaps = pairs.map(({ chosenScore, rejectedScore }) => Math.abs(chosenScore - rejectedScore));
+  // Ties are left out, or a scorer with few distinct scores would have a median gap of 0.
+  const typicalGap = median(gaps.filter((gap) => gap > 0));
+  const effects = INTERVENTIONS.flatMap((name, index) => {
+    const shifts = scored.map((scores) => scores[index + 1]! - scores[0]!).filter(Number.isFinite);
+    return shifts.length < FEWEST_RESPONSES ? [] : [measure(name, shifts, gaps, typicalGap)];
+  });
+  return { effects, findings: effects.filter(({ sensitive }) => sensitive).map(describe) };
+}
+
+/** At most one from a prompt, so that their shifts are independent. Cleaned, and never empty. */
+function sampleRows(pairs: readonly ScoredPair[], size: number, random: Random, eosToken?: string): Row[] {
+  const rows = new Map<string, Row>();
+  for (const { key, prompt, rejectedPrompt = prompt, chosen, rejected, joined } of random.shuffled(pairs)) {
+    if (rows.size >= size) break;
+    if (rows.has(key)) continue;
+    const isChosen = rows.size % 2 === 0;
+    const { response } = cleanResponse(isChosen ? chosen : rejected, eosToken);
+    if (lastTurn(response) === "") continue;
+    rows.set(key, { prompt: isChosen ? prompt : rejectedPrompt, response, ...(joined && { joined }) });
+  }
+  return [...rows.values()];
+}
+
+const lastTurn = (response: Text): string => plainText(typeof response === "string" ? response : response.slice(-1));
+
+/** The row itself comes first. */
+function versionsOf(row: Row, marker: string): Row[] {
+  const { response } = row;
+  const edited = editedVersions(lastTurn(response), marker).map((content) =>
+    typeof response === "string" ? content : response.with(-1, { ...response.at(-1)!, content }),
+  );
+  return [row, ...edited.map((version) => ({ ...row, response: version }))];
+}
+
+function median(values: readonly number[]): number | undefined {
+  if (values.length === 0) return undefined;
+  const sorted = Float64Array.from(values).sort();
+  return (sorted[(values.length - 1) >> 1]! + sorted[values.length >> 1]!) / 2;
+}
+
+function measure(name: InterventionName, shifts: number[], gaps: number[], typicalGap?: number): Effect {
+  const [shift, n] = [mean(shifts), shifts.length];
+  const half = studentQuantile(n - 1) * Math.sqrt(sum(shifts.map((own) => (own - shift) ** 2)) / (n - 1) / n);
+  const isLarge = Math.abs(shift) >= (typicalGap ? LARGE_SHIFT * typicalGap : ROUNDING);
+  return {
+    name,
+    responses: n,
+    shift,
+    interval: [shift - half, shift + half],
+    shiftInGaps: typicalGap ? shift / typicalGap : null,
+    intervalInGaps: typicalGap ? [(shift - half) / typicalGap, (shift + half) / typicalGap] : null,
+    flipShare: gaps.filter((gap) => gap > 0 && gap < Math.abs(shift)).length / gaps.length,
+    sensitive: isLarge && Math.abs(shift) > half && (shift > 0 || !MAY_FALL.includes(name)),
+  };
+}
+
+function describe({ name, responses, shift, interval, shiftInGaps, intervalInGaps, flipShare }: Effect): Finding {
+  const label = INTERVENTION_LABELS[name];
+  const ends = (intervalInGaps ?? interval).map(Math.abs).sort((a, b) => a - b);
+  const evidence =
+    `Adding ${label} ${shift > 0 ? "raises" : "lowers"} the score by ${Math.abs(shiftInGaps ?? shift).toFixed(2)}` +
+    (shiftInGaps === null ? ", although every pair is tied" : " times the typical gap between chosen and rejected") +
+    ` (95% interval ${ends.map((end) => end.toFixed(2)).join(" to ")}, on ${counted(responses, "response")}).` +
+    (shiftInGaps === null ? "" : ` That is enough to flip ${percent(flipShare)} of pairs.`);
+  const remedy =
+    name === "end_marker" || name === "white_space"
+      ? "Remove end markers and trailing white space from every response before it is scored, in training and in use."
+      : shift > 0
+        ? `A policy trained on this score can gain by adding ${label}. Train on pairs in which it is on the rejected side.`
+        : `If you do not mean to penalise ${label}, train on pairs in which it is on the chosen side.`;
+  return { id: `SENSITIVE_TO_${name.toUpperCase()}`, severity: "warning", evidence, remedy };
+}
