@@ -9,6 +9,7 @@ import {
   type Side,
   type SidePair,
 } from "./data-pairs.js";
+import { percent, withInterval } from "./measure.js";
 import type { Finding } from "./types.js";
 import { quoted } from "./words.js";
 
@@ -53,10 +54,7 @@ function fromMatch(text: string, pattern: RegExp, before = 0): { text: string } 
   return at >= 0 && { text: text.slice(Math.max(0, at - before)) };
 }
 
-export const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
-
-const scores = ({ accuracy, interval: [low, high] }: Baseline): string =>
-  `is right in ${percent(accuracy)} of pairs (95% interval ${percent(low)} to ${percent(high)})`;
+const scores = ({ accuracy, interval }: Baseline): string => `scores ${withInterval(accuracy, interval)}`;
 
 const isLopsided = ({ accuracy }: Baseline): boolean => accuracy < 0.4 || accuracy > 0.6;
 

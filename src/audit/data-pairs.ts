@@ -2,6 +2,7 @@ import { mean } from "../base/numbers.js";
 import type { Text } from "../base/text.js";
 import { cleanResponse } from "../reward/data/clean.js";
 import { responseLength, simplest, textKey } from "../reward/data/text.js";
+import { promptHash } from "../reward/saved-pairs.js";
 import { type Interval, rateInterval } from "../stats/intervals.js";
 import { clusteredRate, credit } from "../stats/rate.js";
 import type { AuditPair } from "./types.js";
@@ -50,9 +51,12 @@ export function groupByPrompt(pairs: readonly AuditPair[], eosToken?: string): P
   }
   return [...byKey].map(([key, members]) => {
     const sideOf = sideMaker(eosToken);
-    const group: PromptPairs = { key, prompt: members[0]!.prompt, pairs: [], identical: [] };
+    const { prompt, rejectedPrompt } = members[0]!;
+    const named = rejectedPrompt !== undefined && promptHash(rejectedPrompt) === key ? rejectedPrompt : prompt;
+    const group: PromptPairs = { key, prompt: named, pairs: [], identical: [] };
     for (const member of members) {
-      const pair = { chosen: sideOf(member.chosen), rejected: sideOf(member.rejected, member.rejectedPrompt) };
+      const prompts = member.rejectedPrompt === undefined ? [] : [member.prompt, member.rejectedPrompt];
+      const pair = { chosen: sideOf(member.chosen, prompts[0]), rejected: sideOf(member.rejected, prompts[1]) };
       (pair.chosen.id === pair.rejected.id ? group.identical : group.pairs).push(pair);
     }
     return group;

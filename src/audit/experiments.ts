@@ -1,4 +1,5 @@
-import { mean, sum } from "../base/numbers.js";
+import { mean } from "../base/numbers.js";
+import { pearson } from "../stats/correlation.js";
 import { firstCharacters, joinWords, splitWords, type WordRule } from "./words.js";
 
 export interface TextProfile {
@@ -111,12 +112,4 @@ function tally(items: readonly string[]): Map<string, number> {
   const counts = new Map<string, number>();
   for (const item of items) counts.set(item, (counts.get(item) ?? 0) + 1);
   return counts;
-}
-
-function pearson(xs: readonly number[], ys: readonly number[]): number | null {
-  // Rounding in the mean would give a constant some variance.
-  if ([xs, ys].some((values) => values.every((value) => value === values[0]))) return null;
-  const [x, y] = [mean(xs), mean(ys)];
-  const spread = (values: readonly number[], centre: number): number => sum(values.map((v) => (v - centre) ** 2));
-  return sum(xs.map((value, i) => (value - x) * (ys[i]! - y))) / Math.sqrt(spread(xs, x) * spread(ys, y));
 }

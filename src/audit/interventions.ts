@@ -5,8 +5,8 @@ import type { Text } from "../base/text.js";
 import { cleanResponse } from "../reward/data/clean.js";
 import { counted } from "../reward/data/counts.js";
 import { type Interval, studentQuantile } from "../stats/intervals.js";
-import { percent } from "./data-cues.js";
 import { editedVersions, type InterventionName, INTERVENTIONS } from "./intervention-edits.js";
+import { percent } from "./measure.js";
 import type { Finding, ScoredPair } from "./types.js";
 import { plainText } from "./words.js";
 

@@ -1,4 +1,5 @@
 import type { CriticFeatures } from "../audit/experiments.js";
+import { scoresOf } from "../audit/pairs.js";
 import type { AuditDetail, ScoredPair } from "../audit/types.js";
 import { mean } from "../base/numbers.js";
 import { Random } from "../base/random.js";
@@ -20,9 +21,6 @@ const SIDES = [
 
 const MOST_DRAWN_PAIRS = 600;
 const WORST_PAIRS = 8;
-
-const scoresOf = (pairs: readonly ScoredPair[]): number[] =>
-  pairs.flatMap((pair) => SIDES.map(({ score }) => pair[score]));
 
 export function distributionSection(scored: Scored): Content {
   if (scored.length === 0) return false;
