@@ -12,8 +12,11 @@ import { inspect, InspectOptions } from "../commands/inspect.js";
 import { merge, MergeOptions } from "../commands/merge.js";
 import { score, ScoreOptions } from "../commands/score.js";
 import { solve, SolveOptions } from "../commands/solve.js";
+import { TrainCriticOptions } from "../commands/train-critic-options.js";
+import { trainCritic } from "../commands/train-critic.js";
 import { trainPrm, TrainPrmOptions } from "../commands/train-prm.js";
 import { trainReward, TrainRewardOptions } from "../commands/train-reward.js";
+import { criticSummary } from "./critic-summary.js";
 import { gradeSummary } from "./grade-summary.js";
 import { collectingSummary, solutionSummary } from "./latent-summaries.js";
 import { prmEvaluationSummary, prmTrainingSummary } from "./prm-summaries.js";
@@ -59,6 +62,15 @@ export const COMMANDS = [
     schema: TrainRewardOptions,
     run: trainReward,
     print: trainingSummary,
+  }),
+  command({
+    name: "train critic",
+    summary: "Train a reward model to put a teacher's responses above a student's",
+    example: "--data teacher.jsonl --student HuggingFaceTB/SmolLM2-135M-Instruct --out runs/critic",
+    schema: TrainCriticOptions,
+    aliases: { temperatures: ["temperature"], testTemperatures: ["testTemperature"] },
+    run: trainCritic,
+    print: criticSummary,
   }),
   command({
     name: "eval reward",

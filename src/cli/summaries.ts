@@ -7,6 +7,7 @@ import { between, percent } from "../report/figures.js";
 import { counted, describeCounts } from "../reward/data/counts.js";
 import type { Evaluation, LengthBaseline } from "../reward/metrics.js";
 import { collectionSummary } from "./collection-summary.js";
+import { findingLines } from "./audit-summary.js";
 import { duration } from "./terminal.js";
 
 const baselineLine = ({ lengthBaseline, lengthRule }: LengthBaseline): string =>
@@ -30,22 +31,33 @@ export function evaluationSummary(evaluation: Evaluation, heldOut = false): stri
   return lines.join("\n");
 }
 
-export function trainingSummary(result: TrainRewardResult): string {
+export function trainingLines(result: TrainRewardResult): string[] {
   const speed = `${Math.round(result.tokensPerSecond)} tokens/s, `;
   return [
     `Trained ${counted(result.steps, "step")} in ${duration(result.trainSeconds)} (${speed}peak memory ${result.peakMemoryMb} MiB).`,
     result.accuracy === null
       ? "Nothing was held out, so there is no accuracy."
       : evaluationSummary(result as Evaluation, true),
-    `Saved to ${result.out}`,
-  ].join("\n");
+  ];
+}
+
+/** The quick checks' findings, and the audit that goes further. `more` is what else that command needs. */
+export function checkLines({ findings, out }: TrainRewardResult, more: string): string[] {
+  const folder = /^[\w./\\:-]+$/.test(out) ? out : `"${out}"`;
+  const found = findings.length > 0 ? findingLines(findings) : ["The quick checks found nothing."];
+  return ["", ...found, `For the full checks: rewardtree audit --model ${folder}${more}`];
+}
+
+export function trainingSummary(result: TrainRewardResult): string {
+  return [...trainingLines(result), `Saved to ${result.out}`, ...checkLines(result, " --data TEST_FILE")].join("\n");
 }
 
 export function demoSummary({ training, prompt, candidates }: DemoResult): string {
   const answer = ({ score, text, finishReason }: DemoResult["candidates"][number]): string =>
     `${score.toFixed(2).padStart(7)}  ${text.replace(/\s+/g, " ").trim()}${finishReason === "length" ? " …" : ""}`;
   return [
-    trainingSummary(training),
+    ...trainingLines(training),
+    `Saved to ${training.out}`,
     `\nSampled answers to "${prompt}", best first:`,
     ...candidates.map(answer),
     "\nNext, on your own feedback: rewardtree train reward --data FILE --out FOLDER",

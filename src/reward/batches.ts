@@ -1,21 +1,22 @@
 import { range } from "../base/numbers.js";
 import { Random } from "../base/random.js";
 import { type Part, partition } from "../inference/tree.js";
-import { type EncodedGroup, judgementCount } from "./encoded-groups.js";
+import type { EncodedGroup } from "./encoded-groups.js";
 
 /** Small prompts share a tree up to this size. Larger trees would cost memory and gain no speed. */
-const SHARED_TREE_TOKENS = 512;
+export const SHARED_TREE_TOKENS = 512;
 
-/** A prompt is never divided between steps, so a batch takes whole prompts until it has `batchSize` pairs or ratings. */
-export class Batches {
+/** A prompt is never divided between steps, so a batch takes whole prompts until their sizes add up to `batchSize`. */
+export class Batches<Prompt> {
   readonly count: number = 0;
   /** The first step of each epoch. Only one epoch's batches are held at a time. */
   private readonly starts: number[] = [];
-  private held?: { epoch: number; batches: EncodedGroup[][] };
+  private held?: { epoch: number; batches: Prompt[][] };
 
   constructor(
-    private readonly groups: readonly EncodedGroup[],
+    private readonly prompts: readonly Prompt[],
     private readonly settings: { batchSize: number; epochs: number; seed: number },
+    private readonly sizeOf: (prompt: Prompt) => number,
   ) {
     for (const epoch of range(settings.epochs)) {
       this.starts.push(this.count);
@@ -23,23 +24,23 @@ export class Batches {
     }
   }
 
-  at(step: number): EncodedGroup[] {
+  at(step: number): Prompt[] {
     const epoch = this.starts.findLastIndex((start) => start <= step);
     if (this.held?.epoch !== epoch) this.held = { epoch, batches: this.deal(epoch) };
     return this.held.batches[step - this.starts[epoch]!]!;
   }
 
-  private deal(epoch: number): EncodedGroup[][] {
+  private deal(epoch: number): Prompt[][] {
     const { batchSize, seed } = this.settings;
-    const batches: EncodedGroup[][] = [];
+    const batches: Prompt[][] = [];
     let size = batchSize;
-    for (const group of new Random(seed, "epoch", epoch).shuffled(this.groups)) {
+    for (const prompt of new Random(seed, "epoch", epoch).shuffled(this.prompts)) {
       if (size >= batchSize) {
         batches.push([]);
         size = 0;
       }
-      batches.at(-1)!.push(group);
-      size += judgementCount(group);
+      batches.at(-1)!.push(prompt);
+      size += this.sizeOf(prompt);
     }
     return batches;
   }

@@ -9,13 +9,15 @@ export interface EncodedGroup extends PromptGroup {
   examples: EncodedExample[];
 }
 
-export async function encodeGroups(
+export type Encoded<Group extends PromptGroup> = Group & Pick<EncodedGroup, "examples">;
+
+export async function encodeGroups<Group extends PromptGroup>(
   tokenizer: Tokenizer,
   settings: EncodingSettings,
-  groups: readonly PromptGroup[],
+  groups: readonly Group[],
   call: Call = {},
-): Promise<EncodedGroup[]> {
-  const encoded: EncodedGroup[] = [];
+): Promise<Encoded<Group>[]> {
+  const encoded: Encoded<Group>[] = [];
   for (const group of groups) {
     call.signal?.throwIfAborted();
     const { prompt, joined, responses } = group;
@@ -50,10 +52,10 @@ export interface Dropped {
 }
 
 /** Keeps what can be learned from. Without `truncate`, that excludes whatever had to be cut. */
-export function keepTrainable(
-  groups: readonly EncodedGroup[],
+export function keepTrainable<Group extends EncodedGroup>(
+  groups: readonly Group[],
   truncate: boolean,
-): { groups: EncodedGroup[]; dropped: Dropped } {
+): { groups: Group[]; dropped: Dropped } {
   const dropped = { tooLong: 0, equal: 0 };
   const kept = groups.map((group) => {
     const fits = (index: number): boolean => truncate || !group.examples[index]!.truncated;
@@ -69,7 +71,7 @@ export function keepTrainable(
   return { groups: kept.filter((group) => judgementCount(group) > 0), dropped };
 }
 
-function withoutUnusedResponses(group: EncodedGroup): EncodedGroup {
+function withoutUnusedResponses<Group extends EncodedGroup>(group: Group): Group {
   const used = new Set([
     ...group.pairs.flatMap(({ chosen, rejected }) => [chosen, rejected]),
     ...group.ratings.map(({ response }) => response),

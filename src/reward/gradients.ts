@@ -11,10 +11,18 @@ import { backpropagateScores, exampleFeatures, type RewardModel, scoreExamples }
 
 export type Objective = Omit<LossOptions, "examples">;
 
+export type PairScores = [chosen: number, rejected: number];
+
+export interface BatchOutcome {
+  metrics: StepMetrics;
+  /** From before the step, in the order of the batch's pairs. */
+  pairScores: PairScores[];
+}
+
 /** The loss of one batch, gathered a few prompts at a time. */
 class BatchLoss {
   private loss = 0;
-  private readonly pairs: [chosen: number, rejected: number][] = [];
+  private readonly pairs: PairScores[] = [];
   private readonly options: LossOptions;
 
   constructor(batch: readonly EncodedGroup[], objective: Objective) {
@@ -32,7 +40,11 @@ class BatchLoss {
     });
   }
 
-  metrics(tokens: number): StepMetrics {
+  outcome(tokens: number): BatchOutcome {
+    return { metrics: this.metrics(tokens), pairScores: this.pairs };
+  }
+
+  private metrics(tokens: number): StepMetrics {
     const { loss, pairs } = this;
     if (pairs.length === 0) return { loss, tokens };
     const average = (value: (chosen: number, rejected: number) => number): number =>
@@ -56,7 +68,7 @@ export async function accumulateBatch(
   batch: readonly EncodedGroup[],
   objective: Objective,
   { signal }: Call = {},
-): Promise<StepMetrics> {
+): Promise<BatchOutcome> {
   const loss = new BatchLoss(batch, objective);
   let tokens = 0;
   for (const { groups, trees } of packBatch(batch, reward.maxTreeTokens)) {
@@ -76,7 +88,7 @@ export async function accumulateBatch(
     }
   }
   reward.model.clearPadGradient(reward.encoding.padId);
-  return loss.metrics(tokens);
+  return loss.outcome(tokens);
 }
 
 /**
@@ -85,11 +97,11 @@ export async function accumulateBatch(
  */
 export async function accumulateHeadBatch(
   reward: RewardModel,
-  features: Map<EncodedGroup, Float32Array[]>,
+  features: WeakMap<EncodedGroup, Float32Array[]>,
   batch: readonly EncodedGroup[],
   objective: Objective,
   { signal }: Call = {},
-): Promise<StepMetrics> {
+): Promise<BatchOutcome> {
   const { model, head, maxTreeTokens } = reward;
   for (const group of batch) {
     if (!features.has(group)) features.set(group, await exampleFeatures(reward, group.examples, { signal }));
@@ -102,5 +114,5 @@ export async function accumulateHeadBatch(
     (scores) => Float32Array.from(loss.add(batch, [...scores])),
   );
   const trees = batch.flatMap((group) => packBatch([group], maxTreeTokens)[0]!.trees);
-  return loss.metrics(sum(trees.map(({ tokens }) => tokens)));
+  return loss.outcome(sum(trees.map(({ tokens }) => tokens)));
 }

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { Call } from "../base/progress.js";
-import { writeJson } from "../formats/files.js";
+import { exists, writeJson } from "../formats/files.js";
 import type { OutputFolder } from "../formats/output-folder.js";
 import { type TensorToWrite, writeSafetensors } from "../formats/safetensors.js";
 import { ADAPTER_CONFIG, ADAPTER_WEIGHTS, PEFT_PREFIX } from "../models/adapter-config.js";
@@ -10,24 +10,35 @@ import { type RewardCard, writeCard } from "./card.js";
 import { hashBytes } from "./drift.js";
 import { HEAD_TENSOR } from "./head.js";
 import type { RewardSource } from "./load.js";
+import { SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE } from "./saved-pairs.js";
 
 /** The files that make up a model of either kind. A save replaces all of them, so that none is left from another. */
 export const MODEL_FILES =
   /^((adapter_|reward_|tokenizer_)?config\.json|(adapter_)?model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|(tokenizer|special_tokens_map|added_tokens)\.json|chat_template\.jinja)$/;
+
+/** A model's files, and these besides. */
+export const modelFilesWith = (...names: string[]): RegExp =>
+  new RegExp([MODEL_FILES.source, ...names.map((name) => `^${name.replaceAll(".", "\\.")}$`)].join("|"));
 
 export interface RewardToSave extends Pick<RewardCard, "encoding" | "keepMarkers" | "calibration" | "probes"> {
   source: RewardSource;
   head: Float32Array;
   /** An adapter is saved for PEFT; a whole backbone, for transformers. */
   body: { adapter: Adapter } | { backbone: TensorToWrite[] };
+  /** Writes a critic's saved pairs and training prompts, which hold for these weights alone and so arrive with them. */
+  writeRecords?: (folder: string) => Promise<void>;
 }
 
-export function saveRewardModel(
+export async function saveRewardModel(
   out: OutputFolder,
-  { source, head, body, ...card }: RewardToSave,
+  { source, head, body, writeRecords, ...card }: RewardToSave,
   call: Call,
 ): Promise<void> {
-  return out.publish(MODEL_FILES, async (folder) => {
+  // Where no critic was saved, a file of responses is the user's own.
+  const hasRecords = writeRecords !== undefined || (await exists(join(out.path, TRAINING_PROMPTS_FILE)));
+  const replaces = hasRecords ? modelFilesWith(SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE) : MODEL_FILES;
+  await out.publish(replaces, async (folder) => {
+    await writeRecords?.(folder);
     const isAdapter = "adapter" in body;
     const tensors = isAdapter ? body.adapter.tensors() : [...body.backbone];
     tensors.push(floatTensor((isAdapter ? PEFT_PREFIX : "") + HEAD_TENSOR, [1, head.length], () => head));

@@ -122,8 +122,13 @@ export function promptHash(prompt: Text): string {
   return createHash("sha256").update(textKey(prompt, "user")).digest("hex").slice(0, 16);
 }
 
-export function writeTrainingPrompts(folder: string, prompts: readonly Text[]): Promise<void> {
-  const hashes = [...new Set(prompts.map(promptHash))].sort();
+/** `inherited` are the hashes of the critic that this one started from. */
+export function writeTrainingPrompts(
+  folder: string,
+  prompts: readonly Text[],
+  inherited: Iterable<string> = [],
+): Promise<void> {
+  const hashes = [...new Set([...prompts.map(promptHash), ...inherited])].sort();
   return writeJson(join(folder, TRAINING_PROMPTS_FILE), { format_version: VERSION, hashes });
 }
 

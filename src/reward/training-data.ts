@@ -4,7 +4,7 @@ import { type Call, note, warn } from "../base/progress.js";
 import type { Tokenizer } from "../models/tokenizer.js";
 import { counted } from "./data/counts.js";
 import { type PromptGroup, sharedPrompts, splitByPrompt } from "./data/load.js";
-import { type EncodedGroup, encodeGroups, keepTrainable } from "./encoded-groups.js";
+import { type Encoded, type EncodedGroup, encodeGroups, keepTrainable } from "./encoded-groups.js";
 import type { EncodingSettings } from "./encoding.js";
 import { lengthBaselineOf } from "./metrics.js";
 import type { TrainingData } from "./trainer.js";
@@ -17,9 +17,7 @@ export function splitFeedback(
   call: Call,
 ): Record<keyof TrainingData, PromptGroup[]> {
   const { train, heldOut } = given ? { train: groups, heldOut: given } : splitByPrompt(groups, holdOut, seed);
-  const shared = given ? sharedPrompts(train, given) : 0;
-  if (shared > 0)
-    warn(call, `The training and evaluation data share ${counted(shared, "prompt")}, which flatters the accuracy.`);
+  if (given) warnOfSharedPrompts(train, given, call);
   if (lengthBaselineOf(heldOut)) return { train, heldOut };
   if (given)
     throw new InputError(
@@ -28,6 +26,12 @@ export function splitFeedback(
     );
   if (holdOut > 0) warn(call, "There is too little data to hold any out, so this run reports no accuracy.");
   return { train: groups, heldOut: [] };
+}
+
+export function warnOfSharedPrompts(train: readonly PromptGroup[], test: readonly PromptGroup[], call: Call): void {
+  const shared = sharedPrompts(train, test);
+  if (shared > 0)
+    warn(call, `The training and evaluation data share ${counted(shared, "prompt")}, which flatters the accuracy.`);
 }
 
 /** Pairs of whole texts are always encoded plain, so a model trained on them must be given plain text later too. */
@@ -46,13 +50,13 @@ export function formatForJoinedRows(
 }
 
 /** Held-out rows are cut, never dropped, so that their accuracy is the one that evaluation gives. */
-export async function encodeFeedback(
+export async function encodeFeedback<Group extends PromptGroup>(
   tokenizer: Tokenizer,
   encoding: EncodingSettings,
-  feedback: Record<keyof TrainingData, PromptGroup[]>,
+  feedback: Record<keyof TrainingData, Group[]>,
   truncate: boolean,
   call: Call,
-): Promise<TrainingData> {
+): Promise<Record<keyof TrainingData, Encoded<Group>[]>> {
   const { groups: train, dropped } = keepTrainable(
     await encodeGroups(tokenizer, encoding, feedback.train, call),
     truncate,

@@ -1,5 +1,6 @@
 import type { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
+import { Snapshot } from "./snapshot.js";
 
 /** A higher score is better. Between equal scores, a loss that is lower by `LEAST_GAIN` of itself is. */
 export interface Merit {
@@ -12,9 +13,9 @@ const LEAST_GAIN = 0.01;
 /** Keeps the best weights so far, and counts the evaluations since. */
 export class EarlyStopping {
   /** All that it knows is in these tensors, so it resumes with the optimiser, from the same file. */
-  readonly state = new Map<string, Tensor>();
+  readonly state: ReadonlyMap<string, Tensor>;
   private readonly record: Tensor;
-  private readonly copies: { weight: Tensor; best: Tensor }[] = [];
+  private readonly snapshot: Snapshot;
 
   constructor(
     storage: Storage,
@@ -23,12 +24,8 @@ export class EarlyStopping {
     private readonly patience: number,
   ) {
     this.record = storage.zeros("f32", [4]);
-    this.state.set(`stopping/${name}`, this.record);
-    for (const [parameter, weight] of parameters) {
-      const best = storage.zeros("f32", weight.shape);
-      this.copies.push({ weight, best });
-      this.state.set(`best/${parameter}`, best);
-    }
+    this.snapshot = new Snapshot(storage, parameters);
+    this.state = new Map([[`stopping/${name}`, this.record], ...this.snapshot.state]);
   }
 
   /** `step` is 0 before the first evaluation. */
@@ -48,11 +45,11 @@ export class EarlyStopping {
     const isBetter = best.step === 0 || lead > 0 || (lead === 0 && loss < best.loss * (1 - LEAST_GAIN));
     const record = isBetter ? [step, 0, score, loss] : [best.step, best.misses + 1, best.score, best.loss];
     this.record.write(Float32Array.from(record));
-    if (isBetter) for (const copy of this.copies) copy.best.write(copy.weight.read());
+    if (isBetter) this.snapshot.take();
   }
 
   /** Puts the best weights back, if there has been an evaluation. */
   restore(): void {
-    if (this.best.step > 0) for (const { weight, best } of this.copies) weight.write(best.read());
+    if (this.best.step > 0) this.snapshot.restore();
   }
 }

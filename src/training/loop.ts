@@ -14,11 +14,21 @@ export interface Trainer<Evaluation extends object> {
   device: Device;
   parameters: ReadonlyMap<string, Tensor>;
   steps: number;
-  /** Adds the gradient of one step's batch to the parameters. The batch must follow from `step` alone, counted from 0. */
+  /**
+   * Adds the gradient of one step's batch to the parameters. The batch must follow from `step` alone, counted from 0.
+   * A step of no tokens leaves the weights alone, and is not logged.
+   */
   accumulate(step: number, call: Call): Promise<StepMetrics>;
   evaluate?: (call: Call, step: number) => Promise<Evaluation>;
   /** Saved and restored together with the optimiser's state. */
   state?: ReadonlyMap<string, Tensor>;
+  /** Plain JSON values that are saved with `state`, and assigned back to this object. */
+  memo?: object;
+  /**
+   * The step last evaluated, or -1. It must follow from `memo`. A trainer that has this is also evaluated before its
+   * first step, and makes up for an evaluation that a stop cut short.
+   */
+  evaluatedStep?: number;
   /** Ends the run before `steps`. It must follow from `state` alone, and change only in an evaluation. */
   hasStopped?: boolean;
 }
@@ -49,15 +59,18 @@ export async function train<Evaluation extends object>(
   const { steps } = trainer;
   await using optimiser = await AdamW.create(trainer.device, trainer.parameters);
   const state = new Map([...optimiser.state, ...(trainer.state ?? [])]);
-  const position = await run.begin(state);
-  const log = await MetricsLog.open(run.folder.path, position.step, position.step === steps);
+  const position = await run.begin(state, trainer.memo);
+  const isEvaluationDue = (): boolean =>
+    position.step < steps && position.step % (settings.evalEvery ?? Infinity) === 0;
+  const owesEvaluation = isEvaluationDue() && (trainer.evaluatedStep ?? Infinity) < position.step;
+  const log = await MetricsLog.open(run.folder.path, position.step, position.step === steps || owesEvaluation);
   if (position.step > 0) note(call, `Resuming after step ${position.step} of ${steps}.`);
 
   let [savedStep, saveDue] = [position.step, performance.now() + SAVE_INTERVAL_MS];
   const save = async (): Promise<void> => {
     if (savedStep === position.step) return;
     const started = performance.now();
-    await run.saveState(state, position);
+    await run.saveState(state, position, trainer.memo);
     savedStep = position.step;
     saveDue = performance.now() + Math.max(SAVE_INTERVAL_MS, WORK_PER_SAVE * (performance.now() - started));
   };
@@ -71,6 +84,7 @@ export async function train<Evaluation extends object>(
     call.onProgress?.({ kind: "advance", task: "Training", done: position.step, total, unit: "steps", detail });
 
   try {
+    if (owesEvaluation) await evaluate();
     report();
     while (position.step < steps && !trainer.hasStopped) {
       call.signal?.throwIfAborted();
@@ -79,9 +93,9 @@ export async function train<Evaluation extends object>(
       position.step++;
       position.seconds += (performance.now() - started) / 1000;
       position.tokens += metrics.tokens;
-      await log.add(position.step, "train", metrics);
-      report(`loss ${metrics.loss.toFixed(3)}`);
-      if (position.step < steps && position.step % (settings.evalEvery ?? Infinity) === 0) await evaluate();
+      if (metrics.tokens > 0) await log.add(position.step, "train", metrics);
+      report(metrics.tokens > 0 ? `loss ${metrics.loss.toFixed(3)}` : undefined);
+      if (isEvaluationDue()) await evaluate();
       if (settings.saveEvery ? position.step % settings.saveEvery === 0 : performance.now() > saveDue) await save();
     }
     await save();
@@ -104,6 +118,7 @@ export async function takeStep(
   call: Call = {},
 ): Promise<StepMetrics> {
   const metrics = await trainer.accumulate(done, call);
+  if (metrics.tokens === 0) return metrics;
   const gradientNorm = await optimiser.gradientNorm();
   if (!Number.isFinite(metrics.loss + gradientNorm)) {
     throw new RunError(

@@ -22,14 +22,14 @@ function asEvent({ step, split, time, ...values }: Entry): Uint8Array {
 export class MetricsLog {
   private constructor(private readonly folder: string) {}
 
-  /** Drops the entries after `lastStep`, since a resumed run makes them again, as it does the final evaluation. */
-  static async open(folder: string, lastStep: number, isFinal: boolean): Promise<MetricsLog> {
+  /** Drops the entries after `lastStep`, since a resumed run makes them again, and that step's evaluation if it is redone. */
+  static async open(folder: string, lastStep: number, evaluatesAgain: boolean): Promise<MetricsLog> {
     const file = join(folder, LINES);
     const text = lastStep > 0 && (await exists(file)) ? await readTextFile(file) : "";
     const entries = text.split("\n").flatMap((line) => {
       try {
         const entry = JSON.parse(line) as Entry;
-        return entry.step < lastStep || (entry.step === lastStep && !(isFinal && entry.split === "eval"))
+        return entry.step < lastStep || (entry.step === lastStep && !(evaluatesAgain && entry.split === "eval"))
           ? [entry]
           : [];
       } catch {

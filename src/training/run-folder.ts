@@ -94,19 +94,24 @@ export class RunFolder {
         at,
       );
     }
-    if (hasState && !earlier?.result) {
+    if (earlier && !earlier.result && (hasState || (await folder.list(results)).length > 0)) {
       throw new InputError("an unfinished run is here", "Go on with --resume, or start again with --overwrite.", at);
     }
     await refuseToReplace(folder, results);
     return new RunFolder(folder, record);
   }
 
-  /** Loads the saved state into `tensors` and says where it was, or else starts the run. */
-  async begin(tensors: ReadonlyMap<string, Tensor>): Promise<Position> {
+  /** Writes the run's record and drops any saved state. From here on, what the folder gains belongs to this run. */
+  async start(): Promise<void> {
+    await rm(join(this.folder.path, STATE_FILE), { force: true });
+    await this.write();
+  }
+
+  /** Loads the saved state into `tensors` and `memo` and says where it was, or else starts the run. */
+  async begin(tensors: ReadonlyMap<string, Tensor>, memo?: object): Promise<Position> {
     const file = join(this.folder.path, STATE_FILE);
     if (!this.earlier || !(await exists(file))) {
-      await rm(file, { force: true });
-      await this.write();
+      await this.start();
       return { step: 0, seconds: 0, tokens: 0 };
     }
     await using files = await TensorFiles.open(file).catch((error: unknown) => {
@@ -118,16 +123,19 @@ export class RunFolder {
       expectShape({ files, name }, [tensor.rows, tensor.width]);
       tensor.write(await files.floats(name));
     }
+    if (memo) Object.assign(memo, JSON.parse(files.metadata.memo ?? "{}"));
     const { step, seconds, tokens } = files.metadata;
     return { step: Number(step), seconds: Number(seconds), tokens: Number(tokens) };
   }
 
   /** One file, replaced in one step, so a kill at any moment leaves a state that fits together. */
-  async saveState(tensors: ReadonlyMap<string, Tensor>, position: Position): Promise<void> {
+  async saveState(tensors: ReadonlyMap<string, Tensor>, position: Position, memo?: object): Promise<void> {
     await this.folder.keepHold();
-    const metadata = Object.entries({ format_version: RUN_VERSION, ...position }).map(
-      ([key, value]) => [key, String(value)] as const,
-    );
+    const metadata = Object.entries({
+      format_version: RUN_VERSION,
+      ...position,
+      ...(memo && { memo: JSON.stringify(memo) }),
+    }).map(([key, value]) => [key, String(value)] as const);
     await writeSafetensors(
       join(this.folder.path, STATE_FILE),
       Array.from(tensors, ([name, tensor]) => floatTensor(name, [tensor.rows, tensor.width], () => tensor.read())),

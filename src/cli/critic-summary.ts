@@ -1,0 +1,23 @@
+import type { TrainCriticResult } from "../commands/train-critic.js";
+import { percent } from "../report/figures.js";
+import { counted } from "../reward/data/counts.js";
+import { checkLines, trainingLines } from "./summaries.js";
+
+export function criticSummary(result: TrainCriticResult): string {
+  const { dAcc, dAccSmoothed, truncatedShare, bestStep, steps, accuracyByTemperature } = result;
+  const lines = trainingLines(result);
+  if (accuracyByTemperature.length > 1) {
+    for (const { temperature, accuracy, interval, pairs, lengthBaseline } of accuracyByTemperature) {
+      const figure = `${percent(accuracy)} (${percent(interval[0])} to ${percent(interval[1])})`;
+      lines.push(
+        `  At temperature ${temperature}: ${figure} on ${counted(pairs, "pair")}; length baseline ${percent(lengthBaseline)}`,
+      );
+    }
+  }
+  if (bestStep !== null && steps > 0)
+    lines.push(`Kept step ${bestStep}, the best on this test set. That choice makes its accuracy optimistic.`);
+  if (dAcc !== null) lines.push(`d_acc on the last batch: ${percent(dAcc)} (smoothed ${percent(dAccSmoothed!)})`);
+  if (truncatedShare !== null)
+    lines.push(`The token limit cut off ${percent(truncatedShare)} of the training samples.`);
+  return [...lines, `Saved to ${result.out}`, ...checkLines(result, "")].join("\n");
+}

@@ -1,0 +1,170 @@
+import { realpath, rm } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { InputError } from "../base/errors.js";
+import { sum } from "../base/numbers.js";
+import { Owned } from "../base/owned.js";
+import { type Call, warn } from "../base/progress.js";
+import { fixTestSet, readCriticData, rowsFingerprint } from "../critic/data.js";
+import { accuracyByTemperature, type TemperatureAccuracy } from "../critic/fixed-test.js";
+import { groupByPrompt, hasPairs, hasSamples } from "../critic/prompts.js";
+import { SAMPLES_FILE, SAMPLES_FOLDER, Student } from "../critic/student.js";
+import { type TeacherRow, teacherRowLines } from "../critic/teacher-rows.js";
+import { CriticTrainer, type WarmUp } from "../critic/trainer.js";
+import { writeAtomically } from "../formats/files.js";
+import { counted } from "../reward/data/counts.js";
+import { RewardLearner } from "../reward/learner.js";
+import { chooseEncoding, openRewardSource } from "../reward/load.js";
+import { modelFilesWith, saveRewardModel } from "../reward/save.js";
+import {
+  FIXED_TEST_FILE,
+  SAVED_PAIRS_FILE,
+  TRAINING_PROMPTS_FILE,
+  trainingPromptHashes,
+  writeSavedPairs,
+  writeTrainingPrompts,
+} from "../reward/saved-pairs.js";
+import { train } from "../training/loop.js";
+import type { RunFolder, RunSettings } from "../training/run-folder.js";
+import { readingFor } from "./feedback.js";
+import { encodingChanges } from "./load-scorer.js";
+import { columnMap } from "./options.js";
+import { completeSettings, RewardRun, type RewardRunResult } from "./reward-run.js";
+import { type CriticSettings, parseCriticOptions, type TrainCriticOptions } from "./train-critic-options.js";
+import { liveSupply, type Setup, storedSupply, type Supply } from "./train-critic-supply.js";
+
+const RESULTS = modelFilesWith(SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE, FIXED_TEST_FILE, SAMPLES_FILE, SAMPLES_FOLDER);
+
+/** Above this share of cut samples, a critic can do well by looking for an unfinished sentence. */
+const MANY_CUT = 0.1;
+
+/** The keys of `Evaluation` describe the saved weights on the fixed test set. */
+export interface TrainCriticResult extends RewardRunResult {
+  /** Strict accuracy on the last step's batch, before that step. Null if no step was taken. */
+  dAcc: number | null;
+  dAccSmoothed: number | null;
+  /**
+   * The step whose weights were saved because they did best on the fixed test set, which makes `accuracy` optimistic.
+   * Null if there was no such choice, and the last weights were saved.
+   */
+  bestStep: number | null;
+  accuracyByTemperature: TemperatureAccuracy[];
+  /** Of the training samples, the share that the token limit cut off. Null if their rows do not say. */
+  truncatedShare: number | null;
+}
+
+/** Trains a reward model to put a teacher's responses above a frozen student's. */
+export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriticResult> {
+  const [options, call] = parseCriticOptions(given);
+  const source = await openRewardSource(options.model, call);
+  const { tokenizer } = source;
+  const settings = completeSettings(options, source);
+  const cleaning = readingFor(source, options);
+  const data = await readCriticData({ ...cleaning, columns: columnMap(options.column) }, call);
+  if (options.isLive && given.testTemperatures !== undefined && data.test.every(hasSamples))
+    warn(call, "No test prompt is left to sample, so --test-temperatures has no effect.");
+  const inherited = await trainingPromptHashes(source.folder.path);
+
+  await using owned = new Owned();
+  const run = await RewardRun.open(owned, source, settings, call);
+  await refuseOwnResults(settings);
+  if (options.freezeHead && !run.storedHead) {
+    const remedy = "Start from a reward model, or leave --freeze-head out.";
+    throw new InputError("this is a language model, with no head to freeze", remedy, { file: options.model });
+  }
+  const encoding = chooseEncoding(source, run.storedHead, encodingChanges(options));
+  const reading = { ...cleaning, tokenizer, encoding };
+  const setup = { engine: run.engine, source, settings, reading, data };
+  const supply = await (options.isLive ? liveSupply(setup, options.precision, call) : storedSupply(setup, call));
+  const folder = await run.claim(decisiveInputs(setup, supply), RESULTS);
+  const finished = run.finishedResult<TrainCriticResult>(folder);
+  if (finished) {
+    await Student.discardSamples(options.out);
+    return finished;
+  }
+
+  const learner = await RewardLearner.load(run.engine.storage, run.start(encoding), settings, call);
+  if (!folder.earlier) await startAfresh(folder);
+  const test = await fixTestSet(data.test, supply.student, reading, call);
+  if (test.rows.length > 0) await writeAtomically(join(options.out, FIXED_TEST_FILE), teacherRowLines(test.rows));
+  const trainer = new CriticTrainer(run.engine.storage, learner, supply.batches, test.prompts, settings);
+  const position = await train(trainer, settings, folder, call);
+
+  const warmUp = await trainer.finish(call);
+  const { dAcc, dAccSmoothed, savedPairs, testScores, truncatedShare } = warmUp;
+  const writeRecords = async (staging: string): Promise<void> => {
+    if (savedPairs.length > 0) await writeSavedPairs(join(staging, SAVED_PAIRS_FILE), savedPairs);
+    const prompts = position.step > 0 ? supply.prompts.map(({ prompt }) => prompt) : [];
+    await writeTrainingPrompts(staging, prompts, inherited);
+  };
+  await saveRewardModel(run.out, { ...(await learner.toSave()), keepMarkers: reading.keepMarkers, writeRecords }, call);
+  const samples = await supply.student?.saveSamples(position.step);
+  review(warmUp, position.step, samples, call);
+
+  const trained = samples ? groupByPrompt(samples, reading).filter(hasPairs) : supply.prompts;
+  const outcome = { train: trained, heldOut: test.prompts, scores: testScores };
+  const result: TrainCriticResult = {
+    ...(await run.result(position, outcome)),
+    ...(samples && { trainPairs: warmUp.pairs }),
+    dAcc,
+    dAccSmoothed,
+    bestStep: test.prompts.length > 0 && options.keep === "best" ? warmUp.savedStep : null,
+    accuracyByTemperature: accuracyByTemperature(test.prompts, testScores),
+    truncatedShare,
+  };
+  await folder.finish(result);
+  await Student.discardSamples(options.out);
+  return result;
+}
+
+async function refuseOwnResults({ data, evalData = [], out }: CriticSettings): Promise<void> {
+  for (const file of [...data, ...evalData]) {
+    const path = await realpath(file).catch(() => file); // A hub data set has no path.
+    if (RESULTS.test(basename(path)) && dirname(path) === (await realpath(out)))
+      throw new InputError("the results would replace this file", "Move it, or choose another --out.", { file });
+  }
+}
+
+function decisiveInputs({ settings, reading, data }: Setup, supply: Supply): RunSettings {
+  const { warmupSteps = null, keep, evalEvery, freezeHead } = settings;
+  const { format: encoding, separator, maxLength, pooling } = reading.encoding;
+  return {
+    ...supply.decisive,
+    ...{ warmupSteps, keep, evalEvery, freezeHead },
+    ...{ encoding, separator, maxLength, pooling, keepMarkers: reading.keepMarkers },
+    data: rowsFingerprint(data.train),
+    evalData: rowsFingerprint(data.test),
+  };
+}
+
+/** Another run's samples go before this run's record is written, so that they are never taken for its own. */
+async function startAfresh(run: RunFolder): Promise<void> {
+  const { path } = run.folder;
+  await Student.discardSamples(path);
+  for (const name of [FIXED_TEST_FILE, SAMPLES_FILE]) await rm(join(path, name), { force: true });
+  await run.start();
+}
+
+function review(
+  { savedStep, pairs, truncatedShare }: WarmUp,
+  steps: number,
+  live: TeacherRow[] | undefined,
+  call: Call,
+): void {
+  const unused = live ? sum(live.map(({ students }) => students.length)) - pairs : 0;
+  if (unused > 0)
+    warn(
+      call,
+      `${counted(unused, "sample")} gave no pair, being equal to the teacher's response or over --max-length.`,
+    );
+  if ((truncatedShare ?? 0) > MANY_CUT) {
+    const share = `${Math.round(100 * truncatedShare!)}% of the student's samples were cut off`;
+    warn(
+      call,
+      `${share}, so the critic can tell them by their unfinished ends. Sample with a higher --max-new-tokens.`,
+    );
+  }
+  if (steps > 0 && savedStep === 0) {
+    const cause = "No step did as well on the fixed test set as the starting weights, so those were saved";
+    warn(call, `${cause}. --keep last saves the trained ones.`);
+  }
+}

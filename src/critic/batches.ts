@@ -1,0 +1,67 @@
+import type { Call } from "../base/progress.js";
+import type { Tokenizer } from "../models/tokenizer.js";
+import { Batches } from "../reward/batches.js";
+import { encodeGroups, keepTrainable } from "../reward/encoded-groups.js";
+import type { EncodingSettings } from "../reward/encoding.js";
+import { type Cleaning, type CriticPrompt, type EncodedPrompt, groupByPrompt } from "./prompts.js";
+import type { Student } from "./student.js";
+import type { TeacherRow } from "./teacher-rows.js";
+
+/** How text reaches the critic, whoever wrote it. */
+export interface Reading extends Cleaning {
+  tokenizer: Tokenizer;
+  encoding: EncodingSettings;
+  truncate: boolean;
+}
+
+export interface CriticBatch {
+  /** Every sample that was drawn. */
+  rows: TeacherRow[];
+  /** What is left to learn from, which may be nothing. */
+  prompts: EncodedPrompt[];
+}
+
+export interface CriticBatches {
+  steps: number;
+  /** Gives the same batch whenever it is asked. `step` counts from 0. */
+  at(step: number, call: Call): Promise<CriticBatch>;
+}
+
+export interface Schedule {
+  /** In prompts. */
+  batchSize: number;
+  epochs: number;
+  /** Replaces `epochs`. */
+  warmupSteps?: number;
+  seed: number;
+}
+
+function deal<Prompt>(
+  prompts: readonly Prompt[],
+  schedule: Schedule,
+  toBatch: (dealt: Prompt[], step: number, call: Call) => Promise<CriticBatch>,
+): CriticBatches {
+  const stepsPerEpoch = Math.ceil(prompts.length / schedule.batchSize);
+  const steps = schedule.warmupSteps ?? schedule.epochs * stepsPerEpoch;
+  const batches = new Batches(prompts, { ...schedule, epochs: Math.ceil(steps / stepsPerEpoch) }, () => 1);
+  return { steps, at: (step, call) => toBatch(batches.at(step), step, call) };
+}
+
+export function storedBatches(prompts: readonly EncodedPrompt[], schedule: Schedule): CriticBatches {
+  return deal(prompts, schedule, (dealt) =>
+    Promise.resolve({ rows: dealt.flatMap(({ rows }) => rows), prompts: dealt }),
+  );
+}
+
+export function liveBatches(
+  prompts: readonly CriticPrompt[],
+  student: Student,
+  reading: Reading,
+  schedule: Schedule,
+): CriticBatches {
+  return deal(prompts, schedule, async (dealt, step, call) => {
+    const rows = await student.forStep(dealt, step, call);
+    const encoded = await encodeGroups(reading.tokenizer, reading.encoding, groupByPrompt(rows, reading));
+    return { rows, prompts: keepTrainable(encoded, reading.truncate).groups };
+  });
+}

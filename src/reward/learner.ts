@@ -1,0 +1,83 @@
+import type { Call } from "../base/progress.js";
+import { Adapter } from "../models/adapter.js";
+import type { Checkpoint } from "../models/checkpoint.js";
+import type { LoadOptions } from "../models/model.js";
+import type { Precision } from "../tensor/linear.js";
+import type { Storage } from "../tensor/storage.js";
+import type { Tensor } from "../tensor/tensor.js";
+import { makeProbes } from "./drift.js";
+import type { EncodedGroup } from "./encoded-groups.js";
+import type { EncodingSettings } from "./encoding.js";
+import { accumulateBatch, accumulateHeadBatch, type BatchOutcome, type Objective } from "./gradients.js";
+import { type Head, HEAD_TENSOR } from "./head.js";
+import { assemble, type RewardSource } from "./load.js";
+import type { RewardModel } from "./model.js";
+import type { RewardToSave } from "./save.js";
+
+export interface Tuning {
+  tune: "lora" | "full" | "head";
+  freezeHead?: boolean;
+  precision: Precision;
+  loraRank: number;
+  loraAlpha: number;
+  maxTreeTokens: number;
+  seed: number;
+}
+
+export interface Start {
+  source: RewardSource;
+  checkpoint: Checkpoint;
+  head: Head;
+  encoding: EncodingSettings;
+}
+
+/** LoRA goes on with the starting model's adapter, if it has one. The other kinds merge that adapter in. */
+export function loadOptions({ tune, precision }: Tuning): LoadOptions {
+  return tune === "lora"
+    ? { precision, train: "adapter" }
+    : { precision, merged: true, train: tune === "full" ? "weights" : undefined };
+}
+
+/** A reward model in training. It takes gradients on any batch, wherever that came from. */
+export class RewardLearner {
+  readonly parameters: ReadonlyMap<string, Tensor>;
+  private readonly features = new WeakMap<EncodedGroup, Float32Array[]>();
+
+  private constructor(
+    readonly reward: RewardModel,
+    private readonly start: Start,
+    private readonly tuning: Tuning,
+  ) {
+    const parameters = new Map(tuning.tune === "full" ? reward.model.parameters() : reward.adapter?.parameters());
+    this.parameters = tuning.freezeHead ? parameters : parameters.set(HEAD_TENSOR, reward.head);
+  }
+
+  static async load(storage: Storage, start: Start, tuning: Tuning, call: Call): Promise<RewardLearner> {
+    const { source, checkpoint, head, encoding } = start;
+    const options = { ...loadOptions(tuning), encoding, maxTreeTokens: tuning.maxTreeTokens };
+    const reward = await assemble(storage, source, checkpoint, head, options, call);
+    // transformers' head has no bias, and no comparison depends on one.
+    reward.bias = 0;
+    if (tuning.tune === "lora") {
+      const shape = { rank: tuning.loraRank, alpha: tuning.loraAlpha, rankStabilised: false };
+      reward.adapter ??= Adapter.create(storage, source.architecture, shape, tuning.seed);
+    }
+    return new RewardLearner(reward, start, tuning);
+  }
+
+  /** Adds the batch's gradient to the parameters. */
+  accumulate(batch: readonly EncodedGroup[], objective: Objective, call: Call): Promise<BatchOutcome> {
+    if (this.tuning.tune === "head") return accumulateHeadBatch(this.reward, this.features, batch, objective, call);
+    return accumulateBatch(this.reward, batch, objective, call);
+  }
+
+  /** The starting checkpoint must still be open: it supplies the backbone when only the head was trained. */
+  async toSave(): Promise<Omit<RewardToSave, "keepMarkers">> {
+    const { source, checkpoint } = this.start;
+    const { adapter, model, head, encoding } = this.reward;
+    const body = adapter
+      ? { adapter }
+      : { backbone: this.tuning.tune === "full" ? model.tensors() : checkpoint.mergedTensors() };
+    return { source, body, head: head.read(), encoding, probes: await makeProbes(this.reward) };
+  }
+}
