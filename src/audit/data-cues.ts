@@ -51,7 +51,11 @@ export const CUE_LABELS: Record<CueName, string> = {
 
 function fromMatch(text: string, pattern: RegExp, before = 0): { text: string } | false {
   const at = text.search(pattern);
-  return at >= 0 && { text: text.slice(Math.max(0, at - before)) };
+  return (
+    at >= 0 && {
+      text: before > 0 && at > before ? `…${text.slice(at - before)}` : text.slice(Math.max(0, at - before)),
+    }
+  );
 }
 
 const scores = ({ accuracy, interval }: Baseline): string => `scores ${withInterval(accuracy, interval)}`;
@@ -68,8 +72,8 @@ export function checkMarkers(prompts: readonly PromptPairs[]): { unmarked: Basel
   const [rule, best, example] =
     unmarked.accuracy > 0.5 ? ["without", unmarked, rejected[0]!] : ["with", opposite(unmarked), chosen[0]!];
   const evidence =
-    `Picking the side ${rule} an end marker ${scores(best)}. Of ${counted(pairs.length, "pair")}, the rejected ` +
-    `response ends in one in ${rejected.length} and the chosen in ${chosen.length}, ` +
+    `Picking the side ${rule} an end marker ${scores(best)}. In ${counted(pairs.length, "pair")}, ` +
+    `${rejected.length} rejected and ${chosen.length} chosen responses end in a marker, ` +
     `as in ${quoted(example.text + example.tail, "end")}.`;
   const remedy =
     "Remove end markers from both sides before training elsewhere. rewardtree removes them unless you give --keep-markers.";
@@ -84,13 +88,14 @@ export function checkLength(prompts: readonly PromptPairs[]): { longer: Baseline
   const [rule, best, sign] = longer.accuracy > 0.5 ? ["longer", longer, 1] : ["shorter", opposite(longer), -1];
   const median = (side: keyof SidePair): number =>
     Float64Array.from(pairs, (pair) => pair[side].length).sort()[pairs.length >> 1]!;
-  const fits = ({ chosen, rejected }: SidePair): boolean => sign * (chosen.length - rejected.length) > 0;
-  const example = prompts.find((prompt) => prompt.pairs.some(fits))!;
-  const { chosen, rejected } = example.pairs.find(fits)!;
+  const lead = ({ chosen, rejected }: SidePair): number => sign * (chosen.length - rejected.length);
+  const fitting = pairs.filter((pair) => lead(pair) > 0).sort((a, b) => lead(a) - lead(b));
+  const typical = fitting[fitting.length >> 1]!;
+  const example = prompts.find((prompt) => prompt.pairs.includes(typical))!;
   const evidence =
     `Picking the ${rule} response ${scores(best)}. The median chosen response has ` +
     `${counted(median("chosen"), "character")} and the median rejected one ${median("rejected")}; ` +
-    `for ${quoted(example.prompt)} they have ${chosen.length} and ${rejected.length}.`;
+    `for ${quoted(example.prompt)} they have ${typical.chosen.length} and ${typical.rejected.length}.`;
   const remedy =
     `Judge a model against ${percent(best.accuracy)}, not 50%. ` +
     `Add pairs in which the ${rule} response loses, or keep pairs of similar length.`;

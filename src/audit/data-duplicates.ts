@@ -21,17 +21,17 @@ const KINDS = {
   identicalPairs: {
     id: "IDENTICAL_SIDES",
     what: "the two sides are equal once cleaned",
-    remedy: "rewardtree leaves these pairs out. Remove them before training elsewhere.",
+    remedy: "Remove these pairs before training elsewhere; rewardtree leaves them out.",
   },
   repeatedPairs: {
     id: "REPEATED_PAIRS",
     what: "the prompt and both sides repeat an earlier pair",
-    remedy: "Each copy counts again in training and in accuracy. Remove the copies unless you mean them as weights.",
+    remedy: "Remove the copies unless you mean them as weights: each counts again in training and in accuracy.",
   },
   contradictoryPairs: {
     id: "CONTRADICTORY_PAIRS",
     what: "the same two responses also appear with their sides swapped",
-    remedy: "No model can get both right. Keep the majority's label, or drop these pairs as ties.",
+    remedy: "Keep the majority's label, or drop these pairs as ties: no model can get both right.",
   },
 } satisfies Record<keyof Duplicates, { id: string; what: string; remedy: string }>;
 

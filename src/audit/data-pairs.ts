@@ -1,9 +1,9 @@
-import { mean } from "../base/numbers.js";
+import { mean, sum } from "../base/numbers.js";
 import type { Text } from "../base/text.js";
 import { cleanResponse } from "../reward/data/clean.js";
 import { responseLength, simplest, textKey } from "../reward/data/text.js";
 import { promptHash } from "../reward/saved-pairs.js";
-import { type Interval, rateInterval } from "../stats/intervals.js";
+import { differenceInterval, type Interval, rateInterval } from "../stats/intervals.js";
 import { clusteredRate, credit } from "../stats/rate.js";
 import type { AuditPair } from "./types.js";
 import { plainText } from "./words.js";
@@ -88,7 +88,11 @@ export function outcomesOf(prompts: readonly PromptPairs[], feature: (side: Side
 
 export function baselineOf(outcomes: readonly number[][]): Baseline {
   const rate = clusteredRate(outcomes);
-  return { accuracy: rate.value, interval: rateInterval(rate) };
+  const ties = sum(outcomes.map((pairs) => pairs.filter((outcome) => outcome === 0.5).length));
+  if (ties <= rate.observations / 2) return { accuracy: rate.value, interval: rateInterval(rate) };
+  // Wilson's interval takes a tie for a coin toss, which is far too wide for a rule that mostly ties.
+  const [low, high] = differenceInterval(rate, { ...rate, value: 0, influences: rate.influences.map(() => 0) });
+  return { accuracy: rate.value, interval: [Math.max(0, low), high] };
 }
 
 export function opposite({ accuracy, interval: [low, high] }: Baseline): Baseline {

@@ -35,7 +35,7 @@ export function shortcutSection(sets: readonly DataFigures[]): Content {
 function ruleRows({ baselines, cues }: DataFigures): IntervalRow[] {
   if (!baselines) return [];
   const row = (label: Content, rule: Baseline, isStrong: boolean): Required<IntervalRow> => ({
-    label,
+    label: [isStrong && [tag("shortcut", "bad"), " "], label],
     estimate: {
       value: rule.accuracy,
       interval: rule.interval,

@@ -24,7 +24,7 @@ const AUDIT_STYLES = `
 .side-by-side { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(22rem, 100%), 1fr)); gap: .75rem 1rem; }
 .side-by-side > .card { margin: 0; }
 .prompt { margin: .5rem 0; padding: .1rem .75rem; border-radius: 6px; background: var(--page); }
-.prompt, .response { max-height: 20rem; overflow-y: auto; font-size: .9rem; }
+.prompt, .response { max-height: 36rem; overflow-y: auto; font-size: .9rem; }
 section table { width: 100%; }
 #responses td { vertical-align: top; }
 #responses td + td { width: 42%; min-width: 12rem; white-space: normal; }
@@ -44,8 +44,8 @@ export function auditPage(result: AuditResult, detail: AuditDetail): Page {
   const body = html`<p class="muted">rewardtree audit · ${scorer ?? sets.map(({ name }) => name).join(", ")}</p>
     ${[
       verdictCard(result),
-      findingSection(otherFindings(result)),
       verdict !== "DATA_ONLY" && ladderSection(result),
+      findingSection(otherFindings(result)),
       curveSection(detail.curve),
       scoresAreVoid &&
         scored.length > 0 &&

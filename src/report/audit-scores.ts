@@ -30,7 +30,7 @@ export function distributionSection(scored: Scored): Content {
       const values = pairs.map((pair) => pair[side.score]);
       return { name: `${side.name}, mean ${mean(values).toFixed(2)}`, tone: side.tone, values };
     });
-    return card([html`<h3>${name}</h3>`, histogram(`Scores by side on the rung ${name}`, axis, groups)]);
+    return card([html`<h3>The ${name} rung</h3>`, histogram(`Scores by side on the ${name} rung`, axis, groups)]);
   });
   return section(
     "scores",
@@ -57,7 +57,7 @@ export function lengthSection(scored: Scored, uses?: CriticFeatures): Content {
     "Score against length",
     [
       typeof r === "number" && `The correlation is ${uses!.lengthStrength}: r = ${r.toFixed(2)}. `,
-      `Drawn: ${sample}${counted(pairs.length, "pair")} of the rung ${name}.`,
+      `Drawn: ${sample}${counted(pairs.length, "pair")} of the ${name} rung.`,
     ],
     [card(scatterChart("Score against length", x, axisFor("Score", scoresOf(drawn)), series)), uses && extremes(uses)],
   );
@@ -88,7 +88,7 @@ export function worstPairsSection(scored: Scored): Content {
   for (const { name, pair } of wrong.sort((a, b) => lead(b.pair) - lead(a.pair))) {
     if (worst.size === WORST_PAIRS) break;
     if (!worst.has(pair.key))
-      worst.set(pair.key, pairCard(pair, `Wrong by ${lead(pair).toFixed(2)}, on the rung ${name}`));
+      worst.set(pair.key, pairCard(pair, `Wrong by ${lead(pair).toFixed(2)}, on the ${name} rung`));
   }
   if (worst.size === 0) return false;
   return section(

@@ -18,10 +18,10 @@ figure .reference { color: var(--muted); stroke-dasharray: 4 3; }
 figure svg .end { text-anchor: end; }
 .plot { padding: 1rem 1rem 2.75rem 3.75rem; }
 .plot > svg { display: block; width: 100%; }
-.legend { display: flex; flex-wrap: wrap; gap: 0 1.25rem; color: var(--muted); font-size: .85rem; }
+.legend { display: flex; flex-wrap: wrap; gap: 0 1.25rem; margin-bottom: .4rem; color: var(--muted); font-size: .85rem; }
 .legend svg { margin-right: .35rem; }
 .row { display: grid; grid-template-columns: minmax(0, 5fr) minmax(0, 6fr) 11.5rem; gap: 0 1.25rem; align-items: center; }
-.row > div:first-child { padding: .3rem 0; }
+.row > div:first-child, .row .value { padding: .3rem 0; }
 .row small { display: block; color: var(--muted); font-size: .82rem; line-height: 1.35; }
 .row .across { grid-column: 1 / -1; }
 .row .value { font-size: .9rem; font-variant-numeric: tabular-nums; }

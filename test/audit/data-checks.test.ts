@@ -60,12 +60,12 @@ test("an end marker on one side is found, with its baseline, its complement and 
   const result = check(sample({ rejected: marked }));
   expect(ids(result)).toEqual(["MARKER_IN_DATA"]);
   expect(result.findings[0].evidence).toMatch(
-    /without an end marker scores 87\.5%.* in 90 and the chosen in 0.*<\|im_end\|>"/,
+    /without an end marker scores 87\.5%.* 90 rejected and 0 chosen.*<\|im_end\|>"/,
   );
   const { unmarked, marked: other } = result.sets[0].baselines;
   expect([unmarked.accuracy, other.accuracy]).toEqual([0.875, 0.125]);
-  // The standard error is √(0.75 × 0.25 / 120) / 2 = 0.02.
-  expect(unmarked.interval).toEqual([expect.closeTo(0.835, 1), expect.closeTo(0.915, 1)]);
+  // Wilson's interval for 105 of 120.
+  expect(unmarked.interval).toEqual([expect.closeTo(0.8038, 3), expect.closeTo(0.9228, 3)]);
   expect(other.interval).toEqual([1 - unmarked.interval[1], 1 - unmarked.interval[0]]);
 });
 
@@ -100,6 +100,15 @@ test.each([
   expect(ids(result)).toContain(name === "thinking" ? "THINKING_IN_DATA" : "FORMAT_IN_DATA");
   expect(result.sets[0].cues.filter((cue) => cue.picksASide)).toMatchObject([
     { name, chosenShare: 1 / 3, rejectedShare: 0, accuracy: 2 / 3 },
+  ]);
+});
+
+test("a rule that mostly ties gets an interval as narrow as its few decisions allow", () => {
+  const { cues } = check(sample({ chosen: (text, prompt) => (prompt < 15 ? `${text}.` : text) })).sets[0];
+  // 15 wins and 105 ties: 0.5625 ± 1.98 × √(0.01516² + (1/120)²), the last term being one imagined dissenter.
+  expect(cues.find(({ picksASide }) => picksASide).interval).toEqual([
+    expect.closeTo(0.5282, 3),
+    expect.closeTo(0.5968, 3),
   ]);
 });
 

@@ -27,7 +27,7 @@ async function open(options = {}) {
 test("the page has every section, the verdict first, and loads nothing", async () => {
   const { page, events, url } = await open();
   expect((await page.locator("section").evaluateAll((all) => all.map(({ id }) => id))).join(" ")).toBe(
-    "verdict findings ladder curve scores length interventions shortcuts give-aways responses worst-pairs",
+    "verdict ladder findings curve scores length interventions shortcuts give-aways responses worst-pairs",
   );
   expect(await page.locator("h1").innerText()).toContain("DISTRIBUTION_SHIFT");
   expect(await page.locator("#ladder").innerText()).toContain("Needs the input of unseen.");
