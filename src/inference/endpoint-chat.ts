@@ -32,7 +32,11 @@ export class ChatEndpoint {
   ) {}
 
   static async open(client: EndpointClient, model: string | undefined, call: Call): Promise<ChatEndpoint> {
-    return new ChatEndpoint(client, model ?? (await onlyModel(client, call)));
+    const { id, owner } = model === undefined ? await onlyModel(client, call) : { id: model, owner: undefined };
+    const chat = new ChatEndpoint(client, id);
+    // llama-server (build 9222) can crash when a request with n > 1 exceeds its context while others are under way.
+    if (owner === "llamacpp") chat.refused.add("n");
+    return chat;
   }
 
   get name(): string {
@@ -125,20 +129,26 @@ function joinParts(parts: unknown[]): string | undefined {
   return texts.length > 0 ? texts.join("") : undefined;
 }
 
-async function onlyModel(client: EndpointClient, call: Call): Promise<string> {
+interface ListedModel {
+  id: string;
+  owner: unknown;
+}
+
+function modelsOf(reply: unknown): ListedModel[] {
+  const entries: unknown[] = isObject(reply) && Array.isArray(reply.data) ? reply.data : [];
+  return entries.filter(isObject).flatMap(({ id, owned_by: owner }) => (typeof id === "string" ? [{ id, owner }] : []));
+}
+
+async function onlyModel(client: EndpointClient, call: Call): Promise<ListedModel> {
   const { address, settings } = client;
   const remedy = `Name the model with ${flagName(settings.role)}`;
-  const idsOf = (reply: unknown): string[] =>
-    (isObject(reply) && Array.isArray(reply.data) ? (reply.data as unknown[]) : []).flatMap((entry) =>
-      isObject(entry) && typeof entry.id === "string" ? [entry.id] : [],
-    );
-  const ids = await client
-    .request(`${apiRoot(address.path)}/models`, undefined, idsOf, call)
-    .catch((error: unknown) => {
-      if (!(error instanceof Refusal) || ![404, 405].includes(error.status)) throw error;
-      throw new InputError(`${address.origin} does not list its models.`, `${remedy}, and check the address.`);
-    });
-  if (ids.length === 1) return ids[0]!;
-  const served = ids.length === 0 ? "lists no model" : `serves ${ids.length} models: ${address.quote(ids.join(", "))}`;
+  const path = `${apiRoot(address.path)}/models`;
+  const models = await client.request(path, undefined, modelsOf, call).catch((error: unknown) => {
+    if (!(error instanceof Refusal) || ![404, 405].includes(error.status)) throw error;
+    throw new InputError(`${address.origin} does not list its models.`, `${remedy}, and check the address.`);
+  });
+  if (models.length === 1) return models[0]!;
+  const names = address.quote(models.map(({ id }) => id).join(", "));
+  const served = models.length === 0 ? "lists no model" : `serves ${models.length} models: ${names}`;
   throw new InputError(`${address.origin} ${served}.`, `${remedy}.`);
 }
