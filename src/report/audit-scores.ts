@@ -1,4 +1,5 @@
-import type { CriticFeatures } from "../audit/experiments.js";
+import { type CriticFeatures, whatTheCriticUses } from "../audit/experiments.js";
+import { distinctResponses } from "../audit/measure.js";
 import { scoresOf } from "../audit/pairs.js";
 import type { AuditDetail, ScoredPair } from "../audit/types.js";
 import { mean } from "../base/numbers.js";
@@ -19,7 +20,7 @@ const SIDES = [
   { name: "Rejected", tone: "orange", score: "rejectedScore", tokens: "rejectedTokens" },
 ] as const;
 
-const MOST_DRAWN_PAIRS = 600;
+const MOST_DRAWN_PAIRS = 400;
 const WORST_PAIRS = 8;
 
 export function distributionSection(scored: Scored): Content {
@@ -42,25 +43,29 @@ export function distributionSection(scored: Scored): Content {
 
 export function lengthSection(scored: Scored, uses?: CriticFeatures): Content {
   if (scored.length === 0) return false;
-  const { name, pairs } = scored[0]!;
+  return section(
+    "length",
+    "Score against length",
+    "Length is in tokens, or in words where there is no tokenizer. A correlation beyond ±0.3 deserves a look.",
+    [html`<div class="side-by-side">${scored.map(lengthCard)}</div>`, uses && extremes(uses)],
+  );
+}
+
+function lengthCard({ name, pairs }: Scored[number]): Html {
   const drawn = new Random(0, "drawn pairs").shuffled(pairs).slice(0, MOST_DRAWN_PAIRS);
   const series = SIDES.map((side) => ({
     ...side,
     points: drawn.map((pair) => [pair[side.tokens], pair[side.score]] as const),
   }));
   const lengths = series.flatMap(({ points }) => points.map(([tokens]) => tokens));
-  const x = axisFor("Length in tokens (in words, without a tokenizer)", [0, ...lengths], { whole: true });
-  const r = uses?.lengthCorrelation;
-  const sample = drawn.length < pairs.length ? `${drawn.length} of ` : "";
-  return section(
-    "length",
-    "Score against length",
-    [
-      typeof r === "number" && `The correlation is ${uses!.lengthStrength}: r = ${r.toFixed(2)}. `,
-      `Drawn: ${sample}${counted(pairs.length, "pair")} of the ${name} rung.`,
-    ],
-    [card(scatterChart("Score against length", x, axisFor("Score", scoresOf(drawn)), series)), uses && extremes(uses)],
-  );
+  const [x, y] = [axisFor("Length", [0, ...lengths], { whole: true }), axisFor("Score", scoresOf(drawn))];
+  const { lengthCorrelation: r, lengthStrength } = whatTheCriticUses(distinctResponses(pairs));
+  return card([
+    html`<h3>The ${name} rung${r !== null && `: r = ${r.toFixed(2)}, ${lengthStrength}`}</h3>`,
+    drawn.length < pairs.length &&
+      html`<p class="muted">${drawn.length} of ${counted(pairs.length, "pair")} drawn.</p>`,
+    scatterChart(`Score against length on the ${name} rung`, x, y, series),
+  ]);
 }
 
 function extremes({ highest, lowest, favouredWords }: CriticFeatures): Content {
