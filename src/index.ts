@@ -1,7 +1,10 @@
 /// <reference lib="esnext.disposable" preserve="true" />
+export type { AuditResult, Finding, Rung, Verdict } from "./audit/types.js";
 export { InputError } from "./base/errors.js";
 export type { Call, Progress } from "./base/progress.js";
 export type { Message, Text } from "./base/text.js";
+export type { AuditOptions } from "./commands/audit-options.js";
+export { audit } from "./commands/audit.js";
 export { demo, type DemoOptions, type DemoResult } from "./commands/demo.js";
 export { evalReward, type EvalRewardOptions, type EvalRewardResult } from "./commands/eval-reward.js";
 export { generate, type GenerateOptions, type GenerateResult } from "./commands/generate.js";

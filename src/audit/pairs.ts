@@ -11,6 +11,11 @@ import { plainText, splitWords } from "./words.js";
 export const SIDES = ["chosen", "rejected"] as const;
 export type Side = (typeof SIDES)[number];
 
+/** Whole texts with no opening in common have no prompt, so their sides tell them apart. */
+export function keyOf({ prompt, joined, responses }: Pick<PromptGroup, "prompt" | "joined" | "responses">): string {
+  return promptHash(joined && prompt === "" ? JSON.stringify(responses) : prompt);
+}
+
 export function exampleOf(pair: AuditPair, side: Side): Example {
   const prompt = (side === "rejected" ? pair.rejectedPrompt : undefined) ?? pair.prompt;
   return { prompt, response: pair[side], ...(pair.joined && { joined: true }) };
@@ -30,7 +35,7 @@ export function responseKey(pair: AuditPair, side: Side, eosToken?: string): str
 export const isIdentical = (pair: AuditPair, eosToken?: string): boolean =>
   responseKey(pair, "chosen", eosToken) === responseKey(pair, "rejected", eosToken);
 
-export const promptCount = (pairs: readonly AuditPair[]): number => new Set(pairs.map(({ key }) => key)).size;
+export const promptCount = (pairs: readonly { key: string }[]): number => new Set(pairs.map(({ key }) => key)).size;
 
 /** The pairs of at most `most` prompts. The choice follows from the keys, so sets that share prompts keep the same ones. */
 export function capPrompts<Item extends { key: string }>(
@@ -102,10 +107,7 @@ export type Origin = [group: number, response: number];
  * matched at random with its worse half, so that accuracy on those matches estimates the AUC.
  */
 export function pairsOfGroups(groups: readonly PromptGroup[], seed: number): { pair: AuditPair; origins: Origin[] }[] {
-  // Whole texts with no opening in common have no prompt to tell them apart.
-  const keys = groups.map(({ prompt, joined, responses }) =>
-    promptHash(joined && prompt === "" ? JSON.stringify(responses) : prompt),
-  );
+  const keys = groups.map(keyOf);
   const match = (
     [g, chosen]: Origin,
     [h, rejected]: Origin,

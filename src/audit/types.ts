@@ -1,8 +1,8 @@
 import type { Text } from "../base/text.js";
 import type { Interval } from "../stats/intervals.js";
-import type { checkData } from "./data-checks.js";
-import type { compareResponses, whatTheCriticUses } from "./experiments.js";
-import type { runInterventions } from "./interventions.js";
+import type { DataFigures } from "./data-checks.js";
+import type { CriticFeatures, ResponseComparison } from "./experiments.js";
+import type { Effect } from "./interventions.js";
 
 /** A comparison as it was received: nothing is cleaned. For a critic, the teacher is chosen and the student rejected. */
 export interface AuditPair {
@@ -103,11 +103,11 @@ export interface AuditResult {
   /** Experiment 1: the saved pairs by the scores that training recorded, and by the scorer now. */
   replay?: { recorded: PairFigures; replayed: PairFigures; correlation: number | null; largestDifference: number };
   /** Experiment 2: the rejected responses of training and of the test. */
-  responses?: ReturnType<typeof compareResponses>;
+  responses?: ResponseComparison;
   /** Experiment 3. */
-  criticUses?: ReturnType<typeof whatTheCriticUses>;
-  data?: Omit<ReturnType<typeof checkData>, "findings">;
-  interventions?: Awaited<ReturnType<typeof runInterventions>>["effects"];
+  criticUses?: CriticFeatures;
+  data?: { sets: DataFigures[] };
+  interventions?: Effect[];
   /** The path of the page, if one was written. */
   html?: string;
 }

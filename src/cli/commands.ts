@@ -16,6 +16,8 @@ import { TrainCriticOptions } from "../commands/train-critic-options.js";
 import { trainCritic } from "../commands/train-critic.js";
 import { trainPrm, TrainPrmOptions } from "../commands/train-prm.js";
 import { trainReward, TrainRewardOptions } from "../commands/train-reward.js";
+import { AuditFlags, auditStatus, runAuditCommand } from "./audit-command.js";
+import { auditSummary } from "./audit-summary.js";
 import { criticSummary } from "./critic-summary.js";
 import { gradeSummary } from "./grade-summary.js";
 import { collectingSummary, solutionSummary } from "./latent-summaries.js";
@@ -35,6 +37,8 @@ export interface CommandSpec<Result = unknown> {
   aliases?: Record<string, string[]>;
   run(options: never): Promise<Result>;
   print(result: Result): string;
+  /** The exit status of a run that ended, if it can be other than 0. */
+  status?(result: Result, options: never): number;
 }
 
 export const GROUPS: Record<string, string> = {
@@ -49,7 +53,7 @@ const command = <Result>(spec: CommandSpec<Result>): CommandSpec => spec;
 export const COMMANDS = [
   command({
     name: "demo",
-    summary: "Train a reward model on bundled examples, and rank answers with it",
+    summary: "Train a reward model on bundled examples, rank answers with it, and audit it",
     example: "",
     schema: DemoOptions,
     run: demo,
@@ -79,6 +83,15 @@ export const COMMANDS = [
     schema: EvalRewardOptions,
     run: evalReward,
     print: evaluationSummary,
+  }),
+  command({
+    name: "audit",
+    summary: "Say why a reward model fails, or what shortcuts its data holds",
+    example: "--model runs/critic --data train.jsonl --eval-data test.jsonl",
+    schema: AuditFlags,
+    run: runAuditCommand,
+    print: auditSummary,
+    status: auditStatus,
   }),
   command({
     name: "score",

@@ -57,6 +57,7 @@ async function runCommand(spec: CommandSpec, options: object, json: boolean): Pr
     const result = await spec.run({ ...options, onProgress: printer.show } as never);
     printer.clear();
     writeOutput(`${json ? JSON.stringify(snakeKeys(result)) : printer.streamed ? "" : spec.print(result)}\n`);
+    process.exitCode = spec.status?.(result, options as never);
   } finally {
     printer.clear();
   }

@@ -7,7 +7,7 @@ import { between, percent } from "../report/figures.js";
 import { counted, describeCounts } from "../reward/data/counts.js";
 import type { Evaluation, LengthBaseline } from "../reward/metrics.js";
 import { collectionSummary } from "./collection-summary.js";
-import { findingLines } from "./audit-summary.js";
+import { auditSummary, findingLines } from "./audit-summary.js";
 import { duration } from "./terminal.js";
 
 const baselineLine = ({ lengthBaseline, lengthRule }: LengthBaseline): string =>
@@ -49,10 +49,12 @@ export function checkLines({ findings, out }: TrainRewardResult, more: string): 
 }
 
 export function trainingSummary(result: TrainRewardResult): string {
-  return [...trainingLines(result), `Saved to ${result.out}`, ...checkLines(result, " --data TEST_FILE")].join("\n");
+  return [...trainingLines(result), `Saved to ${result.out}`, ...checkLines(result, " --eval-data TEST_FILE")].join(
+    "\n",
+  );
 }
 
-export function demoSummary({ training, prompt, candidates }: DemoResult): string {
+export function demoSummary({ training, prompt, candidates, audit }: DemoResult): string {
   const answer = ({ score, text, finishReason }: DemoResult["candidates"][number]): string =>
     `${score.toFixed(2).padStart(7)}  ${text.replace(/\s+/g, " ").trim()}${finishReason === "length" ? " …" : ""}`;
   return [
@@ -60,6 +62,7 @@ export function demoSummary({ training, prompt, candidates }: DemoResult): strin
     `Saved to ${training.out}`,
     `\nSampled answers to "${prompt}", best first:`,
     ...candidates.map(answer),
+    `\nThe audit, on the held-out pairs:\n${auditSummary(audit)}`,
     "\nNext, on your own feedback: rewardtree train reward --data FILE --out FOLDER",
   ].join("\n");
 }

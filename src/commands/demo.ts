@@ -1,6 +1,9 @@
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
+import type { AuditResult } from "../audit/types.js";
 import { type Call, note } from "../base/progress.js";
+import { audit } from "./audit.js";
 import { generate, type GenerateResult } from "./generate.js";
 import { DEFAULT_MODEL, engineOptions, name, outputOptions, parseOptions, seed } from "./options.js";
 import { trainReward, type TrainRewardResult } from "./train-reward.js";
@@ -20,11 +23,12 @@ export interface DemoResult {
   prompt: string;
   /** Best first. */
   candidates: NonNullable<GenerateResult["candidates"]>;
+  audit: AuditResult;
 }
 
 const example = (file: string): string => fileURLToPath(new URL(`../../examples/demo/${file}`, import.meta.url));
 
-/** Trains a reward model on the bundled pairs, and ranks sampled answers to a new prompt with it. */
+/** Trains a reward model on the bundled pairs, ranks sampled answers to a new prompt with it, and audits it. */
 export async function demo(given: DemoOptions = {}): Promise<DemoResult> {
   const [{ prompt, out, overwrite, ...shared }, call] = parseOptions(DemoOptions, given);
   note(call, "1. Train a reward model on the bundled, model-labelled pairs.");
@@ -42,5 +46,9 @@ export async function demo(given: DemoOptions = {}): Promise<DemoResult> {
   note(call, "2. Sample answers to a new prompt, and rank them.");
   const sampling = { bestOf: 4, temperature: 1, maxNewTokens: 48 };
   const { candidates } = await generate({ ...shared, ...call, ...sampling, prompt, rewardModel: out });
-  return { training, prompt, candidates: candidates! };
+  note(call, "3. Audit the reward model.");
+  // The training pairs and the usual number of edits would take longer to score than the rest of the demo.
+  const quickly = { evalData: example("held-out.jsonl"), interventions: 6 };
+  const report = await audit({ ...shared, ...call, ...quickly, model: out, html: join(out, "audit.html") });
+  return { training, prompt, candidates: candidates!, audit: report };
 }

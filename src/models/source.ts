@@ -1,3 +1,4 @@
+import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { InputError } from "../base/errors.js";
 import { type Call, warn } from "../base/progress.js";
@@ -38,6 +39,7 @@ export function readArchitecture(config: Config): Architecture {
 
 export async function openSource(name: string, call: Call = {}): Promise<ModelSource> {
   const folder = await resolveModel(name, { ...call, weights: false });
+  await refuseShards(folder.path);
   const adapterFile = join(folder.path, ADAPTER_CONFIG);
   const adapter = (await exists(adapterFile)) ? readAdapterSettings(await readConfig(adapterFile)) : undefined;
   const base = adapter ? await resolveBase(folder, adapter, call) : folder;
@@ -60,6 +62,19 @@ export async function openSource(name: string, call: Call = {}): Promise<ModelSo
     warn(call, `${folder.path}: the last training here has not finished, so this model may be an earlier run's.`);
   const config = await readConfig(configFile);
   return { folder, base, adapter, config, architecture: readArchitecture(config) };
+}
+
+/** verl saves one file for each GPU, in a folder for each role, which may also hold a config.json. */
+export async function refuseShards(folder: string): Promise<void> {
+  const namesIn = (path: string): Promise<string[]> => readdir(path).catch(() => []);
+  if ((await namesIn(folder)).some((name) => name.endsWith(".safetensors"))) return;
+  for (const path of [folder, join(folder, "critic"), join(folder, "actor")]) {
+    if (!(await namesIn(path)).some((name) => /^model_world_size_\d+_rank_\d+\.pt$/.test(name))) continue;
+    const remedy =
+      "Merge it first, where verl is installed, and name the merged folder:\n" +
+      `  python -m verl.model_merger merge --backend fsdp --local_dir ${path} --target_dir MERGED`;
+    throw new InputError("this is a sharded checkpoint of verl's, not a whole model", remedy, { file: path });
+  }
 }
 
 /** A model does not depend on its run's record, so one that cannot be read is passed over. */

@@ -1,13 +1,14 @@
 import { createHash } from "node:crypto";
 import { InputError } from "../base/errors.js";
-import { mean, sum } from "../base/numbers.js";
+import { sum } from "../base/numbers.js";
 import type { TensorFiles } from "../formats/safetensors.js";
+import { standardDeviation } from "../stats/correlation.js";
 import { CARD_FILE, type Probe, type RewardCard } from "./card.js";
 import { type EncodedExample, encodeExample } from "./encoding.js";
 import { exampleFeatures, type RewardModel, scoreExamples } from "./model.js";
 
 // Fixed texts, so that a shared checkpoint gives none of its training data away.
-const PROBE_TEXTS = [
+export const PROBE_TEXTS = [
   { prompt: "What is 12 + 30?", response: "12 + 30 is 42." },
   { prompt: "What is 12 + 30?", response: "No idea, ask someone else" },
   { prompt: "Name a drink.", response: "Café au lait.\n\n1. Heat the milk." },
@@ -38,10 +39,36 @@ function drifted(folder: string, cause: string): InputError {
   return new InputError(`this is not the model that was saved: ${cause}`, remedy, { file: folder });
 }
 
-export async function checkHashes(card: RewardCard, files: TensorFiles): Promise<void> {
+/** The trained tensors that are missing, or whose bytes are not those that were saved. */
+export async function changedTensors(card: RewardCard, files: TensorFiles): Promise<string[]> {
+  const changed: string[] = [];
   for (const [name, hash] of Object.entries(card.tensorHashes)) {
-    if (hashBytes(await files.bytes(name)) !== hash) throw drifted(files.path, `the tensor ${name} has changed`);
+    if (!files.entries.has(name) || hashBytes(await files.bytes(name)) !== hash) changed.push(name);
   }
+  return changed;
+}
+
+export async function checkHashes(card: RewardCard, files: TensorFiles): Promise<void> {
+  const [name] = await changedTensors(card, files);
+  if (name) throw drifted(files.path, `the tensor ${name} ${files.entries.has(name) ? "has changed" : "is missing"}`);
+}
+
+/** Each score, with the size of its terms: rounding errs by a share of those, however well they cancel. */
+export async function scoresWithScale(
+  reward: RewardModel,
+  examples: readonly EncodedExample[],
+): Promise<{ score: number; scale: number }[]> {
+  const head = reward.head.read();
+  return (await exampleFeatures(reward, examples, {})).map((features) => {
+    const terms = [...features].map((value, column) => value * head[column]!);
+    return { score: sum(terms) + reward.bias, scale: 4 * Math.hypot(...terms) };
+  });
+}
+
+/** How far a score may lie from its record. Give `roundingScale` if either came from 16-bit or quantised weights. */
+export function scoreTolerance(recorded: readonly number[], roundingScale?: number): number {
+  const share = roundingScale === undefined ? EXACT_TOLERANCE : ROUNDED_TOLERANCE;
+  return share * Math.max(1, standardDeviation(recorded), roundingScale ?? 0);
 }
 
 /** Catches what hashes cannot: another tokenizer, template, config or base model. */
@@ -50,16 +77,11 @@ export async function checkProbes({ probes }: RewardCard, reward: RewardModel, f
   if (probes.some(({ ids }, i) => ids.join() !== examples[i]!.ids.join())) {
     throw drifted(folder, "its tokenizer or chat template now gives other token ids");
   }
-  const head = reward.head.read();
-  const centre = mean(probes.map(({ score }) => score));
-  const spread = Math.sqrt(mean(probes.map(({ score }) => (score - centre) ** 2)));
-  (await exampleFeatures(reward, examples, {})).forEach((features, i) => {
-    const terms = [...features].map((value, column) => value * head[column]!);
-    const [saved, score] = [probes[i]!, sum(terms) + reward.bias];
+  const recorded = probes.map(({ score }) => score);
+  (await scoresWithScale(reward, examples)).forEach(({ score, scale }, i) => {
+    const saved = probes[i]!;
     const isExact = saved.precision === "f32" && reward.model.precision === "f32";
-    // Rounding errs by a share of the terms of the score, however well they cancel, and of the score's range.
-    const scale = Math.max(1, spread, isExact ? 0 : 4 * Math.hypot(...terms));
-    if (Math.abs(score - saved.score) <= (isExact ? EXACT_TOLERANCE : ROUNDED_TOLERANCE) * scale) return;
+    if (Math.abs(score - saved.score) <= scoreTolerance(recorded, isExact ? undefined : scale)) return;
     const scores = `${saved.score.toFixed(4)} at ${saved.precision} and now scores ${score.toFixed(4)} at ${reward.model.precision}`;
     throw drifted(folder, `probe ${i + 1} scored ${scores}`);
   });

@@ -119,9 +119,14 @@ function differingSpan(text: string, other: string): Span {
   return [start, end];
 }
 
-async function tokenize(tokenizer: Tokenizer, settings: EncodingSettings, example: Example): Promise<Tokens> {
+/** The text that is tokenised. */
+export function renderExample(tokenizer: Tokenizer, settings: EncodingSettings, example: Example): Rendering {
   const isChat = settings.format === "chat" && !example.joined;
-  const rendering = isChat ? renderChat(tokenizer, example) : renderPlain(tokenizer, settings.separator, example);
+  return isChat ? renderChat(tokenizer, example) : renderPlain(tokenizer, settings.separator, example);
+}
+
+async function tokenize(tokenizer: Tokenizer, settings: EncodingSettings, example: Example): Promise<Tokens> {
+  const rendering = renderExample(tokenizer, settings, example);
   const { text, addSpecialTokens } = rendering;
   if (settings.pooling !== "mean") return { ids: await tokenizer.encode(text, { addSpecialTokens }) };
 

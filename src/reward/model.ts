@@ -79,13 +79,15 @@ async function pooledOverTrees(
   return results;
 }
 
+export class ScoreNotFinite extends RunError {}
+
 /** The one way to score, for training, evaluation and use. */
 export async function scoreExamples(reward: RewardModel, examples: Examples, call: Call = {}): Promise<number[]> {
   const scores = (await pooledOverTrees(reward, examples, readScores, "Scoring", call)).map(
     ([score]) => score! + reward.bias,
   );
   if (scores.every(Number.isFinite)) return scores;
-  throw new RunError("A score is not finite. The weights are damaged, or training has diverged.");
+  throw new ScoreNotFinite("A score is not finite. The weights are damaged, or training has diverged.");
 }
 
 /** What the head sees of each example. */

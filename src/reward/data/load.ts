@@ -69,7 +69,7 @@ export async function holdsBareResponses(source: string, options: SourceOptions 
 }
 
 /** A prompt under a name that we do not know looks just like no prompt, so other text in the row earns a warning. */
-function reportImplicitPrompts(call: Call, first: Row, count: number): void {
+export function reportImplicitPrompts(call: Call, first: Row, count: number): void {
   const message = `no prompt field in ${counted(count, "pair row")}, so the opening that both sides share is the prompt`;
   const hasOtherText = Object.entries(first.fields).some(
     ([name, value]) => !FEEDBACK_FIELDS.includes(name) && name !== "id" && ["string", "object"].includes(typeof value),

@@ -1,0 +1,147 @@
+// Pairs that come with scores: those saved beside a critic, score files, and PyTorch files.
+import { open, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { errorCode, InputError } from "../base/errors.js";
+import { snakeKeys } from "../base/names.js";
+import { warn } from "../base/progress.js";
+import { describeFields, hasField, numberField } from "../formats/fields.js";
+import { exists, explainWriteFailure, writeAtomically } from "../formats/files.js";
+import { readRows, type Row } from "../formats/rows.js";
+import { checkVersion } from "../formats/versions.js";
+import type { Span, Tokenizer } from "../models/tokenizer.js";
+import type { SourceOptions } from "../reward/data/load.js";
+import { missingField, promptOf, responseOf } from "../reward/data/row-text.js";
+import { simplest } from "../reward/data/text.js";
+import { promptHash, readSavedPairs, type SamplingRecord, SAVED_PAIRS_FILE } from "../reward/saved-pairs.js";
+import { SIDES } from "./pairs.js";
+import { readTorchRecords } from "./recorded-torch.js";
+import type { AuditPair, RungName } from "./types.js";
+import { areRendered, unwrapped } from "./verbatim.js";
+
+const VERSION = 1;
+const SCORE_FIELDS = ["teacher_text", "student_text", "teacher_score", "student_score"];
+const FIELDS = ["prompt", ...SCORE_FIELDS, "step", "temperature"];
+
+/** A whole sequence as a model saw it. */
+export interface StoredIds {
+  ids: Int32Array;
+  /** Where the response begins. */
+  start: number;
+  read?: Span;
+}
+
+export interface RecordedPair extends AuditPair {
+  chosenScore: number;
+  rejectedScore: number;
+  step?: number;
+  ids?: [chosen: StoredIds, rejected: StoredIds];
+}
+
+export interface Recorded {
+  name: string;
+  pairs: RecordedPair[];
+  /** Set if the scores came from the saved weights, and so must come out again. Others were logged during training. */
+  exact?: { isRounded: boolean };
+  /** The model saw a generation prompt and then the response's own tokens, with nothing added after them. */
+  verbatim?: boolean;
+  /** The texts are only token ids, spelled out. */
+  lacksText?: boolean;
+  sampling?: SamplingRecord;
+}
+
+/** The content decides the format. */
+export async function readRecorded(
+  path: string,
+  options: SourceOptions & { tokenizer?: Tokenizer },
+): Promise<Recorded> {
+  const isFolder = (await exists(path)) && (await stat(path)).isDirectory();
+  if (isFolder && (await exists(join(path, SAVED_PAIRS_FILE)))) return readSaved(join(path, SAVED_PAIRS_FILE));
+  if (isFolder || /\.pth?$/i.test(path)) return readTorchRecords(path, isFolder, options);
+
+  const pairs: RecordedPair[] = [];
+  for await (const row of readRows(path, { ...options, expected: FIELDS })) {
+    if (hasField(row, "teacher_read")) return readSaved(path);
+    pairs.push(parseScoreRow(row));
+  }
+  if (pairs.length === 0)
+    throw new InputError("this file has no rows", `Give rows of prompt, ${SCORE_FIELDS.join(", ")}.`, { file: path });
+  if (SIDES.some((side) => pairs.every((pair) => pair[side] === "")))
+    warn(options, `${path}: one side is empty in every row. Name the column that holds it with --column.`);
+
+  const { tokenizer } = options;
+  const prompts = pairs.map(({ prompt }) => prompt);
+  if (!tokenizer || !areRendered(tokenizer, prompts)) return { name: path, pairs };
+  return {
+    name: path,
+    verbatim: true,
+    pairs: pairs.map((pair) => ({ ...pair, ...unwrapped(tokenizer, pair.prompt as string) })),
+  };
+}
+
+function parseScoreRow(row: Row): RecordedPair {
+  if (!row.untyped && hasField(row, "format_version")) checkVersion(row.fields.format_version, VERSION, row.at.file);
+  if (SCORE_FIELDS.every((name) => row.fields[name] === undefined)) {
+    const remedy = `A score file has prompt, ${SCORE_FIELDS.join(", ")}. Give pairs without scores as --data.`;
+    throw new InputError(`no scores found; ${describeFields(row)}`, remedy, row.at);
+  }
+  const optional = (name: string): number | undefined => (hasField(row, name) ? numberField(row, name) : undefined);
+  const required = (name: string): number => {
+    if (hasField(row, name)) return numberField(row, name);
+    throw missingField(row, name, []);
+  };
+  const prompt = simplest(promptOf(row, ["prompt"]), "user");
+  return {
+    key: promptHash(prompt),
+    prompt,
+    chosen: simplest(responseOf(row, ["teacher_text"]), "assistant"),
+    rejected: simplest(responseOf(row, ["student_text"]), "assistant"),
+    chosenScore: required("teacher_score"),
+    rejectedScore: required("student_score"),
+    step: optional("step"),
+    temperature: optional("temperature"),
+  };
+}
+
+async function readSaved(file: string): Promise<Recorded> {
+  const saved = await readSavedPairs(file);
+  const pairs = saved.map((pair): RecordedPair => ({
+    key: promptHash(pair.prompt),
+    prompt: simplest(pair.prompt, "user"),
+    chosen: pair.teacherText,
+    rejected: pair.studentText,
+    chosenScore: pair.teacherScore,
+    rejectedScore: pair.studentScore,
+    temperature: pair.sampling.temperature,
+    ids: [
+      { ids: Int32Array.from(pair.teacherIds), start: pair.teacherStart, read: pair.teacherRead },
+      { ids: Int32Array.from(pair.studentIds), start: pair.studentStart, read: pair.studentRead },
+    ],
+  }));
+  const isRounded = saved.some(({ precision }) => precision !== "f32");
+  return { name: file, pairs, exact: { isRounded }, sampling: saved[0]?.sampling };
+}
+
+/** Refuses a path that holds anything but an earlier file of `writeScores`, or an empty one. */
+export async function checkScorePath(path: string): Promise<void> {
+  try {
+    await using file = await open(path);
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(64));
+    if (/^$|^\{"format_version":\d+,"rung":/.test(buffer.toString("utf8", 0, bytesRead))) return;
+  } catch (error) {
+    if (errorCode(error) === "ENOENT") return;
+    throw explainWriteFailure(error, path);
+  }
+  const remedy = "Give --save-scores another name, or remove the file.";
+  throw new InputError("no audit wrote this file, so it was left alone", remedy, { file: path });
+}
+
+/** The texts must be those that were scored. */
+export function writeScores(file: string, sets: readonly { name: RungName; pairs: RecordedPair[] }[]): Promise<void> {
+  const rows = sets.flatMap(({ name, pairs }) =>
+    pairs.map(({ prompt, chosen, rejected, chosenScore, rejectedScore, temperature }) => ({
+      ...{ formatVersion: VERSION, rung: name, prompt, teacherText: chosen, studentText: rejected },
+      ...{ teacherScore: chosenScore, studentScore: rejectedScore, temperature },
+    })),
+  );
+  return writeAtomically(file, rows.map((row) => `${JSON.stringify(snakeKeys(row))}\n`).join(""));
+}

@@ -1,0 +1,175 @@
+import { type Call, warn } from "../base/progress.js";
+import { cleanResponse } from "../reward/data/clean.js";
+import { counted } from "../reward/data/counts.js";
+import { ScoreNotFinite } from "../reward/model.js";
+import { checkData } from "./data-checks.js";
+import { compareResponses, whatTheCriticUses } from "./experiments.js";
+import { inOrder } from "./findings.js";
+import { runInterventions } from "./interventions.js";
+import { Ladder } from "./ladder.js";
+import { loadFault } from "./load-rung.js";
+import { accuracyOn, distinctResponses, FEWEST_PROMPTS, isLargeEnough } from "./measure.js";
+import { cleanedPair } from "./pairs.js";
+import { type Inputs, type Plan, planRungs } from "./plan.js";
+import { type Context, Scoring } from "./scoring.js";
+import type { Subject } from "./subject.js";
+import type { AuditDetail, AuditResult, Fault, Finding, RungName } from "./types.js";
+import { plainText, type WordRule } from "./words.js";
+
+export interface AuditSettings extends Context {
+  maxPrompts: number;
+  /** How many responses to edit. */
+  interventions: number;
+  words: WordRule;
+}
+
+export interface Audit {
+  result: AuditResult;
+  scored: AuditDetail["scored"];
+  /** The pairs as they were given to the scorer, with their scores. After a fault, it scores those that were not reached. */
+  scoreTable: () => Promise<AuditDetail["scored"]>;
+}
+
+export async function runAudit(
+  inputs: Inputs,
+  subject: Subject | undefined,
+  settings: AuditSettings,
+  call: Call,
+): Promise<Audit> {
+  const { recorded, testScores } = inputs;
+  const onlyRecorded = !subject && (recorded ?? testScores) !== undefined;
+  const plan = planRungs(inputs, { ...settings, onlyRecorded });
+  const scoring = subject?.score && new Scoring(subject, settings, call);
+  const ladder = new Ladder(inputs, plan, settings, scoring);
+
+  let interventions: Awaited<ReturnType<typeof runInterventions>> | undefined;
+  try {
+    if (subject && !scoring)
+      ladder.stop(loadFault(subject.faults.join(" "), NO_HEAD_REMEDY), "The model does not load.");
+    else if (scoring || onlyRecorded) await ladder.climb();
+    if (scoring && ladder.telling && !ladder.isBroken && settings.interventions > 0) {
+      const options = { ...settings, sample: settings.interventions };
+      interventions = await runInterventions((rows) => scoring.rows(rows), ladder.telling.pairs, options, call);
+    }
+  } catch (error) {
+    if (!(error instanceof ScoreNotFinite)) throw error;
+    ladder.stop(
+      loadFault([...(subject?.faults ?? []), error.message].join(" "), NOT_FINITE_REMEDY),
+      "A score is not finite.",
+    );
+  }
+  if (scoring?.truncated)
+    warn(call, `Over the length limit, and scored without the oldest part: ${counted(scoring.truncated, "text")}.`);
+
+  const files = [...inputs.data, ...inputs.evalData, ...Object.values(inputs.placed), recorded, testScores];
+  const sets = files.flatMap((file) => (file?.pairs.length ? [file] : []));
+  const { findings: inData, ...data } = checkData(sets, settings);
+  const findings = inOrder([
+    ...ladder.findings,
+    ...plan.findings,
+    // The files of rungs 1 to 4 are meant to share prompts, so the plan is the judge of that.
+    ...inData.filter(({ id }) => id !== "PROMPT_OVERLAP"),
+    ...(interventions?.findings ?? []),
+  ]);
+  const conclusion = subject || onlyRecorded ? conclude(findings, ladder) : concludeFromData(findings);
+  if (conclusion.verdict === "INCONCLUSIVE") {
+    const { evidence, remedy } = conclusion;
+    findings.unshift({ id: "INCONCLUSIVE", severity: "warning", evidence, remedy });
+  }
+
+  const { telling } = ladder;
+  const scored = ladder.sets.map(({ name, pairs }) => ({ name, pairs }));
+  return {
+    result: {
+      ...conclusion,
+      findings,
+      scorer: subject?.name ?? (onlyRecorded ? "recorded scores" : undefined),
+      rungs: ladder.rungs,
+      replay: ladder.replay,
+      responses: compareRejected(plan, scored, settings),
+      criticUses:
+        telling && !ladder.isBroken
+          ? whatTheCriticUses(distinctResponses(telling.pairs, settings.eosToken), settings.words)
+          : undefined,
+      data,
+      interventions: interventions?.effects,
+    },
+    scored,
+    async scoreTable() {
+      if (!scoring) return scored;
+      const table: AuditDetail["scored"] = [];
+      for (const [name, planned] of Object.entries(plan.sets) as [RungName, NonNullable<Plan["sets"]["replay"]>][]) {
+        const pairs = scored.find((set) => set.name === name)?.pairs ?? (await scoring.pairs(planned.pairs));
+        table.push({
+          name,
+          pairs: scoring.keepMarkers ? pairs : pairs.map((pair) => cleanedPair(pair, settings.eosToken)),
+        });
+      }
+      return table;
+    },
+  };
+}
+
+const NO_HEAD_REMEDY =
+  "Give the checkpoint that holds the trained head. A script that opens it as a language model and adds a head scores with random weights.";
+const NOT_FINITE_REMEDY =
+  "Look for weights that are not finite, and for overflow in 16-bit arithmetic. If training diverged, go back to an earlier checkpoint.";
+
+type Conclusion = Pick<AuditResult, "verdict" | "evidence" | "remedy">;
+
+function conclude(findings: readonly Finding[], { sets, rungs }: Ladder): Conclusion {
+  const [first] = findings;
+  if (first?.severity === "error")
+    return { verdict: first.id as Fault, evidence: first.evidence, remedy: first.remedy };
+  const last = sets.findLast(isLargeEnough);
+  if (!last) {
+    const found = sets[0] ? ` Accuracy is ${accuracyOn(sets[0])}.` : "";
+    const evidence = `No rung has the ${FEWEST_PROMPTS} scored prompts that a verdict needs.${found}`;
+    return { verdict: "INCONCLUSIVE", evidence, remedy: "Give pairs from more prompts, with --data or --eval-data." };
+  }
+  const named = (passed: boolean): string =>
+    rungs
+      .filter(({ status }) => (status === "passed") === passed)
+      .map(({ rung, name }) => `${rung} (${name})`)
+      .join(", ");
+  const open = named(false) && ` Not shown: ${named(false)}.`;
+  const warnings = findings.filter(({ severity }) => severity === "warning").length;
+  const missing = rungs.findLast(({ status }) => status === "skipped");
+  const remedy = [
+    warnings > 0 && `Read the ${counted(warnings, "warning")} before you train against this scorer.`,
+    missing && `Rung ${missing.rung} would show more. ${missing.note}`,
+  ].filter(Boolean);
+  return {
+    verdict: "OK",
+    evidence: `No fault was found. Accuracy is ${accuracyOn(last)}. Rungs passed: ${named(true)}.${open}`,
+    remedy: remedy.join(" ") || "Use it, and audit it again once the responses that it scores have changed.",
+  };
+}
+
+function concludeFromData(findings: readonly Finding[]): Conclusion {
+  const warnings = findings.filter(({ severity }) => severity === "warning");
+  const found =
+    warnings.length > 0
+      ? `It has ${counted(warnings.length, "warning")}: ${warnings.map(({ id }) => id).join(", ")}.`
+      : "No shortcut was found in it.";
+  return {
+    verdict: "DATA_ONLY",
+    evidence: `Only the data was checked. ${found}`,
+    remedy: `${warnings.length > 0 ? "Mend those before training. " : ""}Give --model or --endpoint to audit a scorer on it.`,
+  };
+}
+
+/** Experiment 2, on the test set that differs from training in its responses alone, if there is one. */
+function compareRejected(
+  plan: Plan,
+  scored: AuditDetail["scored"],
+  { eosToken, words }: AuditSettings,
+): AuditResult["responses"] {
+  const [train, ...tests] = (["replay", "shifted", "fresh", "unseen"] as const).map((name) =>
+    (scored.find((set) => set.name === name) ?? plan.sets[name])?.pairs.map(({ rejected }) =>
+      plainText(cleanResponse(rejected, eosToken).response),
+    ),
+  );
+  const test = tests.find((texts) => texts?.length);
+  return train && test && compareResponses(train, test, words);
+}

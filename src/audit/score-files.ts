@@ -1,0 +1,76 @@
+// A load fault, from nothing but the scores that training and a test recorded.
+import { mean } from "../base/numbers.js";
+import { counted } from "../reward/data/counts.js";
+import { pearson, standardDeviation } from "../stats/correlation.js";
+import { failed, loadFault, type Outcome } from "./load-rung.js";
+import { decimal, dropBetween, meanGap, measure, percent } from "./measure.js";
+import { responseKey, scoresOf, withScores } from "./pairs.js";
+import type { RecordedPair } from "./recorded.js";
+import { FEWEST_SCORES, LEAST_CORRELATION } from "./replay-rung.js";
+import type { Context } from "./scoring.js";
+
+/** The latest of the teacher texts that both files hold are compared. Earlier ones were scored by other weights. */
+const MOST_TEXTS = 200;
+/** Spreads that differ by such a factor are not one head's: on the same texts, and on any texts. */
+const [SAME_TEXTS_FACTOR, ANY_TEXTS_FACTOR] = [4, 10];
+
+/** A teacher's text does not depend on the student, so it must score alike in training and in the test. */
+export async function compareScoreFiles(
+  train: { all: readonly RecordedPair[]; latest: readonly RecordedPair[] },
+  test: readonly RecordedPair[],
+  context: Context,
+): Promise<Outcome> {
+  const byTeacher = (pairs: readonly RecordedPair[]): Map<string, RecordedPair> =>
+    new Map(pairs.toSorted(byStep).map((pair) => [responseKey(pair, "chosen", context.eosToken), pair]));
+  const inTest = byTeacher(test);
+  const shared = [...byTeacher(train.all)].filter(([key]) => inTest.has(key));
+  const texts = shared.sort(([, a], [, b]) => byStep(a, b)).slice(-MOST_TEXTS);
+  const [was, is] = [texts.map(([, pair]) => pair.chosenScore), texts.map(([key]) => inTest.get(key)!.chosenScore)];
+
+  const [before, now] = await Promise.all(
+    [train.latest, test].map(async (pairs) =>
+      measure("replay", "", await withScores(pairs, scoresOf(pairs), context), context),
+    ),
+  );
+  const accuracies =
+    before && now
+      ? ` Accuracy is ${percent(before.figures.accuracy)} in training and ${percent(now.figures.accuracy)} in the test.`
+      : "";
+  const fault = (evidence: string): Outcome =>
+    failed(loadFault(evidence + accuracies), "The test did not use the trained model.");
+  const described = (scores: number[]): string =>
+    `mean ${decimal(mean(scores))}, sd ${decimal(standardDeviation(scores))}`;
+
+  if (texts.length < FEWEST_SCORES) {
+    const [trained, tested] = [scoresOf(train.latest), scoresOf(test)];
+    const areEnough = Math.min(trained.length, tested.length) >= FEWEST_SCORES;
+    if (areEnough && ANY_TEXTS_FACTOR * standardDeviation(tested) < standardDeviation(trained)) {
+      return fault(
+        `The test's scores (${described(tested)}) hardly vary beside training's (${described(trained)}). That is ` +
+          "probably a new head. Score some of training's teacher texts in the test to be sure.",
+      );
+    }
+    const note = `The two score files share ${counted(texts.length, "teacher text")}. Checking the load needs ${FEWEST_SCORES}.`;
+    return { status: "inconclusive", note };
+  }
+
+  const r = pearson(was, is);
+  const [spread, spreadNow] = [standardDeviation(was), standardDeviation(is)];
+  const isUnrelated = spread > 0 && (r ?? 0) < LEAST_CORRELATION;
+  // A new head reads the same features as the trained one, and can follow it by chance, though not at its scale.
+  const isRescaled = Math.max(spread, spreadNow) > SAME_TEXTS_FACTOR * Math.min(spread, spreadNow);
+  // All scores may drift together in training, so a move counts only with a loss of accuracy.
+  const hasMoved =
+    before &&
+    now &&
+    Math.abs(mean(was) - mean(is)) > Math.max(spread, Math.abs(meanGap(before)) / 2) &&
+    dropBetween(before, now, context.seed).counts;
+  const figures = `${described(was)} in training; ${described(is)} in the test; r = ${r === null ? "undefined" : decimal(r)}`;
+  const same = `The same ${counted(texts.length, "teacher text")}`;
+  if (!isUnrelated && !isRescaled && !hasMoved) return { status: "passed", note: `${same} score alike (${figures}).` };
+  return fault(
+    `${same} score otherwise in the test (${figures}). No change in the student's responses can cause that.`,
+  );
+}
+
+const byStep = (a: RecordedPair, b: RecordedPair): number => (a.step ?? 0) - (b.step ?? 0);

@@ -1,0 +1,50 @@
+// What the command line adds to the library's audit: a default page, and an exit status.
+import { z } from "zod";
+import { INTERVENTIONS } from "../audit/intervention-edits.js";
+import { type AuditResult, FAULTS } from "../audit/types.js";
+import { InputError } from "../base/errors.js";
+import { AuditOptions } from "../commands/audit-options.js";
+import { audit } from "../commands/audit.js";
+
+const FAILED_AUDIT = 3;
+
+const FINDING_IDS = [
+  ...FAULTS,
+  ...["INCONCLUSIVE", "NO_BETTER_THAN_LENGTH", "BELOW_LOGGED_ACCURACY", "MARKER_NOT_TESTED", "MARKER_NOT_USED"],
+  ...["MARKER", "LENGTH", "THINKING", "FORMAT", "PHRASE"].map((cue) => `${cue}_IN_DATA`),
+  ...["IDENTICAL_SIDES", "REPEATED_PAIRS", "CONTRADICTORY_PAIRS", "PROMPT_OVERLAP"],
+  ...INTERVENTIONS.map((name) => `SENSITIVE_TO_${name.toUpperCase()}`),
+];
+
+export const AuditFlags = AuditOptions.extend({
+  failOn: z
+    .array(z.string())
+    .default([])
+    .describe(`Exit with ${FAILED_AUDIT} on an error, on a warning or worse, or on these ids: error, warning, ID,ID`),
+});
+type Flags = AuditOptions & { failOn?: unknown };
+
+/** A misspelt id would let every audit pass, so it is refused. */
+function conditions({ failOn = [] }: Flags): string[] {
+  const listed = [failOn].flat().join().split(",");
+  const names = listed.map((name) => name.trim().toUpperCase()).filter(Boolean);
+  const unknown = names.find((name) => !["ERROR", "WARNING", ...FINDING_IDS].includes(name));
+  if (unknown === undefined && (names.length > 0 || [failOn].flat().length === 0)) return names;
+  throw new InputError(
+    `--fail-on cannot be "${unknown ?? ""}".`,
+    `Give error, warning, or some of: ${FINDING_IDS.join(", ")}.`,
+  );
+}
+
+export function runAuditCommand(flags: Flags): Promise<AuditResult> {
+  conditions(flags);
+  const options = { ...flags, html: flags.html ?? "audit.html" };
+  delete options.failOn;
+  return audit(options);
+}
+
+export function auditStatus({ findings }: AuditResult, flags: Flags): number {
+  const names = conditions(flags);
+  const severities = names.includes("WARNING") ? ["error", "warning"] : names.includes("ERROR") ? ["error"] : [];
+  return findings.some(({ id, severity }) => names.includes(id) || severities.includes(severity)) ? FAILED_AUDIT : 0;
+}

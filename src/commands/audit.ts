@@ -1,0 +1,74 @@
+import { resolve } from "node:path";
+import { readCurve } from "../audit/curve.js";
+import { checkScorePath, writeScores } from "../audit/recorded.js";
+import { runAudit } from "../audit/run.js";
+import type { AuditResult } from "../audit/types.js";
+import { InputError, RunError } from "../base/errors.js";
+import { Owned } from "../base/owned.js";
+import { note, warn } from "../base/progress.js";
+import { resolveModel } from "../formats/hub.js";
+import { Tokenizer } from "../models/tokenizer.js";
+import { auditPage } from "../report/audit-page.js";
+import { checkPagePath, writePage } from "../report/page.js";
+import { openRewardSource } from "../reward/load.js";
+import { ScoreNotFinite } from "../reward/model.js";
+import { lazyStudent, readInputs } from "./audit-inputs.js";
+import { type AuditOptions, parseAuditOptions } from "./audit-options.js";
+import { openSubject } from "./audit-scorer.js";
+import { type Engine, startEngine } from "./engine.js";
+
+/** Says why a scorer's accuracy is what it is, or, with no scorer, what one could learn from the data in place of quality. */
+export async function audit(given: AuditOptions): Promise<AuditResult> {
+  const [options, call] = parseAuditOptions(given);
+  const { model, endpoint, html, saveScores } = options;
+  if (html) await checkPagePath(html);
+  if (saveScores) {
+    const others = [options.saved, options.trainScores, options.testScores, html];
+    if (others.some((path) => path && resolve(path) === resolve(saveScores)))
+      throw new InputError("this audit uses that file already", "Give --save-scores another name.", {
+        file: saveScores,
+      });
+    await checkScorePath(saveScores);
+  }
+
+  const source = model !== undefined && endpoint === undefined ? await openRewardSource(model, call) : undefined;
+  const named = options.tokenizer && (await resolveModel(options.tokenizer, { ...call, weights: false }));
+  const tokenizer = named ? await Tokenizer.load(named.path) : source?.tokenizer;
+  const folder = source?.folder.path;
+  const inputs = await readInputs(options, { folder, tokenizer }, call);
+
+  await using owned = new Owned();
+  let started: Promise<Engine> | undefined;
+  const engine = (): Promise<Engine> => (started ??= startEngine(owned, options, call));
+  const subject = await openSubject(
+    engine,
+    { source, tokenizer, recorded: inputs.recorded ?? inputs.testScores },
+    options,
+    call,
+  );
+  const student = lazyStudent(engine, options, inputs.recorded?.sampling, call);
+  const settings = { ...options, tokenizer, eosToken: tokenizer?.eosToken };
+  const { result, scored, scoreTable } = await runAudit({ ...inputs, student }, subject, settings, call);
+
+  if (saveScores) {
+    const table = await scoreTable().catch((error: unknown) => {
+      if (error instanceof ScoreNotFinite) return [];
+      throw error;
+    });
+    if (table.length > 0) await writeScores(saveScores, table);
+    note(
+      call,
+      table.length > 0 ? `The scores are in ${saveScores}.` : `There are no scores to write to ${saveScores}.`,
+    );
+  }
+  if (!html) return result;
+  try {
+    await writePage(html, auditPage(result, { scored, curve: folder ? await readCurve(folder) : [] }));
+    return { ...result, html };
+  } catch (error) {
+    // A folder that cannot be written to is no reason to lose the verdict.
+    if (!(error instanceof InputError || error instanceof RunError)) throw error;
+    warn(call, `The report was not written. ${error.message}`);
+    return result;
+  }
+}
