@@ -1,7 +1,10 @@
 /// <reference lib="esnext.disposable" preserve="true" />
+export type { AuditResult, Finding, Rung, Verdict } from "./audit/types.js";
 export { InputError } from "./base/errors.js";
 export type { Call, Progress } from "./base/progress.js";
 export type { Message, Text } from "./base/text.js";
+export type { AuditOptions } from "./commands/audit-options.js";
+export { audit } from "./commands/audit.js";
 export { demo, type DemoOptions, type DemoResult } from "./commands/demo.js";
 export { evalReward, type EvalRewardOptions, type EvalRewardResult } from "./commands/eval-reward.js";
 export { generate, type GenerateOptions, type GenerateResult } from "./commands/generate.js";
@@ -10,6 +13,8 @@ export { type GeneratorOptions, type LoadedGenerator, loadGenerator } from "./co
 export { type LoadedScorer, loadScorer, type ScorerOptions } from "./commands/load-scorer.js";
 export { merge, type MergeOptions } from "./commands/merge.js";
 export { score, type ScoreOptions, type ScoreResult } from "./commands/score.js";
+export type { TrainCriticOptions } from "./commands/train-critic-options.js";
+export { trainCritic, type TrainCriticResult } from "./commands/train-critic.js";
 export { trainReward, type TrainRewardOptions, type TrainRewardResult } from "./commands/train-reward.js";
 export type { Sample, Sampling, Score, Scorer, TextGenerator } from "./inference/types.js";
 export type { Evaluation } from "./reward/metrics.js";
@@ -23,3 +28,5 @@ export { trainPrm, type TrainPrmOptions, type TrainPrmResult } from "./commands/
 export { type Attempt, type Grade, gradeAnswer, type Grader } from "./grading/answers.js";
 export { readCollection } from "./latent/files/read.js";
 export type { LatentNode, LatentQuestion, Rollout } from "./latent/types.js";
+export type { CollectResponsesOptions } from "./commands/collect-responses-options.js";
+export { collectResponses, type CollectResponsesResult } from "./commands/collect-responses.js";

@@ -1,6 +1,8 @@
 import type { z } from "zod";
 import { CollectLatentOptions } from "../commands/collect-latent-settings.js";
 import { collectLatent } from "../commands/collect-latent.js";
+import { CollectResponsesOptions } from "../commands/collect-responses-options.js";
+import { collectResponses } from "../commands/collect-responses.js";
 import { demo, DemoOptions } from "../commands/demo.js";
 import { evalPrm, EvalPrmOptions } from "../commands/eval-prm.js";
 import { evalReward, EvalRewardOptions } from "../commands/eval-reward.js";
@@ -10,11 +12,17 @@ import { inspect, InspectOptions } from "../commands/inspect.js";
 import { merge, MergeOptions } from "../commands/merge.js";
 import { score, ScoreOptions } from "../commands/score.js";
 import { solve, SolveOptions } from "../commands/solve.js";
+import { TrainCriticOptions } from "../commands/train-critic-options.js";
+import { trainCritic } from "../commands/train-critic.js";
 import { trainPrm, TrainPrmOptions } from "../commands/train-prm.js";
 import { trainReward, TrainRewardOptions } from "../commands/train-reward.js";
+import { AuditFlags, auditStatus, runAuditCommand } from "./audit-command.js";
+import { auditSummary } from "./audit-summary.js";
+import { criticSummary } from "./critic-summary.js";
 import { gradeSummary } from "./grade-summary.js";
 import { collectingSummary, solutionSummary } from "./latent-summaries.js";
 import { prmEvaluationSummary, prmTrainingSummary } from "./prm-summaries.js";
+import { responsesSummary } from "./responses-summary.js";
 import { demoSummary, evaluationSummary, inspectionSummary, trainingSummary } from "./summaries.js";
 
 export interface CommandSpec<Result = unknown> {
@@ -29,6 +37,8 @@ export interface CommandSpec<Result = unknown> {
   aliases?: Record<string, string[]>;
   run(options: never): Promise<Result>;
   print(result: Result): string;
+  /** The exit status of a run that ended, if it can be other than 0. */
+  status?(result: Result, options: never): number;
 }
 
 export const GROUPS: Record<string, string> = {
@@ -43,7 +53,7 @@ const command = <Result>(spec: CommandSpec<Result>): CommandSpec => spec;
 export const COMMANDS = [
   command({
     name: "demo",
-    summary: "Train a reward model on bundled examples, and rank answers with it",
+    summary: "Train a reward model on bundled examples, rank answers with it, and audit it",
     example: "",
     schema: DemoOptions,
     run: demo,
@@ -58,12 +68,30 @@ export const COMMANDS = [
     print: trainingSummary,
   }),
   command({
+    name: "train critic",
+    summary: "Train a reward model to put a teacher's responses above a student's",
+    example: "--data teacher.jsonl --student HuggingFaceTB/SmolLM2-135M-Instruct --out runs/critic",
+    schema: TrainCriticOptions,
+    aliases: { temperatures: ["temperature"], testTemperatures: ["testTemperature"] },
+    run: trainCritic,
+    print: criticSummary,
+  }),
+  command({
     name: "eval reward",
     summary: "Measure a reward model's accuracy, beside the length baseline",
     example: "--model runs/reward --data test.jsonl",
     schema: EvalRewardOptions,
     run: evalReward,
     print: evaluationSummary,
+  }),
+  command({
+    name: "audit",
+    summary: "Say why a reward model fails, or what shortcuts its data holds",
+    example: "--model runs/critic --data train.jsonl --eval-data test.jsonl",
+    schema: AuditFlags,
+    run: runAuditCommand,
+    print: auditSummary,
+    status: auditStatus,
   }),
   command({
     name: "score",
@@ -88,6 +116,15 @@ export const COMMANDS = [
     schema: MergeOptions,
     run: merge,
     print: ({ out }) => `Saved to ${out}`,
+  }),
+  command({
+    name: "collect responses",
+    summary: "Sample a student's responses beside a teacher's, and set a fixed test set aside",
+    example: "--data prompts.jsonl --student HuggingFaceTB/SmolLM2-135M-Instruct --out runs/responses",
+    schema: CollectResponsesOptions,
+    aliases: { student: ["model"], studentEndpoint: ["endpoint"], temperatures: ["temperature"] },
+    run: collectResponses,
+    print: responsesSummary,
   }),
   command({
     name: "collect latent",
