@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { InputError } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
 import { count, engineOptions, jobOptions, name, outputOptions, parseOptions, rowOptions } from "./options.js";
 import { endpointOptions, roleOptions } from "./roles.js";
 import { sampleCount, samplingOptions } from "./sampling-options.js";
+import { parseTemperatures } from "./temperatures.js";
 
 const DEFAULT_TEMPERATURE = 0.6;
 
@@ -36,20 +36,9 @@ export type CollectResponsesSettings = Omit<z.output<typeof CollectResponsesOpti
   temperatures: number[];
 };
 
-/** In rising order, so that the order in which they were written does not make another job. */
-function parseTemperatures(given: readonly (number | string)[]): number[] {
-  const parts = given.flatMap((value) => String(value).split(","));
-  const values = parts.map((part) => (/^\s*(\d+\.?\d*|\.\d+)(e-?\d+)?\s*$/.test(part) ? Number(part) : NaN));
-  if (values.length > 0 && values.every(Number.isFinite) && new Set(values).size === values.length) {
-    return values.sort((a, b) => a - b);
-  }
-  const remedy = "Give different numbers from 0 up, such as 0.3,0.6,0.9.";
-  throw new InputError(`--temperatures cannot be ${JSON.stringify(parts.join())}.`, remedy);
-}
-
 export function resolveOptions(given: CollectResponsesOptions): [CollectResponsesSettings, Call] {
   const { temperatures, ...rest } = { ...given };
   const list = temperatures === undefined ? undefined : [temperatures].flat();
   const [options, call] = parseOptions(CollectResponsesOptions, { ...rest, temperatures: list });
-  return [{ ...options, temperatures: parseTemperatures(options.temperatures) }, call];
+  return [{ ...options, temperatures: parseTemperatures("temperatures", options.temperatures) }, call];
 }

@@ -56,7 +56,9 @@ export async function solve(given: SolveOptions): Promise<SolveResult> {
 
   await using owned = new Owned();
   const { storage, availableBytes } = await startEngine(owned, options, call);
-  const prm = folder === undefined ? undefined : await loadPrm(storage, folder, call);
+  // A PRM is tiny, and a GPU's attention kernels may refuse its head size.
+  const onCpu = storage.device.isCpu ? { storage } : await startEngine(owned, { ...options, device: "cpu" }, {});
+  const prm = folder === undefined ? undefined : await loadPrm(onCpu.storage, folder, call);
   if (prm) checkFit(prm, source, options);
   const model = await loadLatentModel(storage, source, { ...options, availableBytes }, call);
 

@@ -9,6 +9,7 @@ const options = { model: "test/fixtures/adapters/llama", precision: "f32" };
 test("the library exports these names and no others", () => {
   const commands = ["demo", "evalReward", "generate", "inspect", "merge", "score", "trainReward"];
   commands.push("collectLatent", "evalPrm", "gradeAnswers", "solve", "trainPrm");
+  commands.push("audit", "collectResponses", "trainCritic");
   const others = ["InputError", "gradeAnswer", "loadGenerator", "loadScorer", "readCollection"];
   expect(Object.keys(library).sort()).toEqual([...commands, ...others].sort());
 });
