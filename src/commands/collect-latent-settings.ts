@@ -80,6 +80,9 @@ export type CollectFlags = z.output<typeof CollectLatentOptions> & { out: string
 export function resolveFlags(given: Omit<CollectLatentOptions, "grader">): [CollectFlags, Call] {
   const fallbacks = Object.hasOwn(PRESETS, given.configPreset ?? "") ? PRESETS[given.configPreset!] : {};
   const [flags, call] = parseOptions(CollectLatentOptions, withFallbacks(given, fallbacks));
+  if (flags.branching && (given.numPaths ?? given.numParentPaths) !== undefined) {
+    warn(call, "--branching sets the tree's shape, so --num-paths and --num-parent-paths have no effect.");
+  }
   const out = flags.out ?? `output/${flags.collectPrmData ? "prm_data" : `${flags.task}_${flags.method}`}`;
   return [{ ...flags, out }, call];
 }

@@ -58,18 +58,24 @@ export async function collectLatent(given: CollectLatentOptions): Promise<Collec
     },
     conditions: { device: storage.device.name, threads: storage.device.threads, kernel, generateBs },
   };
-  await claimForJob(out, job, { results: COLLECTION_FILES, overwrite: flags.overwrite }, call);
+  const { overwrite } = flags;
+  let claimed: Promise<void> | undefined;
+  const claim = (): Promise<void> =>
+    (claimed ??= claimForJob(out, job, { results: COLLECTION_FILES, overwrite }, call));
+  // Old results stay until there is a new one, since the first question may yet show that the settings cannot run.
+  if (!overwrite) await claim();
 
   const started = performance.now();
-  const tally = await tallyFinished(out, problems, call);
+  const tally = overwrite ? new CollectionTally() : await tallyFinished(out, problems, call);
   const outcome = await runJob(
     {
       unit: "question",
       items,
-      finished: await finishedIndices(out.path),
+      finished: overwrite ? new Set() : await finishedIndices(out.path),
       run: (problem) => collectQuestion(model, problem, settings, { ...call, grader }),
       async save({ index }, question) {
         await out.keepHold();
+        await claim();
         await writeQuestion(out.path, index, question);
         tally.add(question);
       },
@@ -106,7 +112,10 @@ async function tallyFinished(out: OutputFolder, problems: readonly Problem[], ca
   const tally = new CollectionTally();
   const files = (await out.list(/^question_.*\.pt$/)).map((name) => join(out.path, name));
   const asked = new Map(problems.map((problem) => [`q_${problem.index}`, problem]));
-  for await (const stored of files.length > 0 ? readCollection(files, call) : []) {
+  const onError = (_file: string, { message }: InputError): never => {
+    throw new InputError(message.split("\n")[0]!, "Remove this file, and the same command makes it again.");
+  };
+  for await (const stored of readCollection(files, { ...call, onError })) {
     const problem = asked.get(stored.id);
     if (problem && (problem.question !== stored.question || problem.gold !== stored.goldAnswer)) {
       const remedy = "Give the same data as before, choose another --out, or replace the results with --overwrite.";

@@ -3,6 +3,7 @@ import { InputError } from "../base/errors.js";
 import { camelKeys, flagName } from "../base/names.js";
 import { Owned } from "../base/owned.js";
 import { type Call, warn } from "../base/progress.js";
+import { CHOICE_TASKS } from "../grading/tasks.js";
 import { loadLatentModel } from "../latent/latent-model.js";
 import { readPrmConfig } from "../latent/prm/config.js";
 import { loadPrm, type Prm } from "../latent/prm/load.js";
@@ -34,6 +35,7 @@ export interface SolveResult extends Solution {
 /** With other values of these, the PRM meets vectors of a kind that it has not seen. */
 const SHAPING_VECTORS = [
   "model",
+  "answerKind",
   "promptMode",
   "diversityStrategy",
   "noiseScale",
@@ -44,13 +46,14 @@ const SHAPING_VECTORS = [
 /** Answers one question. Without a PRM, every leaf is decoded and has one vote. */
 export async function solve(given: SolveOptions): Promise<SolveResult> {
   const [{ prm: folder }] = parseOptions(SolveOptions, given);
-  const trainedWith = folder === undefined ? {} : await settingsOfTrainingData(folder);
+  const trainedWith = folder === undefined ? {} : await settingsOfTrainingData(folder, given);
   const [options, call] = parseOptions(SolveOptions, withFallbacks(given, trainedWith));
   if (options.model === undefined) throw new InputError("--model is required, unless the --prm records one.");
   for (const key of SHAPING_VECTORS) {
     if (trainedWith[key] === undefined || trainedWith[key] === options[key]) continue;
     warn(call, `The PRM's data had ${flagName(key)} ${trainedWith[key]}. Its scores with another may mean little.`);
   }
+  if (folder === undefined && given.keep !== undefined) warn(call, "Without a --prm, --keep has no effect.");
   const shape = checkShape({ branching: levelCounts(options.branching) });
   const source = await openSource(options.model, call);
 
@@ -77,11 +80,17 @@ export async function solve(given: SolveOptions): Promise<SolveResult> {
   return { ...solution, seconds: (performance.now() - started) / 1000 };
 }
 
-async function settingsOfTrainingData(folder: string): Promise<Partial<Parsed>> {
+async function settingsOfTrainingData(folder: string, call: Call): Promise<Partial<Parsed>> {
   const config = await readPrmConfig(folder);
   if (!config) throw new InputError("no PRM is here", "Name a folder that `train prm` wrote.", { file: folder });
-  const recorded = { ...(camelKeys(config.generator?.config ?? {}) as object), model: config.generator?.model };
-  const keys = ["model", "branching", ...Object.keys(thinkingOptions)] as (keyof Parsed)[];
+  const { model, config: flags } = config.generator ?? {};
+  if (!flags) {
+    const cause = "The PRM does not record how its data was made, as when the collection was unfinished.";
+    warn(call, `${cause} Give the same --noise-scale, --temperature and prompt options by hand.`);
+  }
+  const answerKind = CHOICE_TASKS.some((task) => task === flags?.task) ? "choice" : undefined;
+  const recorded = { ...(camelKeys(flags ?? {}) as object), model, answerKind };
+  const keys = ["model", "answerKind", "branching", ...Object.keys(thinkingOptions)] as (keyof Parsed)[];
   // Another tool's metadata may use these names for other things.
   const usable = Object.entries(recorded).filter(
     ([key, value]) =>

@@ -22,6 +22,7 @@ export const TASKS = [
   "arithmetic",
 ] as const;
 export type Task = (typeof TASKS)[number];
+export const CHOICE_TASKS: readonly Task[] = ["gpqa", "arc_easy", "arc_challenge", "medqa"];
 
 export interface Problem {
   /** The position in the split, from 0. */

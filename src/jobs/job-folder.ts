@@ -37,14 +37,18 @@ export async function claimForJob(
   call: Call,
 ): Promise<void> {
   const found = await folder.list(results);
+  const [earlier, at] = [overwrite ? undefined : await readJob(folder.path), { file: folder.path }];
+  // Its results have other names, and without its record it could not be resumed.
+  if (earlier && earlier.kind !== record.kind) {
+    throw new InputError(`other results are here, from \`${earlier.kind}\``, "Choose another --out.", at);
+  }
   if (overwrite) for (const name of found) await rm(join(folder.path, name));
   if (overwrite || found.length === 0) {
     return writeJson(join(folder.path, JOB_FILE), snakeKeys({ formatVersion: JOB_VERSION, ...record }));
   }
 
-  const [earlier, at] = [await readJob(folder.path), { file: folder.path }];
   const remedy = "Choose another --out, or replace them with --overwrite.";
-  if (earlier?.kind !== record.kind) throw new InputError(`other results are here, such as ${found[0]}`, remedy, at);
+  if (!earlier) throw new InputError(`other results are here, such as ${found[0]}`, remedy, at);
   const setting = firstChange(earlier.settings, record.settings);
   if (setting) {
     throw new InputError(`the results here were made with another ${flagName(setting[0])} (${setting[1]})`, remedy, at);

@@ -233,6 +233,6 @@ function whyUnmixed({ leafAccuracy, gradedLeaves, totalQuestions }: CollectionSt
   if (leafAccuracy === 0)
     return "Every leaf is wrong. Use a stronger --model, easier questions or more --max-new-tokens.";
   if (leafAccuracy === 1)
-    return "Every leaf is right. Use harder questions, a weaker --model or a higher --temperature.";
-  return "Within each question all leaves agree. Use a higher --temperature, a wider --branching or more questions.";
+    return "Every leaf is right. Use harder questions, a weaker --model or a higher --noise-scale.";
+  return "Within each question all leaves agree. Use a higher --noise-scale, a wider --branching or more questions.";
 }

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
@@ -82,6 +82,20 @@ describe("the tree", () => {
     expect(new Set(firsts).size).toBe(3);
   });
 
+  test("with no latent steps the judger still reads the agents' prompts", async () => {
+    const loading = { precision: "f32", availableBytes: 2 ** 32, latentSpaceRealign: false };
+    const model = await loadLatentModel(await testStorage({ threads: 1 }), await openSource(SMALL.model), loading, {});
+    const [settings] = resolveFlags({ ...SMALL, latentSteps: 0, temperature: 0 });
+    const question = { index: 0, question: sums(1)[0].question, kind: "number" };
+    const thinker = forThisTest(await Thinker.open(model, question, [1, 1, 1], settings));
+    let leaf = START;
+    for (const agent of [0, 1, 2]) [leaf] = await thinker.think(agent, [{ parent: leaf, count: 1 }], {});
+    const [[afterPrompts], [alone]] = await thinker.judge([leaf, START], {});
+    expect(afterPrompts.text).not.toBe(alone.text);
+    const { questions } = await collect({ method: "latent_mas", latentSteps: 0, temperature: 0, precision: "f32" });
+    expect(questions[0]).toMatchObject({ nodes: [], rollouts: [{ decodedAnswer: afterPrompts.text }] });
+  });
+
   test("siblings, their order and their company change nothing", async () => {
     const loading = { precision: "f32", availableBytes: 2 ** 32, latentSpaceRealign: false };
     const model = await loadLatentModel(await testStorage({ threads: 1 }), await openSource(SMALL.model), loading, {});
@@ -113,6 +127,10 @@ describe("grading", () => {
     expect(said).toMatch(/cannot teach/i);
   });
 
+  test("the remedy for leaves that agree is noise, not the judger's luck", async () => {
+    expect((await collect({ branching: "2,1,1", grader: () => true })).said).toMatch(/higher --noise-scale/);
+  });
+
   test("a grader that fails leaves no label, and loses no text", async () => {
     let calls = 0;
     const grader = () => (calls++ === 0 ? Promise.reject(new Error("offline")) : { correct: true, answer: "x" });
@@ -130,6 +148,15 @@ describe("options", () => {
   test("an option wins over a preset, and a preset over the default", () => {
     expect(flags({ configPreset: "quality" })).toMatchObject({ numPaths: 15, latentSteps: 20, enableMerging: false });
     expect(flags({ configPreset: "fast", numPaths: 5, topP: undefined })).toMatchObject({ numPaths: 5, topP: 0.9 });
+  });
+
+  test("--num-paths beside --branching is not dropped in silence", () => {
+    const said = [];
+    const onProgress = ({ message }) => said.push(message);
+    flags({ branching: "2,1,1", configPreset: "fast", onProgress });
+    expect(said).toEqual([]);
+    flags({ branching: "2,1,1", numPaths: 10, onProgress });
+    expect(said.join()).toMatch(/--num-paths.*no effect/);
   });
 
   test.for([
@@ -211,6 +238,35 @@ describe("resuming", () => {
     await expect(collect({ ...options, out, rows: sums(5).reverse() })).rejects.toThrow(/q_0 here is not the question/);
     expect(questionFiles(out)).toHaveLength(5);
     expect((await collect({ out, overwrite: true })).questions).toHaveLength(1);
+  });
+
+  test("--overwrite with settings that cannot run loses nothing", async () => {
+    const { result, questions } = await collect({ branching: "1,1,1" });
+    const { out } = result;
+    await expect(collect({ out, overwrite: true, latentSteps: 400 })).rejects.toThrow(/positions/);
+    expect(await questionsIn(out)).toEqual(questions);
+    expect((await collect({ out, branching: "1,1,1" })).result.skipped).toBe(1);
+    const replacing = { out, branching: "2,1,1", rows: sums(2) };
+    expect((await collect({ ...replacing, overwrite: true })).result).toMatchObject({ skipped: 0, paths: 12 });
+    expect((await collect(replacing)).result).toMatchObject({ skipped: 2, paths: 12 });
+  });
+
+  test("the record of another kind of job is left alone", async () => {
+    const out = dataFolder();
+    const record = JSON.stringify({ format_version: 1, kind: "collect responses", settings: {}, conditions: {} });
+    writeFileSync(join(out, "job.json"), record);
+    await expect(collect({ out })).rejects.toThrow(/other results are here, from `collect responses`/);
+    expect(readFileSync(join(out, "job.json"), "utf8")).toBe(record);
+  });
+
+  test("a damaged question file is named, and made again once it is removed", async () => {
+    const { result, questions } = await collect({ branching: "1,1,1" });
+    const again = { branching: "1,1,1", out: result.out };
+    const file = join(result.out, questionFiles(result.out)[0]);
+    truncateSync(file, 100);
+    await expect(collect(again)).rejects.toThrow(/question_000000.*damaged.*Remove this file/s);
+    rmSync(file);
+    expect((await collect(again)).questions).toEqual(questions);
   });
 
   test("a question that is too long is reported, and does not block the rest", async () => {

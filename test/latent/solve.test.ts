@@ -1,3 +1,4 @@
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { resolveFlags } from "../../src/commands/collect-latent-settings.js";
@@ -61,4 +62,25 @@ test("a trained PRM brings the settings of its data, and refuses what it cannot 
   expect(await refusal(solve({ ...asked, latentSteps: 3 }))).toMatch(/--latent-steps 2, not 3/);
   expect(await refusal(solve({ ...asked, prm: result.out }))).toMatch(/no PRM is here/);
   expect(await refusal(solve({ question: "7+1?" }))).toMatch(/--model is required/);
+});
+
+test("a PRM of a multiple-choice task asks for a letter, and options that go unused or unknown are reported", async () => {
+  const rows = sums(8).map(({ question }) => ({ question, gold: "A" }));
+  const grader = ({ response }) => response.length % 2 === 0;
+  const { result } = await collect({ rows, task: "gpqa", branching: "2,1,1", grader });
+  const { out: prm } = await trainPrm({ data: result.out, out: join(dataFolder(), "prm"), epochs: 1, threads: 1 });
+  const run = async (options) => {
+    const said = [];
+    const onProgress = ({ message }) => said.push(message);
+    const { candidates } = await solve({ ...SMALL, branching: "1,1,1", question: "7+1?", onProgress, ...options });
+    return { candidates, said: said.join() };
+  };
+  const { candidates } = await run({ prm });
+  expect(candidates).toEqual((await run({ prm, answerKind: "choice" })).candidates);
+  expect(candidates).not.toEqual((await run({ prm, answerKind: "number" })).candidates);
+  expect((await run({ keep: "1,1,1" })).said).toMatch(/--keep has no effect/);
+
+  const file = join(prm, "prm_config.json");
+  writeFileSync(file, JSON.stringify({ ...JSON.parse(readFileSync(file, "utf8")), generator: undefined }));
+  expect((await run({ prm })).said).toMatch(/does not record how its data was made/);
 });
