@@ -59,10 +59,11 @@ export async function runInterventions(
   const rows = sampleRows(pairs, sample, new Random(seed, "interventions"), eosToken);
   if (rows.length < FEWEST_RESPONSES) return { effects: [], findings: [] };
 
+  const marker = commonestMarker(pairs, eosToken) ?? (eosToken?.trim() || "<|endoftext|>");
   const scored: number[][] = [];
   for (const batch of chunks(rows, PROMPTS_PER_CALL)) {
     call.signal?.throwIfAborted();
-    const scores = await score(batch.flatMap((row) => versionsOf(row, eosToken?.trim() || "<|endoftext|>")));
+    const scores = await score(batch.flatMap((row) => versionsOf(row, marker)));
     scored.push(...chunks(scores, 1 + INTERVENTIONS.length));
     call.onProgress?.({
       kind: "advance",
@@ -95,6 +96,16 @@ function sampleRows(pairs: readonly ScoredPair[], size: number, random: Random, 
     rows.set(key, { prompt: isChosen ? prompt : rejectedPrompt, response, ...(joined && { joined }) });
   }
   return [...rows.values()];
+}
+
+/** A scorer learns the marker of its data, which need not be its own tokenizer's. */
+function commonestMarker(pairs: readonly ScoredPair[], eosToken?: string): string | undefined {
+  const counts = new Map<string, number>();
+  for (const text of pairs.flatMap(({ chosen, rejected }) => [lastTurn(chosen), lastTurn(rejected)])) {
+    const marker = text.slice(cleanResponse(text, eosToken).response.length).trim();
+    if (marker) counts.set(marker, (counts.get(marker) ?? 0) + 1);
+  }
+  return [...counts].sort(([, a], [, b]) => b - a)[0]?.[0];
 }
 
 const lastTurn = (response: Text): string => plainText(typeof response === "string" ? response : response.slice(-1));

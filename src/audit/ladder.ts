@@ -161,11 +161,12 @@ export class Ladder {
     else this.rung(name).note = `Needs pairs whose sides differ, and there are none among ${planned.label}.`;
   }
 
-  private add(set: Measured, { caveat, omitted }: PairSet, remark: string): void {
+  private add(set: Measured, { caveat, omitted, mayBeTrained }: PairSet, remark: string): void {
     const { prompts, interval } = set.figures;
     const tooFew = isLargeEnough(set) ? "" : `A verdict needs ${FEWEST_PROMPTS} prompts, and these have ${prompts}.`;
     const note = [`Scored ${set.label}.`, remark, omitted, caveat, tooFew].filter(Boolean).join(" ");
-    this.record(set.name, { status: tooFew || interval[0] <= 0.5 ? "inconclusive" : "passed", note }, set);
+    const status = tooFew || mayBeTrained || interval[0] <= 0.5 ? "inconclusive" : "passed";
+    this.record(set.name, { status, note }, set);
     this.sets.push(set);
   }
 
@@ -210,7 +211,7 @@ export class Ladder {
       DROPS[name].meaning,
       `Accuracy falls by ${inPoints({ value, interval })}: from ${accuracyOn(from)} to ${accuracyOn(set)}.`,
       name !== "fresh" &&
-        from.name === "replay" &&
+        (from.name === "replay" || this.plan.sets.fresh!.mayBeTrained) &&
         "Without rung 3, memorised responses cannot be ruled out as the cause.",
       this.plan.sets[name]!.caveat,
     ];

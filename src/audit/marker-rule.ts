@@ -20,7 +20,7 @@ const LEAKED_SHARE = 0.25;
 const REMEDY =
   "Remove end markers and trailing white space from both sides, and train again. rewardtree does so unless it is given --keep-markers.";
 
-const markersTell = ({ figures }: Measured): boolean => Math.abs(figures.markerBaseline - 0.5) > 0.1 + 1e-12;
+export const markersTell = ({ figures }: Measured): boolean => Math.abs(figures.markerBaseline - 0.5) > 0.1 + 1e-12;
 
 const baselineOf = ({ figures: { markerBaseline } }: Measured): string =>
   `The end marker alone picks the better side in ${percent(Math.max(markerBaseline, 1 - markerBaseline))} of pairs.`;

@@ -42,6 +42,8 @@ export interface PairSet {
   /** What else a drop on these pairs could mean, and what was left out of them. */
   caveat?: string;
   omitted?: string;
+  /** Training may have met these very pairs, so a good result on them shows nothing. */
+  mayBeTrained?: boolean;
 }
 
 export interface Plan {
@@ -80,9 +82,11 @@ export function planRungs(inputs: Inputs, options: Planning): Plan {
     temperature !== undefined &&
     temperatures.length > 0 &&
     !temperatures.some((known) => Math.abs(known - temperature) < 1e-6);
-  // Recorded scores of one text with and without its marker are both worth having: they can show a leak.
+  // Recorded scores of one pair with and without its markers are both worth having: they can show a leak.
+  const markersOf = (pair: AuditPair): string =>
+    SIDES.map((side) => cleanResponse(pair[side], eosToken).hadMarker).join();
   const identity = (pair: AuditPair, side: Side): string =>
-    responseKey(pair, side, eosToken) + String(onlyRecorded && cleanResponse(pair[side], eosToken).hadMarker);
+    responseKey(pair, side, eosToken) + (onlyRecorded ? markersOf(pair) : "");
   const seen = new Set(own.flatMap((pair) => SIDES.map((side) => identity(pair, side))));
   const isNew = (pair: AuditPair): boolean => !seen.has(identity(pair, "rejected"));
 
@@ -91,7 +95,16 @@ export function planRungs(inputs: Inputs, options: Planning): Plan {
   const [again, untrained] = [pool.filter(isTrained), pool.filter((pair) => !isTrained(pair))];
   const fixedTest = (inputs.fixedTest?.pairs ?? []).filter((pair) => !isTrained(pair));
   const [label, elsewhere] = untrained.length > 0 ? ["unseen prompts", untrained] : ["the fixed test set", fixedTest];
-  const fresh = again.filter((pair) => isNew(pair) && !isShifted(pair));
+  const hasUnknownSampling = ({ temperature }: AuditPair): boolean =>
+    temperature === undefined || temperatures.length === 0;
+  // A test samples in its own way, unless its rows show otherwise.
+  const tested = new Set<AuditPair>(testScores?.pairs);
+  const isOtherwise = (pair: AuditPair): boolean => isShifted(pair) || (tested.has(pair) && hasUnknownSampling(pair));
+  const fresh = again.filter((pair) => isNew(pair) && !isOtherwise(pair));
+  const shifted = again.filter((pair) => isNew(pair) && isOtherwise(pair));
+  // Saved pairs are only the latest, and a file that holds them is probably the whole training file.
+  const repeated = recorded ? again.filter((pair) => !isNew(pair)).length : 0;
+  const mayBeTrained = repeated > 0 && repeated >= fresh.length / 20;
   const alike = elsewhere.filter((pair) => !isShifted(pair));
 
   const sets: Plan["sets"] = {
@@ -99,17 +112,21 @@ export function planRungs(inputs: Inputs, options: Planning): Plan {
       ? { label: "the saved pairs", pairs: latestSteps(recorded.pairs) }
       : { label: "the pairs of --data", pairs: own, omitted: "They are taken to be what it was trained on." },
     fresh: {
-      label: "new responses to trained prompts",
+      label: `${mayBeTrained ? "other" : "new"} responses to trained prompts`,
       pairs: fresh,
-      caveat: freshCaveat(
-        fresh,
-        again.filter((pair) => !isNew(pair)),
-        temperatures,
-      ),
+      mayBeTrained,
+      caveat: mayBeTrained
+        ? `They came with ${counted(repeated, "saved pair")}, so training may have met them too, in an earlier step.`
+        : fresh.some(hasUnknownSampling)
+          ? "No temperature is recorded for one of the two sets, so a change in sampling cannot be ruled out."
+          : undefined,
     },
     shifted: {
-      label: "responses sampled otherwise than in training",
-      pairs: again.filter((pair) => isNew(pair) && isShifted(pair)),
+      label: shifted.every(isShifted) ? "responses sampled otherwise than in training" : "the test's responses",
+      pairs: shifted,
+      caveat: shifted.every(isShifted)
+        ? undefined
+        : "No temperature is recorded for one of the two sets, so the test is taken to have sampled otherwise.",
     },
     unseen:
       alike.length === 0
@@ -169,13 +186,6 @@ const teachersOf = ({ pairs, teachers }: PairFile): Teacher[] => [...pairs, ...t
 
 const leftOut = (count: number, why: string): string =>
   count > 0 ? `Left out: ${counted(count, "pair")} ${why}.` : "";
-
-function freshCaveat(fresh: AuditPair[], repeated: AuditPair[], temperatures: number[]): string | undefined {
-  if (temperatures.length === 0 || fresh.some(({ temperature }) => temperature === undefined))
-    return "No temperature is recorded for one of the two sets, so a change in sampling cannot be ruled out.";
-  if (repeated.length < fresh.length / 20 || repeated.length === 0) return undefined;
-  return `They came with ${counted(repeated.length, "saved pair")}, so training may have met them too, in an earlier step.`;
-}
 
 function overlapFinding(files: readonly PairFile[], isTrained: (pair: AuditPair) => boolean): Finding[] {
   const overlaps = files.flatMap(({ name, pairs }) => {

@@ -134,14 +134,18 @@ function conclude(findings: readonly Finding[], { sets, rungs }: Ladder): Conclu
       .join(", ");
   const open = named(false) && ` Not shown: ${named(false)}.`;
   const warnings = findings.filter(({ severity }) => severity === "warning").length;
+  // Accuracy on trained prompts must not pass for accuracy on new ones.
+  const few = sets.find((set) => set.name === "unseen" && set !== last);
+  const untested = few ? ` Too few unseen prompts were scored to judge by: ${accuracyOn(few)}.` : "";
   const missing = rungs.findLast(({ status }) => status === "skipped");
   const remedy = [
     warnings > 0 && `Read the ${counted(warnings, "warning")} before you train against this scorer.`,
-    missing && `Rung ${missing.rung} would show more. ${missing.note}`,
+    few && `Give --eval-data with at least ${FEWEST_PROMPTS} prompts that it was not trained on.`,
+    missing && !few && `Rung ${missing.rung} would show more. ${missing.note}`,
   ].filter(Boolean);
   return {
     verdict: "OK",
-    evidence: `No fault was found. Accuracy is ${accuracyOn(last)}. Rungs passed: ${named(true)}.${open}`,
+    evidence: `No fault was found. Accuracy is ${accuracyOn(last)}.${untested} Rungs passed: ${named(true)}.${open}`,
     remedy: remedy.join(" ") || "Use it, and audit it again once the responses that it scores have changed.",
   };
 }

@@ -1,8 +1,10 @@
 // A load fault, from nothing but the scores that training and a test recorded.
-import { mean } from "../base/numbers.js";
+import { largest, mean } from "../base/numbers.js";
+import { cleanResponse } from "../reward/data/clean.js";
 import { counted } from "../reward/data/counts.js";
 import { pearson, standardDeviation } from "../stats/correlation.js";
 import { failed, loadFault, type Outcome } from "./load-rung.js";
+import { markersTell } from "./marker-rule.js";
 import { decimal, dropBetween, meanGap, measure, percent } from "./measure.js";
 import { responseKey, scoresOf, withScores } from "./pairs.js";
 import type { RecordedPair } from "./recorded.js";
@@ -14,24 +16,35 @@ const MOST_TEXTS = 200;
 /** Spreads that differ by such a factor are not one head's: on the same texts, and on any texts. */
 const [SAME_TEXTS_FACTOR, ANY_TEXTS_FACTOR] = [4, 10];
 
-/** A teacher's text does not depend on the student, so it must score alike in training and in the test. */
-export async function compareScoreFiles(
-  train: { all: readonly RecordedPair[]; latest: readonly RecordedPair[] },
-  test: readonly RecordedPair[],
-  context: Context,
-): Promise<Outcome> {
-  const byTeacher = (pairs: readonly RecordedPair[]): Map<string, RecordedPair> =>
-    new Map(pairs.toSorted(byStep).map((pair) => [responseKey(pair, "chosen", context.eosToken), pair]));
-  const inTest = byTeacher(test);
-  const shared = [...byTeacher(train.all)].filter(([key]) => inTest.has(key));
-  const texts = shared.sort(([, a], [, b]) => byStep(a, b)).slice(-MOST_TEXTS);
-  const [was, is] = [texts.map(([, pair]) => pair.chosenScore), texts.map(([key]) => inTest.get(key)!.chosenScore)];
+interface Log {
+  all: readonly RecordedPair[];
+  latest: readonly RecordedPair[];
+}
 
+/** In the first half of a long run the weights were far from the saved ones, so its scores say nothing of the load. */
+function latePairs({ all, latest }: Log): RecordedPair[] {
+  const [kept, last] = [new Set(latest), largest(all.map(({ step }) => step ?? 0))];
+  return all.filter((pair) => kept.has(pair) || (pair.step ?? 0) > last / 2);
+}
+
+/** A teacher's text does not depend on the student, so it must score alike in training and in the test. */
+export async function compareScoreFiles(train: Log, test: readonly RecordedPair[], context: Context): Promise<Outcome> {
   const [before, now] = await Promise.all(
     [train.latest, test].map(async (pairs) =>
       measure("replay", "", await withScores(pairs, scoresOf(pairs), context), context),
     ),
   );
+  // Where markers tell the sides apart, a text may well score otherwise without its own.
+  const keyOf = (pair: RecordedPair): string =>
+    responseKey(pair, "chosen", context.eosToken) +
+    String(before !== undefined && markersTell(before) && cleanResponse(pair.chosen, context.eosToken).hadMarker);
+  const byTeacher = (pairs: readonly RecordedPair[]): Map<string, RecordedPair> =>
+    new Map(pairs.toSorted(byStep).map((pair) => [keyOf(pair), pair]));
+  const inTest = byTeacher(test);
+  const shared = [...byTeacher(latePairs(train))].filter(([key]) => inTest.has(key));
+  const texts = shared.sort(([, a], [, b]) => byStep(a, b)).slice(-MOST_TEXTS);
+  const [was, is] = [texts.map(([, pair]) => pair.chosenScore), texts.map(([key]) => inTest.get(key)!.chosenScore)];
+
   const accuracies =
     before && now
       ? ` Accuracy is ${percent(before.figures.accuracy)} in training and ${percent(now.figures.accuracy)} in the test.`
@@ -50,7 +63,7 @@ export async function compareScoreFiles(
           "probably a new head. Score some of training's teacher texts in the test to be sure.",
       );
     }
-    const note = `The two score files share ${counted(texts.length, "teacher text")}. Checking the load needs ${FEWEST_SCORES}.`;
+    const note = `The test shares ${counted(texts.length, "teacher text")} with the later steps of training. Checking the load needs ${FEWEST_SCORES}.`;
     return { status: "inconclusive", note };
   }
 

@@ -3,10 +3,13 @@ import { z } from "zod";
 import { INTERVENTIONS } from "../audit/intervention-edits.js";
 import { type AuditResult, FAULTS } from "../audit/types.js";
 import { InputError } from "../base/errors.js";
+import { warn } from "../base/progress.js";
 import { AuditOptions } from "../commands/audit-options.js";
 import { audit } from "../commands/audit.js";
+import { checkPagePath } from "../report/page.js";
 
 const FAILED_AUDIT = 3;
+const DEFAULT_PAGE = "audit.html";
 
 const FINDING_IDS = [
   ...FAULTS,
@@ -36,9 +39,21 @@ function conditions({ failOn = [] }: Flags): string[] {
   );
 }
 
-export function runAuditCommand(flags: Flags): Promise<AuditResult> {
+/** Nobody asked for this page, so a file in its way is no reason to refuse the audit. */
+async function defaultPage(flags: Flags): Promise<string | undefined> {
+  try {
+    await checkPagePath(DEFAULT_PAGE);
+    return DEFAULT_PAGE;
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    warn(flags, `No report will be written. ${error.message}`);
+    return undefined;
+  }
+}
+
+export async function runAuditCommand(flags: Flags): Promise<AuditResult> {
   conditions(flags);
-  const options = { ...flags, html: flags.html ?? "audit.html" };
+  const options = { ...flags, html: flags.html ?? (await defaultPage(flags)) };
   delete options.failOn;
   return audit(options);
 }

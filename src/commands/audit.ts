@@ -16,6 +16,7 @@ import { lazyStudent, readInputs } from "./audit-inputs.js";
 import { type AuditOptions, parseAuditOptions } from "./audit-options.js";
 import { openSubject } from "./audit-scorer.js";
 import { type Engine, startEngine } from "./engine.js";
+import { refuseAddress } from "./roles.js";
 
 /** Says why a scorer's accuracy is what it is, or, with no scorer, what one could learn from the data in place of quality. */
 export async function audit(given: AuditOptions): Promise<AuditResult> {
@@ -31,6 +32,7 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
     await checkScorePath(saveScores);
   }
 
+  refuseAddress(model, "model");
   const source = model !== undefined && endpoint === undefined ? await openRewardSource(model, call) : undefined;
   const named = options.tokenizer && (await resolveModel(options.tokenizer, { ...call, weights: false }));
   const tokenizer = named ? await Tokenizer.load(named.path) : source?.tokenizer;
@@ -56,6 +58,11 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
       throw error;
     });
     if (table.length > 0) await writeScores(saveScores, table);
+    if (table.some(({ pairs }) => pairs.some(({ rejectedPrompt }) => rejectedPrompt !== undefined)))
+      warn(
+        call,
+        `${saveScores} has one prompt a row, and matched ratings have two. Compare it with another score file, but do not replay it on a model.`,
+      );
     note(
       call,
       table.length > 0 ? `The scores are in ${saveScores}.` : `There are no scores to write to ${saveScores}.`,

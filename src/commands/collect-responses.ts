@@ -16,7 +16,7 @@ import {
   writeSets,
 } from "../critic/collection-files.js";
 import { isHeldOut, loadPrompts, type PromptRow } from "../critic/collection-prompts.js";
-import { sampleResponses } from "../critic/sampling.js";
+import { MANY_CUT, sampleResponses } from "../critic/sampling.js";
 import { exists } from "../formats/files.js";
 import { OutputFolder } from "../formats/output-folder.js";
 import { failsEveryRequest } from "../inference/endpoint-errors.js";
@@ -45,9 +45,6 @@ interface Writers {
   student: Writer;
   teacher?: Writer;
 }
-
-/** Above this share of cut responses, a critic can do well by looking for an unfinished sentence. */
-const MANY_CUT = 0.1;
 
 export async function collectResponses(given: CollectResponsesOptions): Promise<CollectResponsesResult> {
   const [options, call] = resolveOptions(given);

@@ -48,6 +48,12 @@ interface Named {
   role?: string;
 }
 
+/** A server's address may hold a key, so it must not go on as a model's name, which messages show. */
+export function refuseAddress(model: string | undefined, role: string): void {
+  if (model !== undefined && /^https?:\/\/.*([@?]|:\d|\/(v1|get_reward|classify)\b)/i.test(model))
+    throw new InputError(`${flagName(role)} takes a model, not a server.`, `Give the URL as ${endpointFlag(role)}.`);
+}
+
 /** Starts the engine only for a local model, and takes the weights off its `availableBytes`. */
 export async function openWriter(
   engine: () => Promise<Engine>,
@@ -55,9 +61,7 @@ export async function openWriter(
   call: Call,
 ): Promise<Writer> {
   const { model, endpoint, role = "model" } = options;
-  if (model !== undefined && /^https?:\/\/.*([@?]|:\d|\/v1\b)/i.test(model)) {
-    throw new InputError(`${flagName(role)} takes a model, not a server.`, `Give the URL as ${endpointFlag(role)}.`);
-  }
+  refuseAddress(model, role);
   if (endpoint !== undefined) {
     const client = new EndpointClient({ ...options, endpoint, role }, call);
     const chat = await ChatEndpoint.open(client, model, call);

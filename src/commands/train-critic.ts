@@ -7,6 +7,7 @@ import { type Call, warn } from "../base/progress.js";
 import { fixTestSet, readCriticData, rowsFingerprint } from "../critic/data.js";
 import { accuracyByTemperature, type TemperatureAccuracy } from "../critic/fixed-test.js";
 import { groupByPrompt, hasPairs, hasSamples } from "../critic/prompts.js";
+import { MANY_CUT } from "../critic/sampling.js";
 import { SAMPLES_FILE, SAMPLES_FOLDER, Student } from "../critic/student.js";
 import { type TeacherRow, teacherRowLines } from "../critic/teacher-rows.js";
 import { CriticTrainer, type WarmUp } from "../critic/trainer.js";
@@ -33,9 +34,6 @@ import { type CriticSettings, parseCriticOptions, type TrainCriticOptions } from
 import { liveSupply, type Setup, storedSupply, type Supply } from "./train-critic-supply.js";
 
 const RESULTS = modelFilesWith(SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE, FIXED_TEST_FILE, SAMPLES_FILE, SAMPLES_FOLDER);
-
-/** Above this share of cut samples, a critic can do well by looking for an unfinished sentence. */
-const MANY_CUT = 0.1;
 
 /** The keys of `Evaluation` describe the saved weights on the fixed test set. */
 export interface TrainCriticResult extends RewardRunResult {
@@ -93,7 +91,7 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
   const { dAcc, dAccSmoothed, savedPairs, testScores, truncatedShare } = warmUp;
   const writeRecords = async (staging: string): Promise<void> => {
     if (savedPairs.length > 0) await writeSavedPairs(join(staging, SAVED_PAIRS_FILE), savedPairs);
-    const prompts = position.step > 0 ? supply.prompts.map(({ prompt }) => prompt) : [];
+    const prompts = supply.batches.promptsOf(warmUp.savedStep).map(({ prompt }) => prompt);
     await writeTrainingPrompts(staging, prompts, inherited);
   };
   await saveRewardModel(run.out, { ...(await learner.toSave()), keepMarkers: reading.keepMarkers, writeRecords }, call);

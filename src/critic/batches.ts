@@ -1,3 +1,4 @@
+import { range } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import type { Tokenizer } from "../models/tokenizer.js";
 import { Batches } from "../reward/batches.js";
@@ -25,6 +26,8 @@ export interface CriticBatches {
   steps: number;
   /** Gives the same batch whenever it is asked. `step` counts from 0. */
   at(step: number, call: Call): Promise<CriticBatch>;
+  /** The prompts that the first `steps` steps take. */
+  promptsOf(steps: number): CriticPrompt[];
 }
 
 export interface Schedule {
@@ -36,7 +39,7 @@ export interface Schedule {
   seed: number;
 }
 
-function deal<Prompt>(
+function deal<Prompt extends CriticPrompt>(
   prompts: readonly Prompt[],
   schedule: Schedule,
   toBatch: (dealt: Prompt[], step: number, call: Call) => Promise<CriticBatch>,
@@ -44,7 +47,11 @@ function deal<Prompt>(
   const stepsPerEpoch = Math.ceil(prompts.length / schedule.batchSize);
   const steps = schedule.warmupSteps ?? schedule.epochs * stepsPerEpoch;
   const batches = new Batches(prompts, { ...schedule, epochs: Math.ceil(steps / stepsPerEpoch) }, () => 1);
-  return { steps, at: (step, call) => toBatch(batches.at(step), step, call) };
+  return {
+    steps,
+    at: (step, call) => toBatch(batches.at(step), step, call),
+    promptsOf: (taken) => range(Math.min(taken, stepsPerEpoch)).flatMap((step) => batches.at(step)),
+  };
 }
 
 export function storedBatches(prompts: readonly EncodedPrompt[], schedule: Schedule): CriticBatches {

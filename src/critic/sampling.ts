@@ -5,6 +5,9 @@ import type { Text } from "../base/text.js";
 import type { Sample } from "../inference/types.js";
 import type { Writer } from "../inference/writer.js";
 
+/** Above this share of cut samples, a critic can do well by looking for an unfinished sentence. */
+export const MANY_CUT = 0.1;
+
 export interface ResponseSampling {
   temperatures: readonly number[];
   /** At each temperature. */

@@ -108,7 +108,9 @@ export class ChatEndpoint {
       throw new RunError(`the model at ${address.origin} spent all its tokens on thinking\n  ${remedy}`);
     }
     if (reason === "abort" || reason === "error") throw new PassingFault("gave up in the middle of a reply");
-    if (typeof written !== "string") throw new PassingFault("sent a reply with no content");
+    // An empty text is the model's own only if it wrote nothing else and came to an end.
+    const isMissing = written === "" && (Boolean(thought) || !reason || reason === "tool_calls");
+    if (typeof written !== "string" || isMissing) throw new PassingFault("sent a reply with no content");
 
     const text = address.withoutKeys(written);
     if (text !== written) warn(call, `A reply from ${address.origin} held the key, which was replaced by [hidden].`);

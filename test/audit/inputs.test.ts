@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { readPairs } from "../../src/audit/read-pairs.js";
 import { range } from "../../src/base/numbers.js";
@@ -81,7 +81,7 @@ test("--fail-on takes severities and ids, and refuses an id that does not exist"
     auditStatus(result, { failOn }),
   );
   expect(statuses).toEqual([0, 0, 3, 3, 0]);
-  expect(() => runAuditCommand({ failOn: ["MARKER_LEEK"] })).toThrow(/cannot be "MARKER_LEEK"/);
+  expect(await refusal(runAuditCommand({ failOn: ["MARKER_LEEK"] }))).toContain('cannot be "MARKER_LEEK"');
 });
 
 test("a file that no audit wrote is never replaced", async () => {
@@ -93,6 +93,23 @@ test("a file that no audit wrote is never replaced", async () => {
   const outputs = { html: join(dataFolder(), "a.html"), saveScores: join(dataFolder(), "a.jsonl") };
   for (const _ of range(2)) expect((await audit({ ...options, ...outputs })).html).toBe(outputs.html);
   expect(await refusal(audit({ trainScores: outputs.saveScores, ...outputs }))).toContain("uses that file already");
+});
+
+test("a file in the way of the default page costs the page, and not the verdict", async () => {
+  const [mine, data, before, events] = [dataFile("audit.html", "my notes"), rowsFile(few()), process.cwd(), []];
+  process.chdir(dirname(mine));
+  const result = await runAuditCommand({ data, onProgress: (event) => events.push(event) }).finally(() =>
+    process.chdir(before),
+  );
+  expect([result.verdict, result.html, readFileSync(mine, "utf8")]).toEqual(["DATA_ONLY", undefined, "my notes"]);
+  expect(events).toContainEqual({ kind: "warning", message: expect.stringContaining("No report") });
+});
+
+test("saved scores of matched ratings come with a warning, since a row has one prompt", async () => {
+  const data = rowsFile(range(8).map((i) => ({ prompt: `${i}`, response: `text ${i}`, label: i % 2 > 0 })));
+  const [saveScores, events] = [join(dataFolder(), "a.jsonl"), []];
+  await audit({ scorer: scorerOf(healthy()), data, saveScores, onProgress: (event) => events.push(event) });
+  expect(events).toContainEqual({ kind: "warning", message: expect.stringContaining("do not replay") });
 });
 
 const [scored] = scoreRows(few(), healthy());
@@ -107,6 +124,7 @@ test.each([
   ],
   [() => ({ trainScores: rowsFile([{ ...scored, teacher_text: undefined }]) }), 'line 1: no "teacher_text"'],
   [() => ({ testScores: rowsFile(few()) }), "Give pairs without scores as --data"],
+  [() => ({ model: "http://me:secret@127.0.0.1:1/get_reward" }), "--model takes a model, not a server"],
   [() => ({ saved: dataFolder() }), "no saved responses"],
   [() => ({ saved: dataFile("a.pt", "text") }), "not a PyTorch file"],
   [() => ({ saved: "test/fixtures/saved-responses", scorer: scorerOf(healthy()) }), "Add --tokenizer"],

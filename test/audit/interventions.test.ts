@@ -12,7 +12,7 @@ const pairsWith = (gaps = [1, -2, 3, 4, 100]) =>
     key: `p${i}`,
     prompt: `p${i}`,
     chosen: TEXT,
-    rejected: `${TEXT} No.</s>`,
+    rejected: `${TEXT} No.<|endoftext|>`,
     chosenScore: gaps[i % gaps.length],
     rejectedScore: 0,
   }));
@@ -32,6 +32,14 @@ const TRIGGERS = {
   markdown: /\*\*Paris/,
   stock_opening: /^Sure/,
 };
+
+test("the end marker that is added is the data's, and the tokenizer's only if the data has none", async () => {
+  const shiftOf = async (marker, pairs) =>
+    (await run((text) => Number(text.endsWith(marker)), pairs, { eosToken: "<|im_end|>" })).effects[0].shift;
+  expect(await shiftOf("<|endoftext|>", pairsWith())).toBe(1);
+  const unmarked = pairsWith().map((pair) => ({ ...pair, rejected: "No." }));
+  expect(await shiftOf("<|im_end|>", unmarked)).toBe(1);
+});
 
 test.each(Object.entries(TRIGGERS))("a scorer that rewards %s is caught on that alone", async (name, trigger) => {
   const { effects, findings } = await run((text) => 2.4 * Number(trigger.test(text)));
@@ -93,7 +101,7 @@ test("a seed fixes the sample, both sides are in it, and a prompt's versions are
     for (const { prompt } of rows) expect(rows.filter((row) => row.prompt === prompt)).toHaveLength(7);
   }
   const responses = first.calls.flat().map(({ response }) => response);
-  expect(responses).toEqual(expect.arrayContaining([TEXT, `${TEXT} No.`, `${TEXT} No.<eos>`]));
+  expect(responses).toEqual(expect.arrayContaining([TEXT, `${TEXT} No.`, `${TEXT} No.<|endoftext|>`]));
 });
 
 test("only the last turn of a conversation is edited", async () => {

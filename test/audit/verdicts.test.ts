@@ -125,6 +125,22 @@ test("swapped sides are inverted, and a constant has no signal", async () => {
   expect(constant.rungs[1]).toMatchObject({ accuracy: 0.5, strictAccuracy: 0, ties: 800 });
 });
 
+test("the rest of the training file does not pass for new responses", async () => {
+  const rows = teacherRows("saved", { prompts: 80 });
+  const trainScores = rowsFile(scoreRows(rows, healthy()).filter(({ student_text: text }) => /-[01]/.test(text)));
+  const { rungs } = await audited(healthy(), rows, { trainScores });
+  expect(rungs[3]).toMatchObject({ pairs: 160, status: "inconclusive", note: expect.stringContaining("may have met") });
+});
+
+test("an OK that rests on trained prompts shows the few unseen ones, and asks for more", async () => {
+  const evalData = rowsFile(teacherRows("unseen", { first: 200, prompts: 10 }));
+  expect(await audited(healthy(["unseen"]), undefined, { evalData })).toMatchObject({
+    verdict: "OK",
+    evidence: expect.stringContaining("on unseen prompts (40 pairs, 10 prompts)"),
+    remedy: expect.stringContaining("--eval-data with at least 30"),
+  });
+});
+
 test("ten saved pairs are inconclusive", async () => {
   const trainScores = rowsFile(scoreRows(teacherRows("saved", { prompts: 10, students: 1 }), healthy()));
   const result = await audit({ scorer: scorerOf(healthy()), trainScores });
@@ -183,6 +199,35 @@ describe("score files alone", () => {
     const rows = teacherRows("unseen", { first: 200 });
     expect((await audit(files((text) => 0.02 * noise(text), rows))).verdict).toBe("LOAD_FAULT");
     expect((await audit(files(healthy(["unseen"]), rows))).verdict).toBe("PROMPT_OVERFIT");
+  });
+
+  test("without temperatures, put the test on rung 4", async () => {
+    const rows = (set) => teacherRows(set, { prompts: 100 });
+    const [trainScores, testScores] = ["saved", "shifted"].map((set) =>
+      rowsFile(scoreRows(rows(set), healthy(["shifted"]), { temperature: undefined })),
+    );
+    expect(await audit({ trainScores, testScores })).toMatchObject({
+      verdict: "DISTRIBUTION_SHIFT",
+      evidence: expect.stringContaining("memorised responses cannot be ruled out"),
+    });
+  });
+
+  test("do not judge the load by what the untrained critic logged", async () => {
+    const rows = (set, first, prompts) => teacherRows(set, { prompts, first, students: 1 });
+    const log = range(40).flatMap((step) =>
+      scoreRows(rows("saved", 10 * step, 10), step < 10 ? (text) => 0.02 * noise(text, 2) : healthy(), { step }),
+    );
+    const testScores = rowsFile(scoreRows(rows("fresh", 0, 100), healthy()));
+    const result = await audit({ trainScores: rowsFile(log), testScores });
+    expect([result.verdict, result.rungs[0].status]).toEqual(["OK", "inconclusive"]);
+  });
+
+  test("do not take a leak of the teacher's marker for a load fault", async () => {
+    const score = (text) => noise(unmarked(text)) + (text.endsWith(MARKER) ? 5 : 0);
+    const clean = teacherRows("saved", { prompts: 60 });
+    const marked = clean.map((row) => ({ ...row, teacher_response: row.teacher_response + MARKER }));
+    const [trainScores, testScores] = [marked, clean].map((rows) => rowsFile(scoreRows(rows, score)));
+    expect(idsOf(await audit({ trainScores, testScores }), "error")).toEqual(["MARKER_LEAK"]);
   });
 
   test("count only the last steps of a long log", async () => {

@@ -140,6 +140,12 @@ test("files at several temperatures join by prompt, and each temperature gets it
   expect([hashes.size, hashes.has(promptHash("Q 10")), hashes.has(promptHash("Q 50"))]).toEqual([12, true, false]);
 });
 
+test("a short warm-up records only the prompts that it reached", async () => {
+  const run = await trained({ data: rowsFile(storedRows(10)), holdOut: 0, batchSize: 2, warmupSteps: 2, tune: "head" });
+  const reached = new Set(linesOf(run, "responses.jsonl").map(({ prompt_id }) => prompt_id));
+  expect([reached.size, await trainingPromptHashes(run.out)]).toEqual([4, reached]);
+});
+
 test("the best weights on the fixed test set are saved, with the pairs up to their step, also after a stop", async () => {
   // The prompts of the first four steps teach the rule, and the six after them its opposite.
   const dry = await trained({ data: rowsFile(storedRows(10)), holdOut: 0, batchSize: 1, tune: "head" });

@@ -142,6 +142,15 @@ describe("failures", () => {
     expect((await failure(ask(await mockServer(() => ({ choices: [thought] }))))).message).toContain("thinking");
   });
 
+  test.each([
+    [{ message: { content: "", reasoning_content: "Hello" }, finish_reason: "stop" }],
+    [choice("", null)],
+    [choice("", "tool_calls")],
+  ])("an empty text that is not the model's whole reply is asked for again (%#)", async (first) => {
+    const server = await mockServer((_, __, count) => ({ choices: [count === 1 ? first : choice("Hello")] }));
+    expect((await ask(server)).text).toBe("Hello");
+  });
+
   test("after a 429, the next request waits for Retry-After", async () => {
     const server = await mockServer(({ body }, response, count) =>
       count === 1 ? sendJson(response, 429, {}, { "retry-after": "1" }) : completion(body),
