@@ -9,6 +9,7 @@ import {
   clustersOf,
   type Estimate,
 } from "../stats/cluster-bootstrap.js";
+import { wilsonInterval } from "../stats/intervals.js";
 import { credit } from "../stats/rate.js";
 import { isIdentical, responseKey, SIDES } from "./pairs.js";
 import type { AuditPair, PairFigures, RungName, ScoredPair } from "./types.js";
@@ -44,7 +45,9 @@ export function measure(
   const pairs = given.filter((pair) => !isIdentical(pair, eosToken));
   if (pairs.length === 0) return undefined;
   const wins = clustersOf(pairs, win);
-  const { value: accuracy, interval } = clusterMean(wins, seed);
+  const { value: accuracy, interval: resampled } = clusterMean(wins, seed);
+  // When every pair goes one way so does every draw, and the bootstrap would claim certainty.
+  const interval = accuracy === 0 || accuracy === 1 ? wilsonInterval(accuracy, wins.size) : resampled;
   const longer = mean(pairs.map((pair) => longerWins(pair, eosToken)));
   const hasMarker = (pair: AuditPair, side: "chosen" | "rejected"): number =>
     Number(cleanResponse(pair[side], eosToken).hadMarker);

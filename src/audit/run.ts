@@ -1,7 +1,7 @@
+import { ScoreNotFinite } from "../base/errors.js";
 import { type Call, warn } from "../base/progress.js";
 import { cleanResponse } from "../reward/data/clean.js";
 import { counted } from "../reward/data/counts.js";
-import { ScoreNotFinite } from "../reward/model.js";
 import { checkData } from "./data-checks.js";
 import { compareResponses, whatTheCriticUses } from "./experiments.js";
 import { inOrder } from "./findings.js";

@@ -15,6 +15,7 @@ import type { Context } from "./scoring.js";
 const MOST_TEXTS = 200;
 /** Spreads that differ by such a factor are not one head's: on the same texts, and on any texts. */
 const [SAME_TEXTS_FACTOR, ANY_TEXTS_FACTOR] = [4, 10];
+const LEAST_GAIN = 0.05;
 
 interface Log {
   all: readonly RecordedPair[];
@@ -81,6 +82,13 @@ export async function compareScoreFiles(train: Log, test: readonly RecordedPair[
   const figures = `${described(was)} in training; ${described(is)} in the test; r = ${r === null ? "undefined" : decimal(r)}`;
   const same = `The same ${counted(texts.length, "teacher text")}`;
   if (!isUnrelated && !isRescaled && !hasMoved) return { status: "passed", note: `${same} score alike (${figures}).` };
+  // While a critic is still learning fast its scores change from step to step, and a faulty load does not improve it.
+  const hasImproved =
+    before && now && now.figures.accuracy >= before.figures.accuracy + LEAST_GAIN && meanGap(now) > meanGap(before);
+  if (hasImproved && new Set(texts.map(([, { step }]) => step)).size > 1) {
+    const note = `${same} score otherwise (${figures}), but the test does better than the steps that were logged.`;
+    return { status: "inconclusive", note: `${note} Score them with the saved weights to check the load.` };
+  }
   return fault(
     `${same} score otherwise in the test (${figures}). No change in the student's responses can cause that.`,
   );

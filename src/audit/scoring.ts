@@ -1,10 +1,10 @@
+import { ScoreNotFinite } from "../base/errors.js";
 import { createHash } from "node:crypto";
 import { largest } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { textKey } from "../reward/data/text.js";
 import { scoreTolerance } from "../reward/drift.js";
 import type { EncodedExample, Example } from "../reward/encoding.js";
-import { ScoreNotFinite } from "../reward/model.js";
 import type { Measuring } from "./measure.js";
 import { cleanedPair, type Counting, exampleOf, SIDES, withScores } from "./pairs.js";
 import type { Subject } from "./subject.js";

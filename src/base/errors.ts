@@ -24,6 +24,9 @@ export class RunError extends Error {
   override name = "RunError";
 }
 
+/** The audit reports this as a fault of the model. */
+export class ScoreNotFinite extends RunError {}
+
 /** The `code` of a Node system error, such as "ENOENT". */
 export function errorCode(error: unknown): string | undefined {
   return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;

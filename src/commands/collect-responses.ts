@@ -65,11 +65,14 @@ export async function collectResponses(given: CollectResponsesOptions): Promise<
     );
   const writers = { student: await open("student"), teacher: hasTeacher ? await open("teacher") : undefined };
   const out = owned.add(await OutputFolder.open(options.out));
-  await claim(out, options, writers, engine, call);
+  let claimed: Promise<void> | undefined;
+  const claimOnce = (): Promise<void> => (claimed ??= claim(out, options, writers, engine, call));
+  // Old results stay until there is a new one, since the first request may yet show that the server is down.
+  if (!options.overwrite) await claimOnce();
 
   const started = performance.now();
   const tally = new ResponseTally();
-  const finished = await readFinished(out.path, rows, tally, call);
+  const finished = options.overwrite ? new Set<number>() : await readFinished(out.path, rows, tally, call);
   const [trainFile, testFile] = [join(options.out, SET_FILES.train), join(options.out, SET_FILES.test)];
   const outcome = await runJob(
     {
@@ -81,6 +84,7 @@ export async function collectResponses(given: CollectResponsesOptions): Promise<
       run: (row, inner) => collectPrompt(row, writers, options, inner),
       async save(_row, prompt) {
         await out.keepHold();
+        await claimOnce();
         // Sets that lack a stored prompt must not pass for whole.
         for (const file of [testFile, trainFile]) await rm(file, { force: true });
         await writeCollected(out.path, prompt);
@@ -91,6 +95,7 @@ export async function collectResponses(given: CollectResponsesOptions): Promise<
     call,
   );
   await out.keepHold();
+  await claimOnce();
   await writeSets(out.path, call);
 
   const counts = tally.result();

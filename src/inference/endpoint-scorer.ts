@@ -1,5 +1,5 @@
 import { mapConcurrently } from "../base/concurrent.js";
-import { InputError, RunError } from "../base/errors.js";
+import { InputError, RunError, ScoreNotFinite } from "../base/errors.js";
 import { chunks } from "../base/numbers.js";
 import { warn } from "../base/progress.js";
 import type { Text } from "../base/text.js";
@@ -67,7 +67,9 @@ export function endpointScorer(
     return scores.map((score: unknown) => {
       if (typeof score === "number" && Number.isFinite(score)) return score;
       const shown = typeof score === "number" ? String(score) : (JSON.stringify(score) ?? "nothing");
-      throw fault(`${address.quote(shown)} as a score, which must be one finite number`);
+      const what = `${address.quote(shown)} as a score, which must be one finite number`;
+      // JSON has no NaN, so servers send null for it.
+      throw score === null || typeof score === "number" ? new ScoreNotFinite(`The server sent ${what}.`) : fault(what);
     });
   };
 

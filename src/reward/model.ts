@@ -1,4 +1,4 @@
-import { RunError } from "../base/errors.js";
+import { ScoreNotFinite } from "../base/errors.js";
 import { splitRows } from "../base/matrix.js";
 import { range, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
@@ -78,8 +78,6 @@ async function pooledOverTrees(
   report();
   return results;
 }
-
-export class ScoreNotFinite extends RunError {}
 
 /** The one way to score, for training, evaluation and use. */
 export async function scoreExamples(reward: RewardModel, examples: Examples, call: Call = {}): Promise<number[]> {

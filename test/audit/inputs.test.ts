@@ -60,6 +60,33 @@ test("an endpoint is sent text in the tokenizer's template, and its address is k
   expect([result.verdict, result.rungs[1].accuracy]).toEqual(["OK", 1]);
   expect(server.posts[0].body.query[0]).toMatch(/user\nQ \d+<\|im_end\|>\n<\|im_start\|>assistant\n.*<\|im_end\|>\n$/);
   expect(JSON.stringify(result)).not.toContain(server.url);
+  // Wilson's lower bound for 40 of 40 is 40 / (40 + 1.96²).
+  expect(result.rungs[1].interval).toEqual([expect.closeTo(0.9124, 4), expect.closeTo(1, 9)]);
+});
+
+test("a server whose scores are not numbers has a load fault", async () => {
+  const server = await mockServer(({ body }) => ({ rewards: body.query.map(() => null) }));
+  const result = await audit({ endpoint: `${server.url}/get_reward`, data: rowsFile(few()) });
+  expect(result.verdict).toBe("LOAD_FAULT");
+  expect(JSON.stringify(result)).not.toContain(server.url);
+});
+
+test("a log of a critic that was still learning is no load fault when the test does better", async () => {
+  const rows = (teacherScore, stepOf) =>
+    rowsFile(
+      range(40).map((i) => ({
+        ...{ prompt: `Q${i}`, teacher_text: `T${i}`, student_text: `S${i}`, step: stepOf(i) },
+        ...{ teacher_score: teacherScore(i), student_score: 0 },
+      })),
+    );
+  const testScores = rows(
+    (i) => 3 + (i % 2),
+    () => undefined,
+  );
+  const early = (i) => (i % 5) - 0.5;
+  const learning = await audit({ trainScores: rows(early, (i) => 7 + (i % 3)), testScores });
+  expect(learning.rungs[0]).toMatchObject({ status: "inconclusive", note: expect.stringContaining("does better") });
+  expect((await audit({ trainScores: rows(early, () => 9), testScores })).verdict).toBe("LOAD_FAULT");
 });
 
 test("intervals resample prompts, and a comparison on the same prompts shares its draws", () => {
