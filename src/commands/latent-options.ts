@@ -2,7 +2,6 @@ import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { largest } from "../base/numbers.js";
 import { DIVERSITY_STRATEGIES } from "../latent/diversity.js";
-import { CONSISTENCY_METRICS } from "../latent/path-score.js";
 import { PROMPT_MODES } from "../latent/prompts.js";
 import { levelSizes, type Shape } from "../latent/shape.js";
 import { samplingOptions } from "./load-generator.js";
