@@ -212,6 +212,7 @@ export function statisticsWarnings(statistics: CollectionStatistics): string[] {
   const { mixedLabelShare, truncatedShare, noAnswerShare } = statistics;
   const percent = (share: number): string => `${Math.round(100 * share)}%`;
   const remedy = "Raise --max-new-tokens, and compare with --method baseline, where the model reasons in text.";
+  const garbled = "If the texts are garbled or empty, the model cannot read its own vectors: lower --latent-steps.";
   const warnings: string[] = [];
   if (mixedLabelShare === 0) {
     warnings.push(
@@ -222,7 +223,7 @@ export function statisticsWarnings(statistics: CollectionStatistics): string[] {
     warnings.push(`${percent(truncatedShare)} of the answers were cut off at the token limit. ${remedy}`);
   }
   if (noAnswerShare !== null && noAnswerShare > 0.5) {
-    warnings.push(`${percent(noAnswerShare)} of the texts hold no answer, and count as wrong. ${remedy}`);
+    warnings.push(`${percent(noAnswerShare)} of the texts hold no answer, and count as wrong. ${remedy} ${garbled}`);
   }
   return warnings;
 }
