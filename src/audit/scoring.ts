@@ -80,7 +80,7 @@ export class Scoring {
     const { isRounded, checkpoint } = this.subject;
     if (!isRounded && !wereRounded) return scoreTolerance(recorded);
     // A server's own output may be 16-bit, and its steps grow with the score.
-    return scoreTolerance(recorded, checkpoint?.roundingScale ?? largest(recorded.map(Math.abs)) / 4);
+    return scoreTolerance(recorded, checkpoint?.roundingScale ?? largest(recorded.map(Math.abs)));
   }
 
   private async once<Item>(

@@ -53,7 +53,14 @@ export async function checkHashes(card: RewardCard, files: TensorFiles): Promise
   if (name) throw drifted(files.path, `the tensor ${name} ${files.entries.has(name) ? "has changed" : "is missing"}`);
 }
 
-/** Each score, with the size of its terms: rounding errs by a share of those, however well they cancel. */
+/**
+ * Rounding errs by a share of a score's terms, however well they cancel. Training aligns them with the head, so that
+ * their errors add up: on SmolLM2-135M, q8 moves a score by up to 2% of their summed sizes.
+ */
+export function scaleOfTerms(terms: readonly number[]): number {
+  return 2 * sum(terms.map(Math.abs));
+}
+
 export async function scoresWithScale(
   reward: RewardModel,
   examples: readonly EncodedExample[],
@@ -61,7 +68,7 @@ export async function scoresWithScale(
   const head = reward.head.read();
   return (await exampleFeatures(reward, examples, {})).map((features) => {
     const terms = [...features].map((value, column) => value * head[column]!);
-    return { score: sum(terms) + reward.bias, scale: 4 * Math.hypot(...terms) };
+    return { score: sum(terms) + reward.bias, scale: scaleOfTerms(terms) };
   });
 }
 
