@@ -1,3 +1,4 @@
+import { percent } from "../base/numbers.js";
 import { counted } from "../reward/data/counts.js";
 import { clusterDifference, clusterMean, clustersOf } from "../stats/cluster-bootstrap.js";
 import { pearson } from "../stats/correlation.js";
@@ -9,7 +10,6 @@ import {
   longerWins,
   type Measured,
   type Measuring,
-  percent,
   win,
   withInterval,
 } from "./measure.js";

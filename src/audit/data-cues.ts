@@ -1,3 +1,4 @@
+import { percent } from "../base/numbers.js";
 import { counted } from "../reward/data/counts.js";
 import {
   type Baseline,
@@ -9,7 +10,7 @@ import {
   type Side,
   type SidePair,
 } from "./data-pairs.js";
-import { percent, withInterval } from "./measure.js";
+import { withInterval } from "./measure.js";
 import type { Finding } from "./types.js";
 import { quoted } from "./words.js";
 

@@ -1,7 +1,6 @@
-import { sum } from "../base/numbers.js";
+import { percent, sum } from "../base/numbers.js";
 import { counted } from "../reward/data/counts.js";
 import type { PromptPairs } from "./data-pairs.js";
-import { percent } from "./measure.js";
 import type { Finding } from "./types.js";
 import { quoted } from "./words.js";
 

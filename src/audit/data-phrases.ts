@@ -1,8 +1,7 @@
-import { sum } from "../base/numbers.js";
+import { percent, sum } from "../base/numbers.js";
 import { Random } from "../base/random.js";
 import { counted } from "../reward/data/counts.js";
 import { beyondChance, type PromptPairs, type Side } from "./data-pairs.js";
-import { percent } from "./measure.js";
 import type { Finding } from "./types.js";
 import { joinWords, splitWords, type WordRule } from "./words.js";
 

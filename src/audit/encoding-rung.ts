@@ -1,10 +1,11 @@
 // Rung 2: does text become the same ids now as in training?
+import { percent } from "../base/numbers.js";
 import { sharedLength } from "../inference/tree.js";
 import { counted } from "../reward/data/counts.js";
 import type { EncodedExample } from "../reward/encoding.js";
 import { fault } from "./accuracy-rules.js";
 import { failed, type Outcome } from "./load-rung.js";
-import { measure, type Measured, percent } from "./measure.js";
+import { measure, type Measured } from "./measure.js";
 import { capPrompts, withScores } from "./pairs.js";
 import type { RecordedPair } from "./recorded.js";
 import type { Scoring } from "./scoring.js";

@@ -1,4 +1,4 @@
-import { chunks, mean, sum } from "../base/numbers.js";
+import { chunks, mean, percent, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { Random } from "../base/random.js";
 import type { Text } from "../base/text.js";
@@ -6,7 +6,6 @@ import { cleanResponse } from "../reward/data/clean.js";
 import { counted } from "../reward/data/counts.js";
 import { type Interval, studentQuantile } from "../stats/intervals.js";
 import { editedVersions, type InterventionName, INTERVENTIONS } from "./intervention-edits.js";
-import { percent } from "./measure.js";
 import type { Finding, ScoredPair } from "./types.js";
 import { plainText } from "./words.js";
 

@@ -1,17 +1,9 @@
+import { percent } from "../base/numbers.js";
 import { chanceFault, fault, lengthShortcut, noBetterThanLength } from "./accuracy-rules.js";
 import { checkEncoding } from "./encoding-rung.js";
 import { checkLoad, failed, loadFault, type Outcome } from "./load-rung.js";
 import { checkMarkers, checkRecordedMarkers } from "./marker-rule.js";
-import {
-  accuracyOn,
-  dropBetween,
-  FEWEST_PROMPTS,
-  inPoints,
-  isLargeEnough,
-  measure,
-  type Measured,
-  percent,
-} from "./measure.js";
+import { accuracyOn, dropBetween, FEWEST_PROMPTS, inPoints, isLargeEnough, measure, type Measured } from "./measure.js";
 import { capPrompts, scoresOf, withScores } from "./pairs.js";
 import { type Inputs, LATER_RUNGS, type LaterRung, latestSteps, type PairSet, type Plan } from "./plan.js";
 import type { RecordedPair } from "./recorded.js";

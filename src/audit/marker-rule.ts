@@ -1,3 +1,4 @@
+import { percent } from "../base/numbers.js";
 import { clusterDifference, clustersOf } from "../stats/cluster-bootstrap.js";
 import { fault } from "./accuracy-rules.js";
 import {
@@ -8,7 +9,6 @@ import {
   meanGap,
   measure,
   type Measured,
-  percent,
   withInterval,
 } from "./measure.js";
 import type { Scoring } from "./scoring.js";

@@ -1,4 +1,4 @@
-import { mean } from "../base/numbers.js";
+import { mean, percent } from "../base/numbers.js";
 import { cleanResponse } from "../reward/data/clean.js";
 import { counted } from "../reward/data/counts.js";
 import { responseLength } from "../reward/data/text.js";
@@ -102,7 +102,6 @@ export function distinctResponses(
   return [...new Map(entries).values()];
 }
 
-export const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
 export const decimal = (value: number): string =>
   Math.abs(value) >= 0.1 || value === 0 ? value.toFixed(2) : value.toPrecision(2);
 

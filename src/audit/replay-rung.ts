@@ -1,9 +1,9 @@
 // Rung 1: does the scorer give what was recorded for the same pairs?
-import { largest } from "../base/numbers.js";
+import { largest, percent } from "../base/numbers.js";
 import { counted } from "../reward/data/counts.js";
 import { pearson } from "../stats/correlation.js";
 import { LOAD_REMEDY, loadFault } from "./load-rung.js";
-import { decimal, dropBetween, measure, type Measured, percent } from "./measure.js";
+import { decimal, dropBetween, measure, type Measured } from "./measure.js";
 import { capPrompts, scoresOf, withScores } from "./pairs.js";
 import type { Recorded, RecordedPair } from "./recorded.js";
 import type { Scoring } from "./scoring.js";

@@ -1,11 +1,11 @@
 // A load fault, from nothing but the scores that training and a test recorded.
-import { largest, mean } from "../base/numbers.js";
+import { largest, mean, percent } from "../base/numbers.js";
 import { cleanResponse } from "../reward/data/clean.js";
 import { counted } from "../reward/data/counts.js";
 import { pearson, standardDeviation } from "../stats/correlation.js";
 import { failed, loadFault, type Outcome } from "./load-rung.js";
 import { markersTell } from "./marker-rule.js";
-import { decimal, dropBetween, meanGap, measure, percent } from "./measure.js";
+import { decimal, dropBetween, meanGap, measure } from "./measure.js";
 import { responseKey, scoresOf, withScores } from "./pairs.js";
 import type { RecordedPair } from "./recorded.js";
 import { FEWEST_SCORES, LEAST_CORRELATION } from "./replay-rung.js";

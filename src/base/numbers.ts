@@ -31,3 +31,5 @@ export function range(count: number, first = 0): number[] {
 export function chunks<T>(items: readonly T[], size: number): T[][] {
   return range(Math.ceil(items.length / size)).map((index) => items.slice(index * size, (index + 1) * size));
 }
+
+export const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;

@@ -1,5 +1,5 @@
+import { percent } from "../base/numbers.js";
 import type { TrainCriticResult } from "../commands/train-critic.js";
-import { percent } from "../report/figures.js";
 import { counted } from "../reward/data/counts.js";
 import { checkLines, trainingLines } from "./summaries.js";
 

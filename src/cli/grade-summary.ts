@@ -1,10 +1,9 @@
+import { percent } from "../base/numbers.js";
 import type { GradeAnswersResult } from "../commands/grade-answers.js";
 import { counted } from "../reward/data/counts.js";
 import { printable } from "./terminal.js";
 
 const LONGEST_GOLD = 40;
-
-const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
 
 export function gradeSummary(result: GradeAnswersResult): string {
   const { accuracy, interval, rows, majorityBaseline, commonestGold, noAnswerShare } = result;

@@ -1,3 +1,4 @@
+import { percent } from "../base/numbers.js";
 import type { EvalPrmResult } from "../commands/eval-prm.js";
 import type { TrainPrmResult } from "../commands/train-prm.js";
 import type { Estimate, PredictorFigures, PrmEvaluation, WithinQuestionAuc } from "../latent/prm/metrics.js";
@@ -7,7 +8,6 @@ import { duration } from "./terminal.js";
 
 const MISSING = "-";
 
-const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
 const decimal = (value: number): string => value.toFixed(3);
 const points = (gap: number): string => `${gap > 0 ? "+" : ""}${(100 * gap).toFixed(1)}`;
 

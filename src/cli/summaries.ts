@@ -1,9 +1,10 @@
+import { percent } from "../base/numbers.js";
 import { snakeCase } from "../base/names.js";
 import type { DemoResult } from "../commands/demo.js";
 import type { InspectResult } from "../commands/inspect.js";
 import type { TrainRewardResult } from "../commands/train-reward.js";
 import { isObject } from "../formats/files.js";
-import { between, percent } from "../report/figures.js";
+import { between } from "../report/figures.js";
 import { counted, describeCounts } from "../reward/data/counts.js";
 import type { Evaluation, LengthBaseline } from "../reward/metrics.js";
 import { collectionSummary } from "./collection-summary.js";

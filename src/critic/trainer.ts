@@ -1,3 +1,4 @@
+import { percent } from "../base/numbers.js";
 import { type Call, note, warn } from "../base/progress.js";
 import type { RewardLearner } from "../reward/learner.js";
 import type { SavedPair } from "../reward/saved-pairs.js";
@@ -47,8 +48,6 @@ export interface WarmUp {
   pairs: number;
   truncatedShare: number | null;
 }
-
-const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
 
 /** Trains a critic to put the teacher above the student, and follows it on a fixed test set. */
 export class CriticTrainer implements Trainer<object> {

@@ -1,3 +1,4 @@
+import { percent } from "../base/numbers.js";
 import type { DataFigures } from "../audit/data-checks.js";
 import { CUE_LABELS } from "../audit/data-cues.js";
 import { type Baseline, opposite } from "../audit/data-pairs.js";
@@ -7,7 +8,6 @@ import { accuracyText, BASELINE_RULES } from "./audit-facts.js";
 import { capitalised, card, phrase, section, tag } from "./audit-parts.js";
 import { ACCURACY_AXIS, CHANCE } from "./audit-scorer.js";
 import { intervalChart, type IntervalRow } from "./chart-intervals.js";
-import { percent } from "./figures.js";
 import { type Content, html } from "./html.js";
 import { table } from "./parts.js";
 

@@ -1,6 +1,6 @@
+import { percent } from "../base/numbers.js";
 import type { Baseline } from "../audit/data-pairs.js";
 import type { AuditResult, Finding, Verdict } from "../audit/types.js";
-import { percent } from "./figures.js";
 
 export const VERDICT_MEANINGS: Record<Verdict, string> = {
   UNSTABLE_SCORES: "the same input gets different scores",

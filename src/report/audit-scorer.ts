@@ -1,3 +1,4 @@
+import { percent } from "../base/numbers.js";
 import { type Effect, INTERVENTION_LABELS, LARGE_SHIFT } from "../audit/interventions.js";
 import type { AuditResult, CurvePoint, PairFigures, Rung } from "../audit/types.js";
 import { counted } from "../reward/data/counts.js";
@@ -6,7 +7,6 @@ import { capitalised, card, section, tag } from "./audit-parts.js";
 import { axisFor, SHARE_AXIS } from "./chart-axis.js";
 import { intervalChart, type IntervalRow } from "./chart-intervals.js";
 import { lineChart, type Series, type Tone } from "./charts.js";
-import { percent } from "./figures.js";
 import { type Content, html } from "./html.js";
 
 export const CHANCE = { name: "Chance", value: 0.5 };

@@ -1,6 +1,7 @@
+import { percent } from "../base/numbers.js";
 import type { CollectionStatistics } from "../latent/statistics.js";
 import { counted } from "../reward/data/counts.js";
-import { between, type Fact, percent } from "./figures.js";
+import { between, type Fact } from "./figures.js";
 
 /** Leaves out the figures that the collection does not define. */
 export function statisticsFacts(statistics: CollectionStatistics): Fact[] {

@@ -1,3 +1,5 @@
+import { percent } from "../base/numbers.js";
+
 /** One figure, worded once for the terminal and for pages. */
 export interface Fact {
   name: string;
@@ -5,5 +7,4 @@ export interface Fact {
   note?: string;
 }
 
-export const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
 export const between = ([low, high]: readonly number[]): string => `95% interval ${percent(low!)} to ${percent(high!)}`;
