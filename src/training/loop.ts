@@ -5,7 +5,7 @@ import type { Device } from "../tensor/device.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { type Metrics, MetricsLog } from "./metrics-log.js";
 import type { Position, RunFolder } from "./run-folder.js";
-import { rateFactor } from "./schedule.js";
+import { rateFactor, type Schedule } from "./schedule.js";
 
 export type StepMetrics = Metrics & { loss: number; tokens: number };
 
@@ -36,6 +36,7 @@ export interface Trainer<Evaluation extends object> {
 export interface LoopSettings {
   learningRate: number;
   warmupRatio: number;
+  schedule?: Schedule;
   weightDecay: number;
   /** 0 turns clipping off. */
   maxGradNorm: number;
@@ -125,7 +126,7 @@ export async function takeStep(
       `The loss or its gradient is not finite at step ${done + 1}.\n  Start again with a lower --learning-rate and --overwrite.`,
     );
   }
-  const learningRate = settings.learningRate * rateFactor(done, trainer.steps, settings.warmupRatio);
+  const learningRate = settings.learningRate * rateFactor(done, trainer.steps, settings.warmupRatio, settings.schedule);
   const clip = settings.maxGradNorm > 0 ? Math.min(1, settings.maxGradNorm / (gradientNorm + 1e-6)) : 1;
   await optimiser.step(done + 1, learningRate, settings.weightDecay, clip);
   return { ...metrics, gradientNorm, learningRate };
