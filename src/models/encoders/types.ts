@@ -1,0 +1,20 @@
+import type { Call } from "../../base/progress.js";
+
+/** Turns texts into vectors, or else image files. */
+export interface Embedder {
+  /** As `--encoder` takes it. */
+  name: string;
+  /** Follows from the weights and the preprocessing, wherever they lie. Precision is no part of it. */
+  identity: string;
+  width: number;
+  /** How many inputs are worth one call. */
+  batchSize: number;
+  /** Each input is a text, or the path of an image. The vectors may have any length. */
+  embed(inputs: readonly string[], call: Call): Promise<Float32Array[]>;
+}
+
+/** What one model can embed. Where it has both, their vectors share a space. */
+export interface Embedders {
+  text?: Embedder;
+  image?: Embedder;
+}
