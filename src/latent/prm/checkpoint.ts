@@ -10,6 +10,7 @@ import { TensorFiles, writeSafetensors } from "../../formats/safetensors.js";
 import { expectShape, floatTensor } from "../../models/checkpoint.js";
 import type { Storage } from "../../tensor/storage.js";
 import { readRun } from "../../training/run-folder.js";
+import type { WeightSpec } from "../../training/weights.js";
 import type { Chain } from "../types.js";
 import { PRM_CONFIG, PRM_WEIGHTS, type PrmConfig, readPrmConfig, writePrmConfig } from "./config.js";
 import {
@@ -21,7 +22,6 @@ import {
   type PrmShape,
   scoreChains,
 } from "./model.js";
-import type { WeightSpec } from "./network.js";
 
 const PRM_FILES = /^prm(_config\.json|\.safetensors)$/;
 const [INPUT_MEAN, INPUT_STD] = ["input_mean", "input_std"];

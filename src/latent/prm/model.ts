@@ -5,9 +5,10 @@ import { sigmoid } from "../../stats/logistic.js";
 import type { Device } from "../../tensor/device.js";
 import { evaluate } from "../../tensor/run.js";
 import type { Storage } from "../../tensor/storage.js";
+import { holdWeights, type Weights, type WeightSpec } from "../../training/weights.js";
 import { AGENTS, type Chain } from "../types.js";
 import { checkChain, packChains, type Reading } from "./inputs.js";
-import { type Network, probe, type Weights, type WeightSpec } from "./network.js";
+import { type Network, probe } from "./network.js";
 import { type EncoderShape, transformer } from "./transformer.js";
 
 /** Scoring takes chains in passes of about this many vectors. */
@@ -49,9 +50,7 @@ export function buildModel(
 ): PrmModel {
   const predictors = networksOf(shape).map((network) => ({
     network,
-    weights: new Map(
-      network.tensors.map((spec) => [spec.name, storage.hold("f32", spec.shape.toReversed(), valuesOf(spec))]),
-    ),
+    weights: holdWeights(storage, network.tensors, valuesOf),
     calibration: AGENTS.map(() => UNCALIBRATED),
   }));
   const { hiddenSize, latentSteps, encoder } = shape;

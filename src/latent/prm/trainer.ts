@@ -7,6 +7,7 @@ import { backpropagate } from "../../tensor/run.js";
 import type { Storage } from "../../tensor/storage.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { EarlyStopping } from "../../training/early-stopping.js";
+import { Epochs } from "../../training/epochs.js";
 import type { StepMetrics, Trainer } from "../../training/loop.js";
 import type { Metrics } from "../../training/metrics-log.js";
 import { AGENTS } from "../types.js";
@@ -71,9 +72,8 @@ export class PrmTrainer implements Trainer<Metrics> {
   readonly steps: number;
   readonly evaluate?: Trainer<Metrics>["evaluate"];
   private readonly members: { predictor: Predictor; stopping: EarlyStopping }[];
-  private readonly questions: Example[][][];
+  private readonly epochs: Epochs<Example[][]>;
   private readonly objective: Objective;
-  private dealt?: { epoch: number; questions: Example[][][] };
 
   constructor(
     storage: Storage,
@@ -90,8 +90,9 @@ export class PrmTrainer implements Trainer<Metrics> {
     const weights = model.predictors.flatMap((predictor) => [...predictor.weights]);
     this.parameters = new Map(weights.map(([name, tensor]) => [optimiserName(name), tensor]));
     this.state = new Map(this.members.flatMap(({ stopping }) => [...stopping.state]));
-    this.questions = data.train.map((tree) => groupsOf(tree, loss)).filter((groups) => groups.length > 0);
-    this.stepsPerEpoch = Math.ceil(this.questions.length / batchSize);
+    const questions = data.train.map((tree) => groupsOf(tree, loss)).filter((groups) => groups.length > 0);
+    this.epochs = new Epochs(questions, batchSize, settings.seed);
+    this.stepsPerEpoch = this.epochs.stepsPerEpoch;
     this.steps = epochs * this.stepsPerEpoch;
     const labels = examplesOf(data.train).map(({ label }) => label);
     this.objective = { loss, classWeights: balance ? balancingWeights(labels) : undefined };
@@ -105,7 +106,7 @@ export class PrmTrainer implements Trainer<Metrics> {
   }
 
   async accumulate(step: number): Promise<StepMetrics> {
-    const groups = this.batchAt(step).flat();
+    const groups = this.epochs.batchAt(step).flat();
     const labels = groups.map((group) => group.map(({ label }) => label));
     const chains = groups.flat().map(({ chain }) => chain);
     const batch = packChains(chains, this.model);
@@ -139,15 +140,6 @@ export class PrmTrainer implements Trainer<Metrics> {
 
   private learners(): typeof this.members {
     return this.members.filter(({ stopping }) => !stopping.hasStopped);
-  }
-
-  private batchAt(step: number): Example[][][] {
-    const { batchSize, seed } = this.settings;
-    const epoch = Math.floor(step / this.stepsPerEpoch);
-    if (this.dealt?.epoch !== epoch)
-      this.dealt = { epoch, questions: new Random(seed, "epoch", epoch).shuffled(this.questions) };
-    const first = (step % this.stepsPerEpoch) * batchSize;
-    return this.dealt.questions.slice(first, first + batchSize);
   }
 
   private async validate(step: number): Promise<Metrics> {

@@ -2,11 +2,11 @@ import { range, roundUp, sum } from "../../base/numbers.js";
 import { attention, type AttentionBlock, BLOCK_QUERIES } from "../../tensor/attention.js";
 import type { Graph } from "../../tensor/graph.js";
 import type { Tensor } from "../../tensor/tensor.js";
+import { affine, norm, normTensors, type Weights } from "../../training/weights.js";
 import { AGENTS } from "../types.js";
 import { ROW_PADDING } from "./inputs.js";
-import { affine, linearTensors, type Network, type Weights, type WeightSpec } from "./network.js";
+import { linearTensors, type Network } from "./network.js";
 
-const NORM_EPSILON = 1e-5;
 /** A small projection lets what is learned outweigh the noise that a random one passes on. */
 const PROJECTION_GAIN = 0.2;
 const EMBEDDING_DEVIATION = 0.2;
@@ -30,10 +30,6 @@ interface Queries {
 export function transformer(hiddenSize: number, maxSteps: number, shape: EncoderShape): Network {
   const { width, layers, heads, feedForward } = shape;
   const prefixes = range(layers).map((layer) => `encoder.layers.${layer}.`);
-  const normTensors = (prefix: string): WeightSpec[] => [
-    { name: `${prefix}weight`, shape: [width], mean: 1 },
-    { name: `${prefix}bias`, shape: [width] },
-  ];
   return {
     name: "transformer",
     tensors: [
@@ -41,14 +37,14 @@ export function transformer(hiddenSize: number, maxSteps: number, shape: Encoder
       { name: "step_embedding.weight", shape: [maxSteps, width], deviation: EMBEDDING_DEVIATION },
       { name: "agent_embedding.weight", shape: [AGENTS.length, width], deviation: EMBEDDING_DEVIATION },
       ...prefixes.flatMap((prefix) => [
-        ...normTensors(`${prefix}norm1.`),
+        ...normTensors(`${prefix}norm1.`, width),
         ...linearTensors(`${prefix}self_attn.in_proj_`, width, 3 * width, LAYER_GAIN),
         ...linearTensors(`${prefix}self_attn.out_proj.`, width, width, LAYER_GAIN),
-        ...normTensors(`${prefix}norm2.`),
+        ...normTensors(`${prefix}norm2.`, width),
         ...linearTensors(`${prefix}linear1.`, width, feedForward, LAYER_GAIN),
         ...linearTensors(`${prefix}linear2.`, feedForward, width, LAYER_GAIN),
       ]),
-      ...normTensors("encoder.norm."),
+      ...normTensors("encoder.norm.", width),
       ...linearTensors("head.", width, 1, 0.1),
     ],
     forward(g, weights, { vectors, steps, agents, sequences }) {
@@ -74,10 +70,6 @@ export function transformer(hiddenSize: number, maxSteps: number, shape: Encoder
       return affine(g, weights, "head.", norm(g, weights, "encoder.norm.", read));
     },
   };
-}
-
-function norm(g: Graph, weights: Weights, prefix: string, x: Tensor): Tensor {
-  return g.layerNorm(x, weights.get(`${prefix}weight`)!, weights.get(`${prefix}bias`)!, NORM_EPSILON);
 }
 
 /** [width, tokens] -> [width, queries]. */

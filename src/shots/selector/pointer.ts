@@ -1,0 +1,32 @@
+import { range } from "../../base/numbers.js";
+
+/** One score for each member of a pool. */
+export type Scores = ArrayLike<number>;
+
+/** ln softmax(s / τ) over the members that are not yet picked, and -∞ at the others. */
+export function stepLogProbabilities(scores: Scores, picked: readonly number[], temperature = 1): Float64Array {
+  const logits = new Float64Array(scores.length);
+  for (let k = 0; k < logits.length; k++) logits[k] = scores[k]! / temperature;
+  for (const position of picked) logits[position] = -Infinity;
+  let [top, total] = [-Infinity, 0];
+  for (let k = 0; k < logits.length; k++) top = Math.max(top, logits[k]!);
+  for (let k = 0; k < logits.length; k++) total += Math.exp(logits[k]! - top);
+  const normaliser = top + Math.log(total);
+  for (let k = 0; k < logits.length; k++) logits[k]! -= normaliser;
+  return logits;
+}
+
+/** ln π(pointer) = Σ_t ln π_t(pick t). A pointer holds positions in the pool. */
+export function pointerLogProbability(scores: Scores, pointer: readonly number[], temperature = 1): number {
+  return pointer.reduce(
+    (total, pick, step) => total + stepLogProbabilities(scores, pointer.slice(0, step), temperature)[pick]!,
+    0,
+  );
+}
+
+/** The positions of the highest scores, best first. Ties go to the lower position. */
+export function greedyPointer(scores: Scores, shots: number): number[] {
+  return range(scores.length)
+    .sort((a, b) => scores[b]! - scores[a]! || a - b)
+    .slice(0, shots);
+}
