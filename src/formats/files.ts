@@ -128,7 +128,7 @@ export function isObject(value: unknown): value is Record<string, unknown> {
 }
 
 /** JSON as Python writes it, where `Infinity`, `-Infinity` and `NaN` are numbers. */
-function parsePythonJson(text: string): unknown {
+export function parsePythonJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
