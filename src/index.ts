@@ -30,3 +30,7 @@ export { readCollection } from "./latent/files/read.js";
 export type { LatentNode, LatentQuestion, Rollout } from "./latent/types.js";
 export type { CollectResponsesOptions } from "./commands/collect-responses-options.js";
 export { collectResponses, type CollectResponsesResult } from "./commands/collect-responses.js";
+export { gradeShots, type GradeShotsOptions, type GradeShotsResult } from "./commands/grade-shots.js";
+export { gradeVqa, type GradeVqaOptions, type GradeVqaResult } from "./commands/grade-vqa.js";
+export { type GenerationGrade, gradeGeneration, type GradingRule } from "./grading/vqa.js";
+export { readRlFile, type RlFile, type RlQuery } from "./shots/rl-file.js";

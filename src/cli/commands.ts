@@ -8,6 +8,8 @@ import { evalPrm, EvalPrmOptions } from "../commands/eval-prm.js";
 import { evalReward, EvalRewardOptions } from "../commands/eval-reward.js";
 import { generate, GenerateOptions } from "../commands/generate.js";
 import { gradeAnswers, GradeAnswersOptions } from "../commands/grade-answers.js";
+import { gradeShots, GradeShotsOptions } from "../commands/grade-shots.js";
+import { gradeVqa, GradeVqaOptions } from "../commands/grade-vqa.js";
 import { inspect, InspectOptions } from "../commands/inspect.js";
 import { merge, MergeOptions } from "../commands/merge.js";
 import { score, ScoreOptions } from "../commands/score.js";
@@ -24,6 +26,7 @@ import { collectingSummary, solutionSummary } from "./latent-summaries.js";
 import { prmEvaluationSummary, prmTrainingSummary } from "./prm-summaries.js";
 import { responsesSummary } from "./responses-summary.js";
 import { demoSummary, evaluationSummary, inspectionSummary, trainingSummary } from "./summaries.js";
+import { regradingSummary, vqaSummary } from "./vqa-summaries.js";
 
 export interface CommandSpec<Result = unknown> {
   /** One word, or a group's name and one more. */
@@ -167,6 +170,24 @@ export const COMMANDS = [
     schema: GradeAnswersOptions,
     run: gradeAnswers,
     print: gradeSummary,
+  }),
+  command({
+    name: "grade vqa",
+    summary: "Score short answers by VQA accuracy",
+    example: "--predictions predictions.json --annotations annotations.json",
+    schema: GradeVqaOptions,
+    aliases: { data: ["predictions"], variant: ["metric"] },
+    run: gradeVqa,
+    print: vqaSummary,
+  }),
+  command({
+    name: "grade shots",
+    summary: "Grade the generations in an RL file again, with no model",
+    example: "--data rl_data.json --out regraded.json --metric official",
+    schema: GradeShotsOptions,
+    aliases: { metric: ["variant"] },
+    run: gradeShots,
+    print: regradingSummary,
   }),
   command({
     name: "inspect",

@@ -10,6 +10,7 @@ test("the library exports these names and no others", () => {
   const commands = ["demo", "evalReward", "generate", "inspect", "merge", "score", "trainReward"];
   commands.push("collectLatent", "evalPrm", "gradeAnswers", "solve", "trainPrm");
   commands.push("audit", "collectResponses", "trainCritic");
+  commands.push("gradeShots", "gradeVqa", "gradeGeneration", "readRlFile");
   const others = ["InputError", "gradeAnswer", "loadGenerator", "loadScorer", "readCollection"];
   expect(Object.keys(library).sort()).toEqual([...commands, ...others].sort());
 });
