@@ -137,8 +137,13 @@ describe("supervised labels", () => {
       [8, 4],
       [9, 8],
     ];
-    expect(labelBeams({ queryId: 0, rows }, () => [1, 2, 3, 4]).pool).toEqual([1, 9, 8, 4]);
-    expect(labelBeams({ queryId: 0, rows }, () => [1, 4]).pool).toEqual([8, 4, 9]);
+    expect(labelBeams({ queryId: 0, rows }, () => [1, 2, 3, 4])).toMatchObject({
+      pool: [1, 8, 9, 4],
+      pointers: [
+        [1, 3],
+        [2, 1],
+      ],
+    });
   });
 
   test("are held out by query, whatever the order of the file", () => {

@@ -1,5 +1,6 @@
-import { largest, roundUp } from "../../base/numbers.js";
+import { largest, product, roundUp, sum } from "../../base/numbers.js";
 import type { Random } from "../../base/random.js";
+import type { Need } from "../../models/memory.js";
 import { memberDots, memberSums, rmsRows, softmaxRows, transpose } from "../../tensor/batched.js";
 import type { Graph } from "../../tensor/graph.js";
 import type { Tensor } from "../../tensor/tensor.js";
@@ -49,6 +50,18 @@ export function selectorTensors({ embeddingWidth, width }: SelectorShape): Weigh
       deviation: IDENTITY_NOISE,
       diagonal: 1,
     })),
+  ];
+}
+
+export const parameterCount = (shape: SelectorShape): number =>
+  sum(selectorTensors(shape).map((spec) => product(spec.shape)));
+
+/** For steps over so many pool members in all. */
+export function trainingNeeds(shape: SelectorShape, members: number, remedy: string): Need[] {
+  // Gradients, Adam's moments, transposes and the copies that are kept come to about ten floats for each weight.
+  return [
+    { what: "weights and optimiser state", bytes: 40 * parameterCount(shape), remedy: "Lower --width." },
+    { what: `a step over ${members} examples`, bytes: 16 * members * (shape.embeddingWidth + 2 * shape.width), remedy },
   ];
 }
 

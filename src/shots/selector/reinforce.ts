@@ -39,7 +39,7 @@ export const RL_DEFAULTS = {
   holdOut: 0.2,
   seed: 42,
 };
-export type RlSettings = typeof RL_DEFAULTS & { saveEvery?: number };
+export type RlSettings = Omit<typeof RL_DEFAULTS, "holdOut"> & { saveEvery?: number };
 
 /** Means over the held-out groups. */
 export type HeldOut = { loss: number; expectedReward: number };

@@ -1,4 +1,3 @@
-import { InputError } from "../../base/errors.js";
 import { chunks, mean, sum } from "../../base/numbers.js";
 import { type Call, warn } from "../../base/progress.js";
 import { Random } from "../../base/random.js";
@@ -11,6 +10,7 @@ import type { Metrics } from "../../training/metrics-log.js";
 import type { RunFolder } from "../../training/run-folder.js";
 import { Snapshot } from "../../training/snapshot.js";
 import type { Weights } from "../../training/weights.js";
+import { withBeamMembers } from "../pools.js";
 import type { BeamRecord } from "../types.js";
 import { supervisedLoss } from "./losses.js";
 import { randomDropout } from "./network.js";
@@ -49,21 +49,8 @@ export interface LabelledQuery extends PooledQuery {
 /** The pool of a record that has none is built anew, and the beams' members take the places of its last others. */
 export function labelBeams(record: BeamRecord, buildPool: (queryId: number) => number[]): LabelledQuery {
   const { queryId, rows } = record;
-  const pool = record.pool ?? withMembers(buildPool(queryId), new Set(rows.flat()));
-  const pointers = rows.map((row) => row.map((index) => pool.indexOf(index)));
-  if (pointers.flat().includes(-1))
-    throw new InputError(`An example of query ${queryId} is not in its candidate_pool.`, "Collect the beams again.");
-  return { queryId, pool, pointers };
-}
-
-function withMembers(built: readonly number[], members: ReadonlySet<number>): number[] {
-  const pool = [...built];
-  for (const member of members) {
-    if (pool.includes(member)) continue;
-    const place = pool.findLastIndex((index) => !members.has(index));
-    pool[place < 0 ? pool.length : place] = member;
-  }
-  return pool;
+  const pool = record.pool ?? withBeamMembers(buildPool(queryId), record);
+  return { queryId, pool, pointers: rows.map((row) => row.map((index) => pool.indexOf(index))) };
 }
 
 /** Each row of the beam data is one example, judged against its query's whole pool. */

@@ -1,0 +1,94 @@
+// A selector records the options that opened its items and its encoder, so that later commands need not repeat them.
+import { basename, dirname, join, resolve } from "node:path";
+import { z } from "zod";
+import { InputError } from "../base/errors.js";
+import { flagName } from "../base/names.js";
+import { type Call, warn } from "../base/progress.js";
+import { exists } from "../formats/files.js";
+import { holdsSelector, type SelectorConfig } from "../shots/selector/config.js";
+import { describeChange } from "../shots/selector/fingerprint.js";
+import type { Item, ItemEncoder } from "../shots/types.js";
+import { encoderOptions } from "./load-encoder.js";
+import { shotTaskOptions } from "./shot-task.js";
+
+const Inputs = z.object({ ...shotTaskOptions, ...encoderOptions });
+export type SelectorInputs = z.output<typeof Inputs> & { cacheFolder?: string };
+type Key = keyof SelectorInputs;
+
+const [TASK_KEYS, ENCODER_KEYS] = [shotTaskOptions, encoderOptions].map((fields) => Object.keys(fields) as Key[]);
+const HELD_OUT_KEYS: readonly Key[] = ["valQuesPath", "valAnnPath", "evalData"];
+/** Those that may name a file or folder. */
+const PATH_KEYS: readonly Key[] = [
+  ...(["trainQuesPath", "trainAnnPath", "data", "images", "captions"] as const),
+  ...HELD_OUT_KEYS,
+  ...ENCODER_KEYS!,
+];
+
+export async function recordInputs(inputs: SelectorInputs, encoder: ItemEncoder): Promise<SelectorConfig["inputs"]> {
+  // A later release may have another default encoder.
+  const named = {
+    ...inputs,
+    ...((inputs.encoder ?? inputs.embeddings ?? inputs.imageEncoder) ? {} : { encoder: encoder.name }),
+  };
+  const record: SelectorConfig["inputs"] = { paths: {}, options: {} };
+  for (const key of [...TASK_KEYS!, ...ENCODER_KEYS!]) {
+    const value = named[key];
+    if (typeof value === "string" && PATH_KEYS.includes(key) && (await exists(value)))
+      record.paths[key] = resolve(value);
+    else if (value !== undefined) record.options[key] = value;
+  }
+  if (inputs.cacheFolder !== undefined) record.paths.cacheFolder = resolve(inputs.cacheFolder);
+  return record;
+}
+
+/**
+ * The recorded options, under those that the caller gave, which must be free of defaults. Naming the training items
+ * or an encoder sets aside all that was recorded of them. The held-out files are left out unless `withHeldOut`.
+ */
+export async function recallInputs(
+  folder: string,
+  { inputs: { paths, options } }: SelectorConfig,
+  given: Partial<Record<Key, unknown>>,
+  withHeldOut = false,
+): Promise<SelectorInputs> {
+  const names = (...keys: Key[]): boolean => keys.some((key) => given[key] !== undefined);
+  const setAside = [
+    ...(names("data", "trainQuesPath") ? TASK_KEYS! : []),
+    ...(names("images", "captions") ? ["images", "captions"] : []),
+    ...(names("captions") ? ["imagePattern"] : []),
+    ...(names("encoder", "embeddings") ? ENCODER_KEYS! : []),
+    ...(names("holdOut", ...HELD_OUT_KEYS) ? HELD_OUT_KEYS : []),
+    // Plain training items may take their answers from the held-out pair.
+    ...(withHeldOut ? [] : paths.data ? ["evalData"] : HELD_OUT_KEYS),
+  ];
+  const merged: Record<string, unknown> = {};
+  for (const key of [...TASK_KEYS!, ...ENCODER_KEYS!]) {
+    merged[key] = given[key] ?? (setAside.includes(key) ? undefined : (paths[key] ?? options[key]));
+    if (merged[key] === undefined || given[key] !== undefined || !paths[key] || (await exists(paths[key]))) continue;
+    const cause = `its ${flagName(key)} was ${paths[key]}, which is not there`;
+    throw new InputError(cause, `Give ${flagName(key)}, and the other options that name its items.`, { file: folder });
+  }
+  const { data, error } = Inputs.safeParse(merged);
+  if (error) {
+    const cause = `its record of ${flagName(String(error.issues[0]!.path[0]))} is not valid`;
+    throw new InputError(cause, "Restore the selector's files, or give that option.", { file: folder });
+  }
+  const isCached = paths.cacheFolder !== undefined && (await exists(paths.cacheFolder));
+  return { ...data, cacheFolder: isCached ? paths.cacheFolder : undefined };
+}
+
+export function warnOfOtherItems({ items }: SelectorConfig, train: readonly Item[], call: Call): void {
+  const change = describeChange(items, train);
+  if (change) warn(call, `These are not the items that the selector was trained with: ${change}.`);
+}
+
+/** Where `collect shots` keeps something, if it wrote `dataFile` in its own layout. */
+export function besideData(dataFile: string, ...names: string[]): string | undefined {
+  return basename(dirname(resolve(dataFile))) === "generated_data" ? join(dataFile, "..", "..", ...names) : undefined;
+}
+
+/** The supervised selector that proposed an RL file's pointers, if it is in its usual place. */
+export async function proposerOf(rlFile: string): Promise<string | undefined> {
+  const folder = besideData(rlFile, "model_cpk", "v2");
+  return folder !== undefined && (await holdsSelector(folder)) ? folder : undefined;
+}
