@@ -1,11 +1,29 @@
+import { stat } from "node:fs/promises";
+import { join } from "node:path";
 import type { z } from "zod";
 import { InputError } from "../base/errors.js";
-import type { Call } from "../base/progress.js";
+import { Owned } from "../base/owned.js";
+import { type Call, note } from "../base/progress.js";
+import { exists } from "../formats/files.js";
+import { type EncoderHost, openEncoderSource, openImageEmbedder, openTextEmbedder } from "../models/encoders/open.js";
+import type { Embedder } from "../models/encoders/types.js";
+import { requireMemory } from "../models/memory.js";
+import { VectorCache } from "../shots/embeddings-cache.js";
 import { fileEncoder } from "../shots/embeddings-file.js";
-import { hashingEncoder } from "../shots/embeddings.js";
+import {
+  type CachedEmbedder,
+  hashingEmbedder,
+  itemEncoder,
+  needsImageEncoder,
+  PAIR_SEPARATOR,
+} from "../shots/embeddings.js";
 import type { Embeddable, ItemEncoder } from "../shots/types.js";
-import type { EngineOptions } from "./engine.js";
+import { closable, type Engine, type EngineOptions, startEngine } from "./engine.js";
 import { name } from "./options.js";
+
+/** OpenAI's own ViT-B/32 is published as a pickle, and this one as safetensors. */
+const IMAGE_DEFAULT = "laion/CLIP-ViT-B-32-laion2B-s34B-b79K";
+const TEXT_DEFAULT = "sentence-transformers/all-MiniLM-L6-v2";
 
 export const encoderOptions = {
   encoder: name
@@ -26,11 +44,71 @@ export interface EncoderUse {
 /** `encoder` may be the `name` of an encoder that was open before. A model runs on an engine of its own. */
 export async function openItemEncoder(
   options: EncoderOptions & EngineOptions,
-  _use: EncoderUse,
+  { items, cacheFolder }: EncoderUse,
   call: Call,
 ): Promise<ItemEncoder & AsyncDisposable> {
-  if (options.embeddings === undefined && options.encoder !== "hashing")
-    throw new InputError("No model encoder is available.", "Use --encoder hashing, or --embeddings.");
-  const encoder = options.embeddings === undefined ? hashingEncoder() : await fileEncoder(options.embeddings, call);
-  return { ...encoder, [Symbol.asyncDispose]: () => Promise.resolve() };
+  const names = await understand(options);
+  const owned = new Owned();
+  const encoder =
+    names.embeddings === undefined
+      ? await openEmbedders(names, items, engineHost(owned, options, call), cacheFolder, call)
+      : await fileEncoder(names.embeddings, call);
+  const { handle, whileOpen } = closable(owned);
+  return { ...encoder, ...handle, embed: (batch, each = call) => whileOpen(() => encoder.embed(batch, each)) };
+}
+
+/** Takes apart an encoder's recorded name, which may be that of a pair or of a file of embeddings. */
+async function understand({ encoder, imageEncoder, embeddings }: EncoderOptions): Promise<EncoderOptions> {
+  const isThere = encoder !== undefined && encoder !== hashingEmbedder.name && (await exists(encoder));
+  if (isThere && (await stat(encoder)).isFile() && !/\.safetensors$|config\.json$/.test(encoder))
+    [encoder, embeddings] = [undefined, embeddings ?? encoder];
+  if (embeddings !== undefined && (encoder ?? imageEncoder) !== undefined) {
+    const flag = encoder === undefined ? "--image-encoder" : "--encoder";
+    throw new InputError(`--embeddings takes the place of ${flag}.`, "Give one of them.");
+  }
+  const pair = isThere ? [] : (encoder?.split(PAIR_SEPARATOR) ?? []);
+  if (pair.length === 2) return { encoder: pair[0], imageEncoder: imageEncoder ?? pair[1] };
+  return { encoder, imageEncoder, embeddings };
+}
+
+function engineHost(owned: Owned, options: EngineOptions, call: Call): EncoderHost {
+  let started: Promise<Engine> | undefined;
+  return {
+    precision: options.precision,
+    async storageFor(bytes) {
+      const engine = await (started ??= startEngine(owned, options, call));
+      const need = { what: "the encoder", bytes, remedy: "Use a smaller --encoder." };
+      engine.availableBytes = requireMemory(engine.availableBytes, [need]);
+      return engine.storage;
+    },
+  };
+}
+
+async function openEmbedders(
+  { encoder, imageEncoder }: EncoderOptions,
+  items: readonly Embeddable[],
+  host: EncoderHost,
+  cacheFolder: string | undefined,
+  call: Call,
+): Promise<ItemEncoder> {
+  const textName =
+    encoder ?? (imageEncoder === undefined && items.some(needsImageEncoder) ? IMAGE_DEFAULT : TEXT_DEFAULT);
+  if (encoder === undefined) note(call, `Embedding with ${textName}. --encoder names another.`);
+  const texts = textName === hashingEmbedder.name ? undefined : await openEncoderSource(textName, call);
+  if (texts?.family === "vit")
+    throw new InputError(`${textName} reads images only, and the questions are text.`, "Name it with --image-encoder.");
+  const added = imageEncoder === undefined ? undefined : await openEncoderSource(imageEncoder, call);
+  if (added?.family === "bert")
+    throw new InputError(`${imageEncoder} reads text only.`, "Give --image-encoder a ViT or CLIP model.");
+  const images = added ?? (texts?.family === "clip" ? texts : undefined);
+
+  const cached = (embedder: Embedder): CachedEmbedder => {
+    if (cacheFolder === undefined) return embedder;
+    const folder = join(cacheFolder, `${embedder.identity}-${host.precision}`);
+    return { ...embedder, cache: new VectorCache(folder, embedder.width) };
+  };
+  return itemEncoder({
+    text: texts ? cached(await openTextEmbedder(texts, host, call)) : hashingEmbedder,
+    image: images && cached(await openImageEmbedder(images, host, call)),
+  });
 }

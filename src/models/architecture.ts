@@ -51,6 +51,8 @@ export interface Architecture {
   /** Linear weights are stored [in, out]. */
   transposedMatrices: boolean;
   tensors: TensorSpec[];
+  /** For the text half of a vision-language model: starts the names of the other half's tensors. */
+  visionPrefix?: string;
   /** Input vectors [hidden, tokens] -> final states, after the last norm, [hidden, kept rows]. */
   forward(g: Graph, w: Weights, x: Tensor, pass: Pass): Tensor;
 }

@@ -9,6 +9,12 @@ export interface ChatOptions {
   think?: boolean;
 }
 
+/** A vision-language model's template takes a message as a list of parts. */
+export interface MixedMessage {
+  role: Message["role"];
+  content: string | readonly ({ type: "text"; text: string } | { type: "image" })[];
+}
+
 /** 26 July 2024, the date that Llama 3's templates print when they have no clock. */
 const FIXED_DATE = {
   ...{ Y: "2024", y: "24", m: "07", B: "July", b: "Jul", d: "26", "-d": "26", A: "Friday", a: "Fri" },
@@ -20,6 +26,10 @@ const STOPPED_CLOCK = `{% macro strftime_now(format) %}{{ format${Object.entries
   .map(([code, value]) => ` | replace("%${code}", "${value}")`)
   .join("")} }}{% endmacro %}\n`;
 
+function inParts({ role, content }: MixedMessage): MixedMessage {
+  return { role, content: typeof content === "string" ? [{ type: "text", text: content }] : content };
+}
+
 /** A model's Jinja chat template, rendered as transformers does, except that "today" is always the same day. */
 export class ChatTemplate {
   readonly source: string;
@@ -29,19 +39,20 @@ export class ChatTemplate {
     published: string,
     private readonly file: string,
     private readonly specialTokens: Record<string, string>,
+    private readonly wantsParts = false,
   ) {
     const needsClock = published.includes("strftime_now") && !published.includes("macro strftime_now");
     this.source = (needsClock ? STOPPED_CLOCK : "") + published.replace(/\r\n?/g, "\n");
   }
 
-  render(messages: readonly Message[], { addGenerationPrompt, think }: ChatOptions): string {
+  render(messages: readonly MixedMessage[], { addGenerationPrompt, think }: ChatOptions): string {
     // Parsed on first use, so that a template we cannot read does not block plain encoding.
     this.parsed ??= this.parse();
     try {
       return this.parsed.render({
         ...STRIP_FUNCTIONS,
         ...this.specialTokens,
-        messages,
+        messages: this.wantsParts ? messages.map(inParts) : messages,
         tools: null,
         documents: null,
         add_generation_prompt: addGenerationPrompt,

@@ -9,7 +9,7 @@ import { type ModelFolder, resolveModel } from "../formats/hub.js";
 import { TensorFiles, type TensorToWrite } from "../formats/safetensors.js";
 import { ADAPTER_WEIGHTS, loraScale, PEFT_PREFIX } from "./adapter-config.js";
 import { asLinearModule, type LinearModule, linearModules, type TensorSpec } from "./architecture.js";
-import type { ModelSource } from "./source.js";
+import { type ModelSource, refuseVisionModel } from "./source.js";
 
 export const MODEL_WEIGHTS = "model.safetensors";
 const FLOAT_TYPES = ["F32", "F16", "BF16"];
@@ -49,6 +49,16 @@ export function floatTensor(
   return { name, shape, dtype: "F32", bytes };
 }
 
+/** Downloads the weights if need be. */
+export async function openWeights(folder: ModelFolder, file: string, call: Call): Promise<TensorFiles> {
+  const { path } = folder.revision ? await resolveModel(folder.name, { ...call, revision: folder.revision }) : folder;
+  for (const candidate of [join(path, file), join(path, `${file}.index.json`)]) {
+    if (await exists(candidate)) return TensorFiles.open(candidate);
+  }
+  const remedy = "Only safetensors weights are read. transformers' save_pretrained() writes them.";
+  throw new InputError(`${file} is missing`, remedy, { file: path });
+}
+
 /** A model's weight files, open and checked against its architecture. */
 export class Checkpoint implements AsyncDisposable {
   /** The modules that the adapter changes. */
@@ -60,28 +70,22 @@ export class Checkpoint implements AsyncDisposable {
     readonly baseFiles: TensorFiles,
     readonly adapterFiles: TensorFiles | undefined,
   ) {
-    const { prefix, tokenTable, tensors } = source.architecture;
+    const { prefix, visionPrefix, tokenTable, tensors } = source.architecture;
     // A bare backbone has no prefix, and TRL's value-head wrapper adds one.
     const prefixes = [prefix, "", `pretrained_model.${prefix}`];
     this.prefix = prefixes.find((start) => baseFiles.entries.has(start + tokenTable)) ?? prefix;
     const known = new Set(tensors.map((spec) => expectShape(this.locate(spec), spec.shape).name));
-    refuseUnused(baseFiles, (name) => known.has(name) || !LAYER_TENSOR.test(name) || BUFFER.test(name));
+    const isForeign = (name: string): boolean =>
+      !LAYER_TENSOR.test(name) || (visionPrefix !== undefined && name.startsWith(visionPrefix));
+    refuseUnused(baseFiles, (name) => known.has(name) || isForeign(name) || BUFFER.test(name));
     this.adapted = adapterFiles ? this.checkAdapter(adapterFiles) : [];
   }
 
   /** Downloads the weights if need be. */
   static async open(source: ModelSource, call: Call = {}): Promise<Checkpoint> {
     await using owned = new Owned();
-    const open = async (folder: ModelFolder, file: string): Promise<TensorFiles> => {
-      const { path } = folder.revision
-        ? await resolveModel(folder.name, { ...call, revision: folder.revision })
-        : folder;
-      for (const candidate of [join(path, file), join(path, `${file}.index.json`)]) {
-        if (await exists(candidate)) return owned.add(await TensorFiles.open(candidate));
-      }
-      const remedy = "Only safetensors weights are read. transformers' save_pretrained() writes them.";
-      throw new InputError(`${file} is missing`, remedy, { file: path });
-    };
+    const open = async (folder: ModelFolder, file: string): Promise<TensorFiles> =>
+      owned.add(await openWeights(folder, file, call));
     const baseFiles = await open(source.base, MODEL_WEIGHTS);
     const checkpoint = new Checkpoint(
       source,
@@ -134,6 +138,7 @@ export class Checkpoint implements AsyncDisposable {
 
   /** The backbone with the adapter merged in. A tensor that the adapter leaves alone keeps its type. */
   mergedTensors(): TensorToWrite[] {
+    refuseVisionModel(this.source);
     const { tensors, prefix } = this.source.architecture;
     return tensors.map((spec) => {
       if (this.isAdapted(spec)) return floatTensor(prefix + spec.name, spec.shape, () => this.floats(spec, true));
@@ -188,7 +193,7 @@ export function factorNames(module: string): string[] {
 }
 
 /** Passing over a weight would give a different model without a word. */
-function refuseUnused(files: TensorFiles, isExpected: (name: string) => boolean): void {
+export function refuseUnused(files: TensorFiles, isExpected: (name: string) => boolean): void {
   const unused = [...files.entries.keys()].find((name) => !isExpected(name));
   if (unused === undefined) return;
   const remedy = "Check that the weights and their config belong together. An adapter may hold LoRA and a score head.";

@@ -35,6 +35,14 @@ export class Config {
     return this.read(key, fallback, (value) => typeof value === "string", "text");
   }
 
+  /** One number for each of red, green and blue. A single number serves all three. */
+  channels(key: string, fallback: readonly number[]): readonly number[] {
+    if (typeof this.values[key] === "number") return Array<number>(3).fill(this.number(key));
+    const valid = (value: unknown): boolean =>
+      Array.isArray(value) && value.length === 3 && value.every(Number.isFinite);
+    return this.read(key, fallback, valid, "a list of three numbers");
+  }
+
   section(key: string): Config {
     return new Config(this.read(key, {}, isObject, "an object"), this.file, `${this.path}${key}.`);
   }

@@ -20,6 +20,18 @@ export function llama(config: Config): Architecture {
   return llamaFamily(config, { family: "Llama", biases, defaultPositions: 2048 });
 }
 
+/** The text half of SmolVLM and Idefics3. */
+export function idefics3(config: Config): Architecture {
+  const text = config.section("text_config");
+  text.only("model_type", "llama");
+  return {
+    ...llama(text),
+    prefix: "model.text_model.",
+    visionPrefix: "model.vision_model.",
+    tiedEmbeddings: config.flag("tie_word_embeddings", false),
+  };
+}
+
 export function qwen2(config: Config): Architecture {
   const biases = { qkv: true, output: false, mlp: false };
   return llamaFamily(config, { family: "Qwen2", biases, defaultPositions: 32768 });

@@ -8,10 +8,17 @@ import { ADAPTER_CONFIG, type AdapterSettings, readAdapterSettings } from "./ada
 import type { Architecture } from "./architecture.js";
 import { Config } from "./config.js";
 import { gpt2 } from "./gpt2.js";
-import { llama, qwen2, qwen3 } from "./llama.js";
+import { idefics3, llama, qwen2, qwen3 } from "./llama.js";
 import { Tokenizer } from "./tokenizer.js";
 
-const ARCHITECTURES: Record<string, (config: Config) => Architecture> = { gpt2, llama, qwen2, qwen3 };
+const ARCHITECTURES: Record<string, (config: Config) => Architecture> = {
+  gpt2,
+  llama,
+  qwen2,
+  qwen3,
+  idefics3,
+  smolvlm: idefics3,
+};
 
 /** All that is known of a model before its weights are downloaded or read. */
 export interface ModelSource {
@@ -62,6 +69,13 @@ export async function openSource(name: string, call: Call = {}): Promise<ModelSo
     warn(call, `${folder.path}: the last training here has not finished, so this model may be an earlier run's.`);
   const config = await readConfig(configFile);
   return { folder, base, adapter, config, architecture: readArchitecture(config) };
+}
+
+/** For whatever trains or saves a model: its vision half would be lost, and transformers could not open the rest. */
+export function refuseVisionModel({ architecture, base }: ModelSource): void {
+  if (architecture.visionPrefix === undefined) return;
+  const cause = "this is a vision-language model, which can answer but cannot be trained or merged here";
+  throw new InputError(cause, "Choose a text model.", { file: base.name });
 }
 
 /** verl saves one file for each GPU, in a folder for each role, which may also hold a config.json. */

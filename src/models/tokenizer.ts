@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { Tokenizer as NativeTokenizer } from "tokenizers";
 import { errorMessage, InputError } from "../base/errors.js";
-import type { Message, Text } from "../base/text.js";
+import type { Text } from "../base/text.js";
 import { writeAtomically, writeJson } from "../formats/files.js";
-import { type ChatOptions, ChatTemplate } from "./chat-template.js";
+import { type ChatOptions, ChatTemplate, type MixedMessage } from "./chat-template.js";
 import { asMessages, asPlainText, withSeparator } from "./plain-text.js";
 import { MEND_OR_FETCH, readTokenizerFiles, type TokenizerFiles } from "./tokenizer-files.js";
 import { buildPipeline } from "./tokenizer-pipeline.js";
@@ -53,7 +53,8 @@ export class Tokenizer {
     this.eosToken = roles.eos_token;
     this.size = this.native.getVocabSize(true);
     this.specialIds = new Set(definition.added_tokens.filter(({ special }) => special).map(({ id }) => id));
-    this.template = files.template && new ChatTemplate(files.template.source, files.template.file, roles);
+    const wantsParts = ["idefics3", "smolvlm"].includes(files.modelConfig.model_type ?? "");
+    this.template = files.template && new ChatTemplate(files.template.source, files.template.file, roles, wantsParts);
     this.hasTemplate = this.template !== undefined;
   }
 
@@ -80,11 +81,15 @@ export class Tokenizer {
     return this.native.idToToken(id) ?? undefined;
   }
 
+  idOf(token: string): number | undefined {
+    return this.native.tokenToId(token) ?? undefined;
+  }
+
   isSpecial(id: number): boolean {
     return this.specialIds.has(id);
   }
 
-  renderChat(messages: readonly Message[], options: ChatOptions): string {
+  renderChat(messages: readonly MixedMessage[], options: ChatOptions): string {
     if (this.template) return this.template.render(messages, options);
     const remedy = "Use the plain format, or add a chat_template.jinja to the folder.";
     throw new InputError("this model has no chat template", remedy, { file: this.folder });

@@ -29,7 +29,11 @@ export class Ops extends Nodes {
     return this.node(op, a.shape, [a, b]);
   }
 
-  unary(op: "sqr" | "abs" | "silu" | "norm" | "rms_norm" | "fill" | "fill_inplace", a: Tensor, value?: number): Tensor {
+  unary(
+    op: "sqr" | "abs" | "log" | "soft_max" | "silu" | "gelu_erf" | "norm" | "rms_norm" | "fill" | "fill_inplace",
+    a: Tensor,
+    value?: number,
+  ): Tensor {
     check(plain(a) && (!op.endsWith("norm") || value! >= 0), op, a);
     return this.node(op, a.shape, value === undefined ? [a] : [a, value]);
   }
@@ -99,6 +103,19 @@ export class Ops extends Nodes {
   getRows(table: Tensor, rows: Tensor): Tensor {
     check(table.contiguous && table.type[0] !== "i" && picksFrom(rows, table), "getRows", table, rows);
     return this.node("get_rows", [table.width, rows.width], [table, rows]);
+  }
+
+  /** The column of each row's largest value. */
+  argmax(a: Tensor): Tensor {
+    check(plain(a) && isMatrix(a), "argmax", a);
+    return Object.assign(this.node("argmax", [a.rows], [a], { type: "i32" }), { indexBound: a.width });
+  }
+
+  /** One value from each row of a matrix: [1, rows]. */
+  pick(a: Tensor, columns: Tensor): Tensor {
+    check(plain(a) && columns.size === a.rows && (columns.indexBound ?? Infinity) <= a.width, "pick", a, columns);
+    const batched = [this.reshape(a, [1, a.width, a.rows]), this.reshape(columns, [1, a.rows])];
+    return this.reshape(this.node("get_rows", [1, 1, a.rows], batched), [1, a.rows]);
   }
 
   getRowsBack(gradient: Tensor, rows: Tensor, table: Tensor): Tensor {

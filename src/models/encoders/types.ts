@@ -12,9 +12,3 @@ export interface Embedder {
   /** Each input is a text, or the path of an image. The vectors may have any length. */
   embed(inputs: readonly string[], call: Call): Promise<Float32Array[]>;
 }
-
-/** What one model can embed. Where it has both, their vectors share a space. */
-export interface Embedders {
-  text?: Embedder;
-  image?: Embedder;
-}

@@ -1,0 +1,161 @@
+import { range } from "../../base/numbers.js";
+import { attention, type AttentionBlock } from "../../tensor/attention.js";
+import type { Graph } from "../../tensor/graph.js";
+import type { Tensor } from "../../tensor/tensor.js";
+import type { TensorSpec, Weights } from "../architecture.js";
+import { type Config, MAX_LAYERS } from "../config.js";
+
+/** How a family arranges and names the modules of a layer. */
+export interface LayerStyle {
+  /** Norms come before attention and the MLP, and not after their residual sums. */
+  normsFirst: boolean;
+  /** Is followed by the layer's number. */
+  layer: string;
+  query: string;
+  key: string;
+  value: string;
+  output: string;
+  attentionNorm: string;
+  up: string;
+  down: string;
+  mlpNorm: string;
+}
+
+export const BERT_LAYERS: LayerStyle = {
+  normsFirst: false,
+  layer: "encoder.layer",
+  query: "attention.self.query",
+  key: "attention.self.key",
+  value: "attention.self.value",
+  output: "attention.output.dense",
+  attentionNorm: "attention.output.LayerNorm",
+  up: "intermediate.dense",
+  down: "output.dense",
+  mlpNorm: "output.LayerNorm",
+};
+
+export const VIT_LAYERS: LayerStyle = {
+  ...BERT_LAYERS,
+  normsFirst: true,
+  query: "attention.attention.query",
+  key: "attention.attention.key",
+  value: "attention.attention.value",
+  attentionNorm: "layernorm_before",
+  mlpNorm: "layernorm_after",
+};
+
+/** Also SigLIP's, which is SmolVLM's vision tower. */
+export const clipLayers = (tower: string): LayerStyle => ({
+  normsFirst: true,
+  layer: `${tower}.encoder.layers`,
+  query: "self_attn.q_proj",
+  key: "self_attn.k_proj",
+  value: "self_attn.v_proj",
+  output: "self_attn.out_proj",
+  attentionNorm: "layer_norm1",
+  up: "mlp.fc1",
+  down: "mlp.fc2",
+  mlpNorm: "layer_norm2",
+});
+
+/** What transformers assumes where a config is silent, as it often is in a nested one. */
+export interface Defaults {
+  width: number;
+  innerSize: number;
+  heads: number;
+  activation: string;
+  epsilon: number;
+}
+
+export const BERT_DEFAULTS: Defaults = { width: 768, innerSize: 3072, heads: 12, activation: "gelu", epsilon: 1e-12 };
+
+const QUICK_GELU_SLOPE = 1.702;
+const ACTIVATIONS: Record<string, (g: Graph, x: Tensor) => Tensor> = {
+  gelu: ({ ops }, x) => ops.unary("gelu_erf", x),
+  gelu_new: (g, x) => g.gelu(x),
+  gelu_pytorch_tanh: (g, x) => g.gelu(x),
+  // x σ(1.702 x)
+  quick_gelu: ({ ops }, x) => ops.scale(ops.unary("silu", ops.scale(x, QUICK_GELU_SLOPE)), 1 / QUICK_GELU_SLOPE),
+};
+
+/** A stack of encoder layers, for inference only. */
+export interface Transformer {
+  width: number;
+  /** Starts the names of the layers' tensors. */
+  layerPrefix: string;
+  tensors: TensorSpec[];
+  /** What shapes the result beside the tensors. */
+  settings: unknown;
+  /** The tensors of a LayerNorm outside the layers. */
+  normTensors(module: string): TensorSpec[];
+  norm(g: Graph, w: Weights, module: string, x: Tensor): Tensor;
+  /** [width, tokens] -> [width, tokens]. Sequences of these lengths lie end to end, and each sees only itself. */
+  forward(g: Graph, w: Weights, x: Tensor, lengths: readonly number[], causal?: boolean): Tensor;
+}
+
+export const table = (name: string, ...shape: number[]): TensorSpec => ({ name, shape, role: "table" });
+export const vector = (name: string, size: number): TensorSpec => ({ name, shape: [size], role: "vector" });
+export const matrix = (name: string, ...shape: number[]): TensorSpec => ({ name, shape, role: "matrix" });
+
+export function transformer(config: Config, style: LayerStyle, defaults: Defaults): Transformer {
+  config.only("hidden_act", ...Object.keys(ACTIVATIONS));
+  const activation = config.text("hidden_act", defaults.activation);
+  const layers = range(config.count("num_hidden_layers", 12, MAX_LAYERS)).map((index) => `${style.layer}.${index}`);
+  const width = config.count("hidden_size", defaults.width);
+  const innerSize = config.count("intermediate_size", defaults.innerSize);
+  const heads = config.count("num_attention_heads", defaults.heads);
+  const epsilon = config.positive("layer_norm_eps", defaults.epsilon);
+  if (width % heads !== 0) throw config.fault("num_attention_heads", "does not divide hidden_size");
+
+  const normTensors = (module: string): TensorSpec[] => [
+    vector(`${module}.weight`, width),
+    vector(`${module}.bias`, width),
+  ];
+  const linearTensors = (module: string, outputs: number, inputs: number): TensorSpec[] => [
+    matrix(`${module}.weight`, outputs, inputs),
+    vector(`${module}.bias`, outputs),
+  ];
+  const tensors = layers.flatMap((at) => [
+    ...[style.query, style.key, style.value, style.output].flatMap((part) =>
+      linearTensors(`${at}.${part}`, width, width),
+    ),
+    ...linearTensors(`${at}.${style.up}`, innerSize, width),
+    ...linearTensors(`${at}.${style.down}`, width, innerSize),
+    ...[style.attentionNorm, style.mlpNorm].flatMap((part) => normTensors(`${at}.${part}`)),
+  ]);
+
+  const norm: Transformer["norm"] = (g, w, module, x) =>
+    g.layerNorm(x, w.tensor(`${module}.weight`), w.tensor(`${module}.bias`), epsilon);
+
+  const forward: Transformer["forward"] = (g, w, input, lengths, causal = false) => {
+    const blocks = sequenceBlocks(lengths, causal);
+    let x = input;
+    for (const at of layers) {
+      const linear = (module: string, t: Tensor): Tensor => w.linear(`${at}.${module}`, t);
+      const residual = (module: string, branch: (t: Tensor) => Tensor): Tensor =>
+        style.normsFirst
+          ? g.add(x, branch(norm(g, w, `${at}.${module}`, x)))
+          : norm(g, w, `${at}.${module}`, g.add(x, branch(x)));
+
+      x = residual(style.attentionNorm, (a) => {
+        const q = g.splitHeads(linear(style.query, a), width / heads);
+        return linear(style.output, attention(g, blocks, q, linear(style.key, a), linear(style.value, a)));
+      });
+      x = residual(style.mlpNorm, (m) => linear(style.down, ACTIVATIONS[activation]!(g, linear(style.up, m))));
+    }
+    return x;
+  };
+
+  const settings = { heads, epsilon, activation };
+  return { width, layerPrefix: `${style.layer}.`, tensors, settings, normTensors, norm, forward };
+}
+
+function sequenceBlocks(lengths: readonly number[], causal: boolean): AttentionBlock[] {
+  let end = 0;
+  return lengths.map((count) => {
+    const first = (end += count) - count;
+    const visible = new Uint8Array(count * count);
+    for (const query of range(count)) visible.fill(1, query * count, query * count + (causal ? query + 1 : count));
+    return { first, count, keys: Int32Array.from(range(count, first)), visible };
+  });
+}
