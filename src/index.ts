@@ -16,7 +16,10 @@ export { score, type ScoreOptions, type ScoreResult } from "./commands/score.js"
 export type { TrainCriticOptions } from "./commands/train-critic-options.js";
 export { trainCritic, type TrainCriticResult } from "./commands/train-critic.js";
 export { trainReward, type TrainRewardOptions, type TrainRewardResult } from "./commands/train-reward.js";
-export type { Sample, Sampling, Score, Scorer, TextGenerator } from "./inference/types.js";
+export type { TrainPolicyOptions } from "./commands/train-policy-options.js";
+export { trainPolicy, type TrainPolicyResult } from "./commands/train-policy.js";
+export type { RewardFunction } from "./policy/judge.js";
+export type { Beams, Sample, Sampling, Score, Scorer, TextGenerator } from "./inference/types.js";
 export type { Evaluation } from "./reward/metrics.js";
 export type { Ranked } from "./reward/scorer.js";
 export type { CollectLatentOptions } from "./commands/collect-latent-settings.js";
@@ -34,3 +37,14 @@ export { gradeShots, type GradeShotsOptions, type GradeShotsResult } from "./com
 export { gradeVqa, type GradeVqaOptions, type GradeVqaResult } from "./commands/grade-vqa.js";
 export { type GenerationGrade, gradeGeneration, type GradingRule } from "./grading/vqa.js";
 export { readRlFile, type RlFile, type RlQuery } from "./shots/rl-file.js";
+export {
+  type LoadedSelector,
+  loadSelector,
+  select,
+  type SelectOptions,
+  type SelectorOptions,
+  type SelectorQuery,
+  type SelectResult,
+} from "./commands/select.js";
+export type { TrainSelectorOptions } from "./commands/train-selector-options.js";
+export { trainSelector, type TrainSelectorResult } from "./commands/train-selector.js";

@@ -13,18 +13,25 @@ import { gradeVqa, GradeVqaOptions } from "../commands/grade-vqa.js";
 import { inspect, InspectOptions } from "../commands/inspect.js";
 import { merge, MergeOptions } from "../commands/merge.js";
 import { score, ScoreOptions } from "../commands/score.js";
+import { select, SelectOptions } from "../commands/select.js";
 import { solve, SolveOptions } from "../commands/solve.js";
 import { TrainCriticOptions } from "../commands/train-critic-options.js";
 import { trainCritic } from "../commands/train-critic.js";
+import { TrainPolicyOptions } from "../commands/train-policy-options.js";
+import { trainPolicy } from "../commands/train-policy.js";
 import { trainPrm, TrainPrmOptions } from "../commands/train-prm.js";
 import { trainReward, TrainRewardOptions } from "../commands/train-reward.js";
+import { TrainSelectorOptions } from "../commands/train-selector-options.js";
+import { trainSelector } from "../commands/train-selector.js";
 import { AuditFlags, auditStatus, runAuditCommand } from "./audit-command.js";
 import { auditSummary } from "./audit-summary.js";
 import { criticSummary } from "./critic-summary.js";
 import { gradeSummary } from "./grade-summary.js";
 import { collectingSummary, solutionSummary } from "./latent-summaries.js";
+import { policySummary } from "./policy-summary.js";
 import { prmEvaluationSummary, prmTrainingSummary } from "./prm-summaries.js";
 import { responsesSummary } from "./responses-summary.js";
+import { selectionSummary, selectorTrainingSummary } from "./selector-training-summaries.js";
 import { demoSummary, evaluationSummary, inspectionSummary, trainingSummary } from "./summaries.js";
 import { regradingSummary, vqaSummary } from "./vqa-summaries.js";
 
@@ -80,6 +87,14 @@ export const COMMANDS = [
     print: criticSummary,
   }),
   command({
+    name: "train policy",
+    summary: "Fine-tune a language model on scored responses, or by GRPO on a reward",
+    example: "--method grpo --data prompts.jsonl --reward-model runs/reward --out runs/policy",
+    schema: TrainPolicyOptions,
+    run: trainPolicy,
+    print: policySummary,
+  }),
+  command({
     name: "eval reward",
     summary: "Measure a reward model's accuracy, beside the length baseline",
     example: "--model runs/reward --data test.jsonl",
@@ -106,7 +121,7 @@ export const COMMANDS = [
   }),
   command({
     name: "generate",
-    summary: "Write a reply, or the best of several by a reward model",
+    summary: "Write a reply: sampled, by beam search, or the best of several by a reward model",
     example: '--prompt "Why is the sky blue?" --best-of 8 --reward-model runs/reward',
     schema: GenerateOptions,
     run: generate,
@@ -114,7 +129,7 @@ export const COMMANDS = [
   }),
   command({
     name: "merge",
-    summary: "Turn a reward model's adapter into a whole model",
+    summary: "Turn an adapter into a whole model",
     example: "--model runs/reward --out runs/merged",
     schema: MergeOptions,
     run: merge,
@@ -162,6 +177,22 @@ export const COMMANDS = [
     aliases: { model: ["modelName"], prm: ["rewardModel"] },
     run: solve,
     print: solutionSummary,
+  }),
+  command({
+    name: "train selector",
+    summary: "Train an example selector on beam data, or further on an RL file's rewards",
+    example: "--rl-data rl_data.json --selector runs/v2 --out runs/v3",
+    schema: TrainSelectorOptions,
+    run: trainSelector,
+    print: selectorTrainingSummary,
+  }),
+  command({
+    name: "select",
+    summary: "Pick the solved examples to put before a new question",
+    example: '--selector runs/v3 --question "My card has not arrived yet"',
+    schema: SelectOptions,
+    run: select,
+    print: selectionSummary,
   }),
   command({
     name: "grade answers",

@@ -19,5 +19,13 @@ export function criticSummary(result: TrainCriticResult): string {
   if (dAcc !== null) lines.push(`d_acc on the last batch: ${percent(dAcc)} (smoothed ${percent(dAccSmoothed!)})`);
   if (truncatedShare !== null)
     lines.push(`The token limit cut off ${percent(truncatedShare)} of the training samples.`);
+  if (result.joint) {
+    const { warmupSteps, student, report, kl, length, warnings } = result.joint;
+    lines.push(
+      `${counted(warmupSteps, "warm-up step")}, then ${counted(steps - warmupSteps, "joint step")}. The last had a KL of ${kl.toFixed(4)} and replies of ${length.toFixed(1)} tokens.`,
+      ...warnings.map((warning) => `Warning: ${warning}`),
+      `The student is in ${student}. Report: ${report}`,
+    );
+  }
   return [...lines, `Saved to ${result.out}`, ...checkLines(result, "")].join("\n");
 }

@@ -9,6 +9,7 @@ import { counted, describeCounts } from "../reward/data/counts.js";
 import type { Evaluation, LengthBaseline } from "../reward/metrics.js";
 import { collectionSummary } from "./collection-summary.js";
 import { auditSummary, findingLines } from "./audit-summary.js";
+import { rlFileSummary } from "./selector-training-summaries.js";
 import { duration } from "./terminal.js";
 
 const baselineLine = ({ lengthBaseline, lengthRule }: LengthBaseline): string =>
@@ -32,10 +33,16 @@ export function evaluationSummary(evaluation: Evaluation, heldOut = false): stri
   return lines.join("\n");
 }
 
+export function speedLine(
+  result: Record<"steps" | "trainSeconds" | "tokensPerSecond" | "peakMemoryMb", number>,
+): string {
+  const speed = `${Math.round(result.tokensPerSecond)} tokens/s`;
+  return `Trained ${counted(result.steps, "step")} in ${duration(result.trainSeconds)} (${speed}, peak memory ${result.peakMemoryMb} MiB).`;
+}
+
 export function trainingLines(result: TrainRewardResult): string[] {
-  const speed = `${Math.round(result.tokensPerSecond)} tokens/s, `;
   return [
-    `Trained ${counted(result.steps, "step")} in ${duration(result.trainSeconds)} (${speed}peak memory ${result.peakMemoryMb} MiB).`,
+    speedLine(result),
     result.accuracy === null
       ? "Nothing was held out, so there is no accuracy."
       : evaluationSummary(result as Evaluation, true),
@@ -83,6 +90,7 @@ export function inspectionSummary(result: InspectResult): string {
     return [`Preferences: ${describeCounts(result)}`, ...baseline].join("\n");
   }
   if (result.kind === "collection") return collectionSummary(result);
+  if (result.kind === "rl_data") return rlFileSummary(result);
   if (result.kind === "run")
     return ["A training run that has not finished", ...outline(result.settings, "  ")].join("\n");
   if (result.kind !== "tensors") return outline(result).join("\n");

@@ -10,12 +10,13 @@ import { type Engine, startEngine } from "./engine.js";
 import { GeneratorOptions, openGenerator } from "./load-generator.js";
 import { openScorer, ScorerOptions } from "./load-scorer.js";
 import { encodingOptions, name, parseOptions, treeOptions } from "./options.js";
-import { sampleCount, samplingOptions } from "./sampling-options.js";
+import { beamOptions, sampleCount, samplingOptions, settleBeams } from "./sampling-options.js";
 import { warnOfCuts } from "./score.js";
 
 export const GenerateOptions = z.strictObject({
   prompt: z.custom<Text>((value) => value !== undefined).describe("The user's message"),
   ...samplingOptions,
+  ...beamOptions,
   bestOf: sampleCount.describe("Sample this many replies, and keep the one that the reward model scores highest"),
   rewardModel: name.optional().describe("Reward model that ranks the replies"),
   maxLength: encodingOptions.maxLength.describe("Most tokens that the reward model reads of a prompt with its reply"),
@@ -30,9 +31,10 @@ export interface GenerateResult extends Sample, Partial<Score> {
 }
 
 export async function generate(given: GenerateOptions): Promise<GenerateResult> {
-  const [options, call] = parseOptions(GenerateOptions, given);
+  const [options, call] = parseOptions(GenerateOptions, settleBeams(given));
   const { bestOf, rewardModel, precision, maxLength, maxTreeTokens } = options;
   const prompt = parseText(options.prompt, "prompt");
+  if (bestOf > 1 && options.beams) throw new InputError("--best-of and --beams exclude each other.");
   if (bestOf > 1 && !rewardModel) throw new InputError("--best-of needs a --reward-model to choose with.");
   if (bestOf > 1 && options.temperature === 0) {
     throw new InputError(
@@ -53,8 +55,9 @@ export async function generate(given: GenerateOptions): Promise<GenerateResult> 
       )
     : undefined;
   const generator = await openGenerator(engine, options, call);
-  const { maxNewTokens, temperature, topP, topK, think, seed } = options;
-  const sampling = { maxNewTokens, temperature, topP, topK, think, seed, samples: bestOf };
+  const { maxNewTokens, temperature, topP, topK, think, seed, beams, lengthPenalty, literal } = options;
+  const choice = beams ? { beams, lengthPenalty, literal } : { temperature, topP, topK, seed, samples: bestOf };
+  const sampling = { maxNewTokens, think, ...choice };
   const samples = (await generator.generate([prompt], { ...sampling, ...call }))[0]!;
   if (!scorer) return samples[0]!;
 

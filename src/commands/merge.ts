@@ -3,15 +3,17 @@ import { InputError } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
 import { OutputFolder } from "../formats/output-folder.js";
 import { Checkpoint } from "../models/checkpoint.js";
+import { readSpeech } from "../models/speech.js";
+import { mergedBody, policyFilesWith, savePolicy } from "../policy/save.js";
 import { checkHashes } from "../reward/drift.js";
-import { requireHead } from "../reward/head.js";
+import { readHead, requireHead } from "../reward/head.js";
 import { chooseEncoding, openRewardSource } from "../reward/load.js";
 import { MODEL_FILES, saveRewardModel } from "../reward/save.js";
 import { refuseToReplace } from "../training/run-folder.js";
 import { name, outputOptions, parseOptions } from "./options.js";
 
 export const MergeOptions = z.strictObject({
-  model: name.describe("A reward model's adapter: a folder or a hub name"),
+  model: name.describe("The adapter of a reward model or a language model: a folder or a hub name"),
   ...outputOptions,
 });
 export type MergeOptions = z.input<typeof MergeOptions> & Call;
@@ -23,8 +25,10 @@ export async function merge(given: MergeOptions): Promise<{ out: string }> {
   const at = { file: options.model };
   if (!source.adapter) throw new InputError("this is a whole model, with no adapter to merge", "Use it as it is.", at);
   await using checkpoint = await Checkpoint.open(source, call);
-  const head = await requireHead(checkpoint);
-  if (head.bias !== 0) {
+  const head = await readHead(checkpoint);
+  // A reward model that has lost its head must not pass for a language model.
+  if (!head && source.card) await requireHead(checkpoint);
+  if (head && head.bias !== 0) {
     throw new InputError(
       "its head has score.bias, which a sequence classifier cannot hold",
       "Use the adapter as it is.",
@@ -34,7 +38,12 @@ export async function merge(given: MergeOptions): Promise<{ out: string }> {
   if (source.card) await checkHashes(source.card, checkpoint.ownFiles);
 
   await using out = await OutputFolder.open(options.out, [source.folder.path, source.base.path]);
-  if (!options.overwrite) await refuseToReplace(out, MODEL_FILES);
+  if (!options.overwrite) await refuseToReplace(out, head ? MODEL_FILES : policyFilesWith());
+  if (!head) {
+    const speech = await readSpeech(source, source.tokenizer);
+    await savePolicy(out, { ...source, speech }, mergedBody(checkpoint), call);
+    return { out: options.out };
+  }
   await saveRewardModel(
     out,
     {

@@ -2,20 +2,20 @@
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { flagName, snakeCase } from "../base/names.js";
-import { type Call, note } from "../base/progress.js";
+import { type Call, note, warn } from "../base/progress.js";
 import type { Text } from "../base/text.js";
 import { endpointFlag } from "../inference/endpoint-address.js";
 import { ChatEndpoint } from "../inference/endpoint-chat.js";
 import { EndpointClient } from "../inference/endpoint-client.js";
 import { endpointScorer, type ScoringProtocol } from "../inference/endpoint-scorer.js";
 import { LanguageModel } from "../inference/language-model.js";
-import type { Scorer } from "../inference/types.js";
+import type { Sample, Scorer } from "../inference/types.js";
 import type { Writer } from "../inference/writer.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { openSource } from "../models/source.js";
 import type { Engine, EngineOptions } from "./engine.js";
 import { count, name, parseOptions } from "./options.js";
-import { SamplingOptions } from "./sampling-options.js";
+import { SamplingOptions, settleBeams } from "./sampling-options.js";
 
 export type { Writer } from "../inference/writer.js";
 
@@ -70,7 +70,11 @@ export async function openWriter(
       name: chat.name,
       identity: chat.name,
       concurrency: options.concurrency,
-      generate: async (prompts, sampling = {}) => chat.generate(prompts, ...parseOptions(SamplingOptions, sampling)),
+      async generate(prompts, given = {}) {
+        const [sampling, call] = parseOptions(SamplingOptions, settleBeams(given));
+        if (sampling.beams !== undefined) throw new InputError("--beams needs a local model, not an endpoint.");
+        return chat.generate(prompts, sampling, call);
+      },
     };
   }
   if (model === undefined) throw new InputError(`${flagName(role)} or ${endpointFlag(role)} is required.`);
@@ -87,13 +91,25 @@ async function openLocalWriter(
   const { storage, availableBytes } = engine;
   const language = await LanguageModel.load(storage, source, { precision, availableBytes }, call);
   engine.availableBytes = language.spareBytes;
+  await using checkpoint = await Checkpoint.open(source, call);
+  return localWriter(engine, language, { name: model, identity: await checkpoint.fingerprint() });
+}
+
+export function localWriter(engine: Engine, language: LanguageModel, names: Pick<Writer, "name" | "identity">): Writer {
   // Models that were loaded later have left less memory to generate in.
   const current = (): LanguageModel => Object.assign(language, { spareBytes: engine.availableBytes });
-  await using checkpoint = await Checkpoint.open(source, call);
   return {
-    name: model,
-    identity: await checkpoint.fingerprint(),
-    generate: async (prompts, sampling = {}) => current().generate(prompts, ...parseOptions(SamplingOptions, sampling)),
+    ...names,
+    async generate(prompts, given = {}) {
+      const [sampling, call] = parseOptions(SamplingOptions, settleBeams(given));
+      if (sampling.beams === undefined) return current().generate(prompts, sampling, call);
+      if (sampling.literal)
+        warn(call, "--literal adds raw logits and never stops early, so it does not find the likeliest reply.");
+      const options = { ...sampling, width: sampling.beams, signal: call.signal };
+      const results: Sample[][] = [];
+      for (const prompt of prompts) results.push([await current().search(prompt, options)]);
+      return results;
+    },
     generateDraws: async (prompt, draws, sampling) =>
       (await current().generate([prompt], ...parseOptions(SamplingOptions, sampling), draws))[0]!,
   };

@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { InputError } from "../base/errors.js";
+import type { Beams, Sampling } from "../inference/types.js";
 import { count, seed, toggle } from "./options.js";
 
 export const sampleCount = count.max(100_000).default(1);
@@ -17,4 +19,27 @@ export const samplingOptions = {
   seed,
 };
 
-export const SamplingOptions = z.strictObject({ ...samplingOptions, samples: sampleCount });
+export const beamOptions = {
+  beams: count
+    .max(1024)
+    .optional()
+    .describe("Search with this many beams instead of sampling, for 50 tokens by default"),
+  lengthPenalty: z.number().min(-10).max(10).default(0).describe("Finished beams are compared by score / length^this"),
+  literal: toggle.describe("Search as the teaching script does, defects included"),
+};
+
+/** Refuses what contradicts a search, or means nothing without one, and supplies a search's own default length. */
+export function settleBeams<Given extends Sampling & Beams>(given: Given): Given {
+  const { beams, lengthPenalty, literal, temperature, samples = 1, maxNewTokens = 50 } = given ?? {};
+  if (beams === undefined) {
+    if (lengthPenalty || literal) throw new InputError(`${literal ? "--literal" : "--length-penalty"} needs --beams.`);
+    return given;
+  }
+  if (!temperature && samples === 1) return { ...given, maxNewTokens };
+  throw new InputError(
+    "--beams finds one reply, and samples none.",
+    `Leave out ${temperature ? "--temperature" : "samples"}.`,
+  );
+}
+
+export const SamplingOptions = z.strictObject({ ...samplingOptions, ...beamOptions, samples: sampleCount });

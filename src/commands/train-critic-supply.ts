@@ -10,7 +10,7 @@ import { trainingNeeds } from "../reward/trainer.js";
 import { encodeFeedback } from "../reward/training-data.js";
 import type { RunSettings } from "../training/run-folder.js";
 import type { Engine, EngineOptions } from "./engine.js";
-import { openWriter } from "./roles.js";
+import { openWriter, type Writer } from "./roles.js";
 import type { CriticSettings } from "./train-critic-options.js";
 
 /** Where a critic's training samples come from. */
@@ -38,10 +38,10 @@ export async function storedSupply(setup: Setup, call: Call): Promise<Supply> {
   return { prompts: encoded.train, batches: storedBatches(encoded.train, settings), decisive: { student: null } };
 }
 
-/** `precision` is the student's, which stays frozen even where the critic is trained whole. */
-export async function liveSupply(setup: Setup, precision: EngineOptions["precision"], call: Call): Promise<Supply> {
-  const { engine, source, settings, reading, data } = setup;
-  const { samples, temperatures, testTemperatures, topP, maxNewTokens, think } = settings;
+/** The prompts that a live student is asked. Sets the critic's memory aside, so call it before a student is loaded. */
+export async function livePrompts(setup: Setup, call: Call): Promise<CriticPrompt[]> {
+  const { source, settings, reading, data } = setup;
+  const { samples, temperatures, maxNewTokens } = settings;
   const { prompts, longest } = await fittingTeachers(data.train, reading, call);
   const sizes = {
     longest,
@@ -50,9 +50,20 @@ export async function liveSupply(setup: Setup, precision: EngineOptions["precisi
     maxLength: reading.encoding.maxLength,
   };
   reserveForCritic(setup, [...trainingNeeds(source, settings), liveTreeNeed(source, settings, sizes)]);
+  return prompts;
+}
 
+/** `precision` is the student's, which stays frozen even where the critic is trained whole. */
+export async function liveSupply(setup: Setup, precision: EngineOptions["precision"], call: Call): Promise<Supply> {
+  const { engine, settings } = setup;
+  const prompts = await livePrompts(setup, call);
   const named = { role: "student", model: settings.student, endpoint: settings.studentEndpoint };
   const writer = await openWriter(() => Promise.resolve(engine), { ...settings, ...named, precision }, call);
+  return supplyFrom(writer, prompts, setup);
+}
+
+export function supplyFrom(writer: Writer, prompts: CriticPrompt[], { settings, reading }: Setup): Required<Supply> {
+  const { samples, temperatures, testTemperatures, topP, maxNewTokens, think } = settings;
   const student = new Student(writer, settings, settings.out);
   return {
     prompts,

@@ -29,11 +29,15 @@ import type { RunFolder, RunSettings } from "../training/run-folder.js";
 import { readingFor } from "./feedback.js";
 import { encodingChanges } from "./load-scorer.js";
 import { columnMap } from "./options.js";
+import { REPORT_FILE } from "./policy-run.js";
 import { completeSettings, RewardRun, type RewardRunResult } from "./reward-run.js";
+import { type JointResult, JointRun, STUDENT_FOLDER } from "./train-critic-joint.js";
 import { type CriticSettings, parseCriticOptions, type TrainCriticOptions } from "./train-critic-options.js";
 import { liveSupply, type Setup, storedSupply, type Supply } from "./train-critic-supply.js";
 
-const RESULTS = modelFilesWith(SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE, FIXED_TEST_FILE, SAMPLES_FILE, SAMPLES_FOLDER);
+const RECORDS = [SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE, FIXED_TEST_FILE, SAMPLES_FILE, SAMPLES_FOLDER];
+const RESULTS = modelFilesWith(...RECORDS);
+const JOINT_RESULTS = modelFilesWith(...RECORDS, STUDENT_FOLDER, REPORT_FILE);
 
 /** The keys of `Evaluation` describe the saved weights on the fixed test set. */
 export interface TrainCriticResult extends RewardRunResult {
@@ -48,9 +52,11 @@ export interface TrainCriticResult extends RewardRunResult {
   accuracyByTemperature: TemperatureAccuracy[];
   /** Of the training samples, the share that the token limit cut off. Null if their rows do not say. */
   truncatedShare: number | null;
+  /** With `joint`. */
+  joint?: JointResult;
 }
 
-/** Trains a reward model to put a teacher's responses above a frozen student's. */
+/** Trains a reward model to put a teacher's responses above a student's, and with `joint` trains the student too. */
 export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriticResult> {
   const [options, call] = parseCriticOptions(given);
   const source = await openRewardSource(options.model, call);
@@ -72,8 +78,10 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
   const encoding = chooseEncoding(source, run.storedHead, encodingChanges(options));
   const reading = { ...cleaning, tokenizer, encoding };
   const setup = { engine: run.engine, source, settings, reading, data };
-  const supply = await (options.isLive ? liveSupply(setup, options.precision, call) : storedSupply(setup, call));
-  const folder = await run.claim(decisiveInputs(setup, supply), RESULTS);
+  const joint = options.joint ? await JointRun.open(owned, setup, options.precision, call) : undefined;
+  const supply =
+    joint?.supply ?? (await (options.isLive ? liveSupply(setup, options.precision, call) : storedSupply(setup, call)));
+  const folder = await run.claim(decisiveInputs(setup, supply), joint ? JOINT_RESULTS : RESULTS);
   const finished = run.finishedResult<TrainCriticResult>(folder);
   if (finished) {
     await Student.discardSamples(options.out);
@@ -85,7 +93,7 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
   const test = await fixTestSet(data.test, supply.student, reading, call);
   if (test.rows.length > 0) await writeAtomically(join(options.out, FIXED_TEST_FILE), teacherRowLines(test.rows));
   const trainer = new CriticTrainer(run.engine.storage, learner, supply.batches, test.prompts, settings);
-  const position = await train(trainer, settings, folder, call);
+  const position = await (joint ? joint.train(trainer, learner, folder) : train(trainer, settings, folder, call));
 
   const warmUp = await trainer.finish(call);
   const { dAcc, dAccSmoothed, savedPairs, testScores, truncatedShare } = warmUp;
@@ -108,6 +116,7 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
     bestStep: test.prompts.length > 0 && options.keep === "best" ? warmUp.savedStep : null,
     accuracyByTemperature: accuracyByTemperature(test.prompts, testScores),
     truncatedShare,
+    ...(joint && { joint: await joint.finish() }),
   };
   await folder.finish(result);
   await Student.discardSamples(options.out);
@@ -123,9 +132,10 @@ async function refuseOwnResults({ data, evalData = [], out }: CriticSettings): P
 }
 
 function decisiveInputs({ settings, reading, data }: Setup, supply: Supply): RunSettings {
-  const { warmupSteps = null, keep, evalEvery, freezeHead } = settings;
+  const { joint, warmupSteps = null, keep, evalEvery, freezeHead } = settings;
   const { format: encoding, separator, maxLength, pooling } = reading.encoding;
   return {
+    joint,
     ...supply.decisive,
     ...{ warmupSteps, keep, evalEvery, freezeHead },
     ...{ encoding, separator, maxLength, pooling, keepMarkers: reading.keepMarkers },

@@ -26,6 +26,8 @@ export interface CriticBatches {
   steps: number;
   /** Gives the same batch whenever it is asked. `step` counts from 0. */
   at(step: number, call: Call): Promise<CriticBatch>;
+  /** The prompts of one step. */
+  dealt(step: number): CriticPrompt[];
   /** The prompts that the first `steps` steps take. */
   promptsOf(steps: number): CriticPrompt[];
 }
@@ -36,6 +38,8 @@ export interface Schedule {
   epochs: number;
   /** Replaces `epochs`. */
   warmupSteps?: number;
+  /** Follow the warm-up. */
+  jointSteps?: number;
   seed: number;
 }
 
@@ -45,11 +49,12 @@ function deal<Prompt extends CriticPrompt>(
   toBatch: (dealt: Prompt[], step: number, call: Call) => Promise<CriticBatch>,
 ): CriticBatches {
   const stepsPerEpoch = Math.ceil(prompts.length / schedule.batchSize);
-  const steps = schedule.warmupSteps ?? schedule.epochs * stepsPerEpoch;
+  const steps = (schedule.warmupSteps ?? schedule.epochs * stepsPerEpoch) + (schedule.jointSteps ?? 0);
   const batches = new Batches(prompts, { ...schedule, epochs: Math.ceil(steps / stepsPerEpoch) }, () => 1);
   return {
     steps,
     at: (step, call) => toBatch(batches.at(step), step, call),
+    dealt: (step) => batches.at(step),
     promptsOf: (taken) => range(Math.min(taken, stepsPerEpoch)).flatMap((step) => batches.at(step)),
   };
 }

@@ -6,7 +6,7 @@ import type { Call } from "../base/progress.js";
 import { exists, writeAtomically } from "../formats/files.js";
 import type { Writer } from "../inference/writer.js";
 import { type CriticPrompt, teachersOf } from "./prompts.js";
-import { type ResponseSampling, sampleResponses } from "./sampling.js";
+import { type ResponseSampling, type SampledResponse, sampleResponses } from "./sampling.js";
 import { readTeacherRows, type TeacherRow, teacherRowLines } from "./teacher-rows.js";
 
 /** Every training sample of a finished run. */
@@ -34,6 +34,12 @@ export class Student {
   /** `step` counts from 0. */
   forStep(prompts: readonly CriticPrompt[], step: number, call: Call): Promise<TeacherRow[]> {
     return this.sampleOnce(`step-${step + 1}`, prompts, this.settings.temperatures, call);
+  }
+
+  /** Stores samples that were drawn elsewhere, as those that `forStep` gives. */
+  record(step: number, prompts: readonly CriticPrompt[], written: readonly SampledResponse[][]): Promise<void> {
+    const rows = this.rowsOf(prompts, written, this.settings.temperatures);
+    return writeAtomically(this.fileOf(`step-${step + 1}`), teacherRowLines(rows));
   }
 
   async forTest(prompts: readonly CriticPrompt[], call: Call): Promise<TeacherRow[]> {
@@ -97,6 +103,15 @@ export class Student {
       // The run reports its own progress.
       { signal, onProgress: (event) => "message" in event && onProgress?.(event) },
     );
+    return this.rowsOf(prompts, written, temperatures);
+  }
+
+  private rowsOf(
+    prompts: readonly CriticPrompt[],
+    written: readonly SampledResponse[][],
+    temperatures: readonly number[],
+  ): TeacherRow[] {
+    const { topP, maxNewTokens, think, seed } = this.settings;
     return prompts.flatMap((prompt, index) =>
       teachersOf(prompt).flatMap((row) =>
         temperatures.map((temperature) => {

@@ -8,6 +8,16 @@ const TEMPORARY = /^\..*\.[0-9a-f]{12}\.tmp$/;
 /** A lock that has not been refreshed for this long belongs to a process that was killed. */
 const STALE_LOCK_MS = 5000;
 
+export async function refuseOwnInputs(path: string, inputs: readonly string[]): Promise<void> {
+  const own = await realpath(path).catch(() => undefined);
+  for (const input of inputs) {
+    if ((await realpath(input)) !== own) continue;
+    throw new InputError("this job reads this folder, so it cannot also write to it", "Choose another --out.", {
+      file: path,
+    });
+  }
+}
+
 /** A folder that one process at a time writes results to. */
 export class OutputFolder implements AsyncDisposable {
   /** Absent while the lock is not held. */
@@ -19,13 +29,7 @@ export class OutputFolder implements AsyncDisposable {
   static async open(path: string, inputs: readonly string[] = []): Promise<OutputFolder> {
     try {
       await mkdir(path, { recursive: true });
-      const own = await realpath(path);
-      for (const input of inputs) {
-        if ((await realpath(input)) !== own) continue;
-        throw new InputError("this job reads this folder, so it cannot also write to it", "Choose another --out.", {
-          file: path,
-        });
-      }
+      await refuseOwnInputs(path, inputs);
       const folder = new OutputFolder(path);
       await folder.keepHold();
       const leftovers = (await readdir(path)).filter((name) => name === STAGING || TEMPORARY.test(name));

@@ -24,6 +24,7 @@ export interface DecodeOptions {
   stopIds: ReadonlySet<number>;
   signal?: AbortSignal;
   onToken?: (id: number, start: number) => void | Promise<void>;
+  onStop?: (id: number, start: number) => void;
 }
 
 /** Writes from all the starts together, one pass per token. The starts' own nodes stay in the cache. */
@@ -43,6 +44,7 @@ export async function decode(cache: TreeCache, starts: readonly Start[], options
       const id = sampleToken(logits, { ...options.rule, temperature }, random);
       if (options.stopIds.has(id)) {
         result.finishReason = "stop";
+        options.onStop?.(id, index);
         continue;
       }
       result.tokenIds.push(id);

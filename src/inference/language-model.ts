@@ -1,20 +1,19 @@
-import { join } from "node:path";
 import { InputError } from "../base/errors.js";
 import { range } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { Random } from "../base/random.js";
 import type { Text } from "../base/text.js";
 import { Turns } from "../base/turns.js";
-import { exists, readJsonObject } from "../formats/files.js";
 import { Adapter } from "../models/adapter.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { cacheBytesPerToken, graphBytes, requireMemory, weightNeed } from "../models/memory.js";
-import { Model } from "../models/model.js";
+import { type LoadOptions, Model } from "../models/model.js";
 import { loadTokenizer, type ModelSource } from "../models/source.js";
+import { readSpeech, type Speech } from "../models/speech.js";
 import { TextStream } from "../models/text-stream.js";
 import type { Tokenizer } from "../models/tokenizer.js";
-import type { Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
+import { type BeamOptions, beamSearch } from "./beams.js";
 import { decode } from "./decode.js";
 import { PAGE_CELLS } from "./pages.js";
 import { prefill, PREFILL_TOKENS } from "./prefill.js";
@@ -23,40 +22,58 @@ import type { Sample, Sampling } from "./types.js";
 import type { Draw } from "./writer.js";
 
 /** The most samples that are decoded together. */
-const MAX_WAVE = 32;
+export const MAX_WAVE = 32;
 
 /** A local model that writes text. All the samples of a prompt form one tree. */
 export class LanguageModel {
+  readonly stopIds: ReadonlySet<number>;
   private readonly turns = new Turns();
 
-  private constructor(
+  constructor(
     readonly model: Model,
     readonly adapter: Adapter | undefined,
     readonly tokenizer: Tokenizer,
-    readonly stopIds: ReadonlySet<number>,
+    readonly speech: Speech,
     /** What generation may use. Lower it when another model takes a part. */
     public spareBytes: number,
-  ) {}
+  ) {
+    this.stopIds = speech.stopIds;
+  }
 
   static async load(
     storage: Storage,
     source: ModelSource,
-    { precision, availableBytes }: { precision: Precision; availableBytes: number },
+    { precision, availableBytes }: Pick<LoadOptions, "precision"> & { availableBytes: number },
     call: Call,
   ): Promise<LanguageModel> {
     const options = { precision, logits: true };
     const spareBytes = requireMemory(availableBytes, [weightNeed(source.architecture, options)]);
     const tokenizer = await loadTokenizer(source);
     await using checkpoint = await Checkpoint.open(source, call);
-    if (checkpoint.findExtra("score.weight")) {
-      const remedy = "Generate with a language model, and name this one with --reward-model.";
-      throw new InputError("this is a reward model, which scores text and does not write it", remedy, {
-        file: source.folder.name,
-      });
-    }
+    refuseRewardModel(checkpoint);
     const model = await Model.load(storage, checkpoint, options, call);
     const adapter = await Adapter.load(storage, checkpoint);
-    return new LanguageModel(model, adapter, tokenizer, await readStopIds(source, tokenizer), spareBytes);
+    return new LanguageModel(model, adapter, tokenizer, await readSpeech(source, tokenizer), spareBytes);
+  }
+
+  /** The ids that a reply follows, in training as in generation. */
+  encodePrompt(prompt: Text, think: boolean): Promise<Int32Array> {
+    return this.tokenizer.encodePrompt(prompt, { think, separator: this.speech.separator });
+  }
+
+  /** The best reply that a beam search finds. */
+  search(prompt: Text, options: Omit<BeamOptions, "stopIds"> & { think: boolean }): Promise<Sample> {
+    return this.turns.take(async () => {
+      const ids = await this.encodePrompt(prompt, options.think);
+      const { maxNewTokens, fitting } = this.plan(ids.length, { ...options, samples: options.width });
+      if (fitting < options.width)
+        throw new InputError(`Only ${fitting} beams fit in memory.`, "Lower --beams or --max-new-tokens.");
+      await using cache = new TreeCache(this.model, this.adapter);
+      const [start] = await prefill(cache, [undefined], ids, { logits: true, signal: options.signal });
+      const starts = [{ node: start!.node, logits: start!.logits! }];
+      const [best] = await beamSearch(cache, starts, { ...options, maxNewTokens, stopIds: this.stopIds });
+      return { text: await this.tokenizer.decode(best!.tokenIds), ...best! };
+    });
   }
 
   /**
@@ -82,9 +99,7 @@ export class LanguageModel {
     const wanted = draws.flatMap(({ temperature, seed }) =>
       range(sampling.samples).map((sample) => ({ temperature, seed, sample })),
     );
-    const encoded = await Promise.all(
-      prompts.map((prompt) => tokenizer.encodePrompt(prompt, { think: sampling.think })),
-    );
+    const encoded = await Promise.all(prompts.map((prompt) => this.encodePrompt(prompt, sampling.think)));
     const plans = encoded.map((ids) => this.plan(ids.length, { ...sampling, samples: wanted.length }));
     const total = prompts.length * wanted.length;
     const stream = total === 1 && call.onProgress ? new TextStream(tokenizer) : undefined;
@@ -96,7 +111,8 @@ export class LanguageModel {
     await using cache = new TreeCache(this.model, this.adapter);
     const results: Sample[][] = [];
     for (const [prompt, ids] of encoded.entries()) {
-      const { maxNewTokens, wave } = plans[prompt]!;
+      const { maxNewTokens, fitting } = plans[prompt]!;
+      const wave = Math.min(MAX_WAVE, fitting);
       const start = (await prefill(cache, [undefined], ids, { logits: true, signal: call.signal }))[0]!;
       const samples: Sample[] = [];
       while (samples.length < wanted.length) {
@@ -125,7 +141,10 @@ export class LanguageModel {
   }
 
   /** How long a sample may get, and how many fit in memory at once. */
-  private plan(promptTokens: number, sampling: Required<Sampling>): { maxNewTokens: number; wave: number } {
+  plan(
+    promptTokens: number,
+    sampling: { samples: number; maxNewTokens: number },
+  ): { maxNewTokens: number; fitting: number } {
     const { architecture, precision } = this.model;
     if (promptTokens >= architecture.maxPositions) {
       const cause = `The prompt has ${promptTokens} tokens, and the model takes ${architecture.maxPositions} with the reply.`;
@@ -146,14 +165,14 @@ export class LanguageModel {
       { what: "the prompt", bytes: perToken * promptTokens + promptScratch, remedy: "Shorten the prompt." },
       { what: "one reply", bytes: perSample + replyScratch, remedy: "Lower --max-new-tokens." },
     ]);
-    return { maxNewTokens, wave: Math.min(MAX_WAVE, 1 + Math.floor(spare / perSample)) };
+    return { maxNewTokens, fitting: 1 + Math.floor(spare / perSample) };
   }
 }
 
-/** Only the end tokens are taken from generation_config.json: sampling follows the caller. */
-async function readStopIds(source: ModelSource, tokenizer: Tokenizer): Promise<Set<number>> {
-  const file = join(source.base.path, "generation_config.json");
-  const generation = (await exists(file)) ? await readJsonObject(file) : {};
-  const ids = [tokenizer.eosId, source.config.values.eos_token_id, generation.eos_token_id].flat();
-  return new Set(ids.filter((id) => typeof id === "number"));
+export function refuseRewardModel(checkpoint: Checkpoint): void {
+  if (!checkpoint.findExtra("score.weight")) return;
+  const remedy = "Generate with a language model, and name this one with --reward-model.";
+  throw new InputError("this is a reward model, which scores text and does not write it", remedy, {
+    file: checkpoint.source.folder.name,
+  });
 }

@@ -22,6 +22,11 @@ export function sampleToken(logits: Float32Array, { temperature, topP, topK }: S
   let total = 0;
   for (let id = 0; id < logits.length; id++)
     total += weights[id] = Math.exp((logits[id]! - logits[best]!) / temperature);
+  if (topP === 1 && topK === 0) {
+    let remaining = random.uniform() * total;
+    for (let id = 0; id < weights.length; id++) if ((remaining -= weights[id]!) < 0) return id;
+    return best;
+  }
   const byWeight = (a: number, b: number): number => weights[b]! - weights[a]! || a - b;
   const atLeast = (floor: number): number[] => {
     const ids = [];

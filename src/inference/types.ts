@@ -28,6 +28,16 @@ export interface Sampling {
   think?: boolean;
 }
 
+/** Beam search in place of sampling. Only a local model has it. */
+export interface Beams {
+  /** The width. It gives one reply for each prompt. */
+  beams?: number;
+  /** α in score / length^α, by which finished beams are compared. */
+  lengthPenalty?: number;
+  /** The search of the teaching script that docs/policy.md describes, with its defects. */
+  literal?: boolean;
+}
+
 export interface Sample {
   text: string;
   /** The new tokens, without the one that ended the text. */
@@ -37,5 +47,5 @@ export interface Sample {
 
 export interface TextGenerator {
   /** The samples of each prompt. A single sample of a single prompt is also streamed, as "text" progress events. */
-  generate(prompts: readonly Text[], options?: Sampling & Call): Promise<Sample[][]>;
+  generate(prompts: readonly Text[], options?: Sampling & Beams & Call): Promise<Sample[][]>;
 }

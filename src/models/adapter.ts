@@ -43,6 +43,14 @@ export class Adapter {
     return adapter;
   }
 
+  /** The same factors in new memory. */
+  copy(storage: Storage): Adapter {
+    const copy = new Adapter(this.architecture, this.shape);
+    const held = (factor: Tensor): Tensor => storage.hold("f32", factor.shape, factor.read());
+    for (const [module, { a, b, scale }] of this.modules) copy.modules.set(module, { a: held(a), b: held(b), scale });
+    return copy;
+  }
+
   parameters(): [string, Tensor][] {
     return [...this.modules].flatMap(([module, { a, b }]): [string, Tensor][] => [
       [`${module}.lora_A`, a],

@@ -6,6 +6,7 @@ import type { Device } from "../tensor/device.js";
 import type { Graph } from "../tensor/graph.js";
 import { freezeMatrix, linear, type Matrix, type Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
+import { targetLogProbabilities } from "../tensor/targets.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { type Architecture, asLinearModule, type Pass, type TensorSpec, type Weights } from "./architecture.js";
 import { type Checkpoint, expectShape, floatTensor } from "./checkpoint.js";
@@ -16,10 +17,11 @@ export interface LoadOptions {
   train?: "adapter" | "weights";
   /** Adds the checkpoint's adapter into the weights. */
   merged?: boolean;
-  /** Loads the output matrix, which only `logits` needs. */
+  /** Loads the output matrix, which only `logits` and `targets` need. */
   logits?: boolean;
 }
 
+export const OUTPUT_TENSOR = "lm_head.weight";
 const TABLE_TYPES = { F32: "f32", F16: "f16", BF16: "bf16" } as const;
 
 /** A backbone on a device. Its memory belongs to the storage that it was loaded into. */
@@ -27,6 +29,8 @@ export class Model {
   private readonly plain = new Map<string, Tensor>();
   private readonly matrices = new Map<string, Matrix>();
   private output?: Matrix;
+  /** Looking this token up does not train its row, which a tied output matrix still does. */
+  private untrainedToken?: number;
 
   private constructor(
     readonly architecture: Architecture,
@@ -41,13 +45,21 @@ export class Model {
       call.signal?.throwIfAborted();
       await model.loadTensor(storage, checkpoint, spec, options);
     }
-    if (options.logits) await model.loadOutput(storage, checkpoint);
+    if (options.logits) await model.loadOutput(storage, checkpoint, options);
     return model;
   }
 
   /** [hidden, tokens]. */
   embed(g: Graph, ids: Int32Array): Tensor {
-    return g.rows(this.plain.get(this.architecture.tokenTable)!, g.indices(ids));
+    const rows = g.rows(this.plain.get(this.architecture.tokenTable)!, g.indices(ids));
+    if (this.untrainedToken === undefined || !g.tape.needsGradient(rows)) return rows;
+    const isTrained = g.constant(
+      Float32Array.from(ids, (id) => Number(id !== this.untrainedToken)),
+      1,
+    );
+    return g.tape.record(g.ops.reshape(rows, rows.shape), [rows], (gradient) =>
+      g.tape.flow(rows, () => g.ops.broadcast("mul", gradient, isTrained)),
+    );
   }
 
   forward(g: Graph, x: Tensor, pass: Pass): Tensor {
@@ -64,13 +76,28 @@ export class Model {
 
   /** [hidden, rows] -> [vocabulary, rows]. */
   logits(g: Graph, states: Tensor): Tensor {
-    if (!this.output) throw new RangeError("The model was loaded without its output matrix.");
-    return linear(g, states, this.output);
+    return linear(g, states, this.outputMatrix());
+  }
+
+  /** [hidden, rows] -> [2, rows]: see `targetLogProbabilities`. */
+  targets(g: Graph, states: Tensor, ids: Int32Array, temperature: number): Tensor {
+    return targetLogProbabilities(g, states, this.outputMatrix(), ids, temperature);
   }
 
   /** For a model loaded to train its weights. */
   parameters(): [string, Tensor][] {
     return [...this.plain, ...(this.matrices as Map<string, Tensor>)];
+  }
+
+  /** For a model loaded to train its weights: the same weights in new memory. */
+  copy(storage: Storage): Model {
+    const copy = new Model(this.architecture, this.device, this.precision);
+    for (const [name, weight] of this.parameters()) {
+      const held = storage.hold("f32", weight.shape, weight.read());
+      (this.plain.has(name) ? copy.plain : copy.matrices).set(name, held);
+      if (weight === this.output) copy.output = held;
+    }
+    return copy;
   }
 
   /** Call it before each optimiser step, so that the pad token's embedding is trained only where transformers trains it. */
@@ -84,12 +111,21 @@ export class Model {
   tensors(read = (parameter: Tensor): Float32Array => parameter.read()): TensorToWrite[] {
     const { tensors, prefix, transposedMatrices } = this.architecture;
     const parameters = new Map(this.parameters());
-    return tensors.map(({ name, shape, role }) =>
+    const backbone = tensors.map(({ name, shape, role }) =>
       floatTensor(prefix + name, shape, () => {
         const values = read(parameters.get(name)!);
         return role === "matrix" && transposedMatrices ? transposed(values, shape[1]!) : values;
       }),
     );
+    const output = parameters.get(OUTPUT_TENSOR);
+    return output
+      ? [...backbone, floatTensor(OUTPUT_TENSOR, [output.rows, output.width], () => read(output))]
+      : backbone;
+  }
+
+  private outputMatrix(): Matrix {
+    if (this.output) return this.output;
+    throw new RangeError("The model was loaded without its output matrix.");
   }
 
   private async loadTensor(
@@ -124,12 +160,22 @@ export class Model {
     this.matrices.set(spec.name, matrix);
   }
 
-  private async loadOutput(storage: Storage, checkpoint: Checkpoint): Promise<void> {
-    const { hiddenSize, vocabulary } = this.architecture;
+  private async loadOutput(storage: Storage, checkpoint: Checkpoint, { train }: LoadOptions): Promise<void> {
+    const { hiddenSize, vocabulary, tiedEmbeddings, tokenTable, frozenPadRow } = this.architecture;
     const { files, name } = locateOutput(checkpoint);
     const values = await files.floats(name);
-    const matrix = { values, inputs: hiddenSize, outputs: vocabulary, transposed: false };
-    this.output = freezeMatrix(storage, matrix, this.precision, false);
+    if (train !== "weights") {
+      const matrix = { values, inputs: hiddenSize, outputs: vocabulary, transposed: false };
+      this.output = freezeMatrix(storage, matrix, this.precision, train === "adapter");
+      return;
+    }
+    const { config } = checkpoint.source;
+    if (frozenPadRow && config.has("pad_token_id")) this.untrainedToken = config.number("pad_token_id");
+    const table = this.plain.get(tokenTable)!;
+    // Some tied models store the table twice.
+    const isTied = tiedEmbeddings && table.read().every((value, index) => value === values[index]);
+    this.output = isTied ? table : storage.hold("f32", [hiddenSize, vocabulary], values);
+    if (!isTied) this.matrices.set(OUTPUT_TENSOR, this.output);
   }
 }
 
@@ -144,7 +190,7 @@ export function locateOutput(checkpoint: Checkpoint): Stored {
   const { tiedEmbeddings, hiddenSize, vocabulary } = checkpoint.source.architecture;
   // As in transformers, a stored output matrix wins over the config's word that it is tied.
   const stored =
-    checkpoint.findExtra("lm_head.weight") ??
+    checkpoint.findExtra(OUTPUT_TENSOR) ??
     checkpoint.findExtra("pretrained_model.lm_head.weight") ??
     (tiedEmbeddings ? locateTokenTable(checkpoint) : undefined);
   if (stored) return expectShape(stored, [vocabulary, hiddenSize]);

@@ -108,14 +108,14 @@ export function lineChart(
   x: Axis,
   y: Axis,
   series: readonly Series[],
-  reference: Reference,
+  reference?: Reference,
 ): Html {
   const legend = [
     ...series.map(({ name, tone }) => legendEntry(name, tone, "line")),
-    legendEntry(reference.name, "grey", "dashes"),
+    reference && legendEntry(reference.name, "grey", "dashes"),
   ];
   return plot(description, x, y, 200, legend, [
-    level(y, reference.value, "reference"),
+    reference && level(y, reference.value, "reference"),
     stretched(series.map(({ tone, points }) => html`<polyline class="${tone}" points="${path(points, x, y)}" />`)),
     series.filter(({ points }) => points.length <= 30).map((own) => dots(own, x, y, 3, 1)),
   ]);

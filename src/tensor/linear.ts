@@ -88,6 +88,20 @@ export function linear(g: Graph, x: Tensor, weight: Matrix, adapter?: LowRank): 
   });
 }
 
+/** For an op with a backward pass of its own: adds a trained weight's gradient to it, and returns dL/dx. */
+export function linearBackward(g: Graph, x: Tensor, weight: Matrix, gradient: Tensor): Tensor {
+  const { ops } = g;
+  if (!(weight instanceof Tensor)) {
+    check(weight.backward !== undefined, "gradient through a weight that was loaded for inference");
+    return multiply(g, weight.backward, gradient, undefined, true);
+  }
+  g.tape.flow(weight, () => ops.mulMat(ops.transpose(x), ops.transpose(gradient)));
+  return ops.mulMat(
+    g.once(weight, "transposed", () => ops.transpose(weight)),
+    gradient,
+  );
+}
+
 /** W x + up u. */
 function multiply(g: Graph, w: Operand, x: Tensor, term?: { u: Tensor; up: Tensor }, tiny = false): Tensor {
   const { ops } = g;

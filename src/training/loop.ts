@@ -120,14 +120,25 @@ export async function takeStep(
 ): Promise<StepMetrics> {
   const metrics = await trainer.accumulate(done, call);
   if (metrics.tokens === 0) return metrics;
+  return { ...metrics, ...(await applyGradient(optimiser, metrics.loss, done, trainer.steps, settings)) };
+}
+
+/** Clips the gradient that has been accumulated, and takes the optimiser's step. */
+export async function applyGradient(
+  optimiser: AdamW,
+  loss: number,
+  done: number,
+  steps: number,
+  settings: LoopSettings,
+): Promise<{ gradientNorm: number; learningRate: number }> {
   const gradientNorm = await optimiser.gradientNorm();
-  if (!Number.isFinite(metrics.loss + gradientNorm)) {
+  if (!Number.isFinite(loss + gradientNorm)) {
     throw new RunError(
       `The loss or its gradient is not finite at step ${done + 1}.\n  Start again with a lower --learning-rate and --overwrite.`,
     );
   }
-  const learningRate = settings.learningRate * rateFactor(done, trainer.steps, settings.warmupRatio, settings.schedule);
+  const learningRate = settings.learningRate * rateFactor(done, steps, settings.warmupRatio, settings.schedule);
   const clip = settings.maxGradNorm > 0 ? Math.min(1, settings.maxGradNorm / (gradientNorm + 1e-6)) : 1;
   await optimiser.step(done + 1, learningRate, settings.weightDecay, clip);
-  return { ...metrics, gradientNorm, learningRate };
+  return { gradientNorm, learningRate };
 }

@@ -6,7 +6,7 @@ import { eventFileHeader, scalarEvent } from "../formats/tensorboard.js";
 
 export type Metrics = Record<string, number>;
 type Split = "train" | "eval";
-type Entry = { step: number; split: Split; time: number } & Record<string, unknown>;
+export type Entry = { step: number; split: Split; time: number } & Record<string, unknown>;
 
 const LINES = "metrics.jsonl";
 const EVENTS = "events.out.tfevents.rewardtree";
@@ -18,25 +18,29 @@ function asEvent({ step, split, time, ...values }: Entry): Uint8Array {
   return scalarEvent(step, time, Object.fromEntries(scalars));
 }
 
+/** As they are stored, with snake_case keys. */
+export async function readMetrics(folder: string): Promise<Entry[]> {
+  const file = join(folder, LINES);
+  const text = (await exists(file)) ? await readTextFile(file) : "";
+  return text.split("\n").flatMap((line) => {
+    try {
+      return (JSON.parse(line) as Entry | null) ?? [];
+    } catch {
+      return []; // A kill can tear the last line.
+    }
+  });
+}
+
 /** A run's metrics, as JSON Lines and as TensorBoard events. */
 export class MetricsLog {
   private constructor(private readonly folder: string) {}
 
   /** Drops the entries after `lastStep`, since a resumed run makes them again, and that step's evaluation if it is redone. */
   static async open(folder: string, lastStep: number, evaluatesAgain: boolean): Promise<MetricsLog> {
-    const file = join(folder, LINES);
-    const text = lastStep > 0 && (await exists(file)) ? await readTextFile(file) : "";
-    const entries = text.split("\n").flatMap((line) => {
-      try {
-        const entry = JSON.parse(line) as Entry;
-        return entry.step < lastStep || (entry.step === lastStep && !(evaluatesAgain && entry.split === "eval"))
-          ? [entry]
-          : [];
-      } catch {
-        return []; // A kill can tear the last line.
-      }
-    });
-    await writeAtomically(file, entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
+    const entries = (lastStep > 0 ? await readMetrics(folder) : []).filter(
+      ({ step, split }) => step < lastStep || (step === lastStep && !(evaluatesAgain && split === "eval")),
+    );
+    await writeAtomically(join(folder, LINES), entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
     await writeAtomically(
       join(folder, EVENTS),
       Buffer.concat([eventFileHeader(Date.now() / 1000), ...entries.map(asEvent)]),

@@ -8,9 +8,10 @@ const options = { model: "test/fixtures/adapters/llama", precision: "f32" };
 
 test("the library exports these names and no others", () => {
   const commands = ["demo", "evalReward", "generate", "inspect", "merge", "score", "trainReward"];
-  commands.push("collectLatent", "evalPrm", "gradeAnswers", "solve", "trainPrm");
+  commands.push("collectLatent", "evalPrm", "gradeAnswers", "solve", "trainPolicy", "trainPrm");
   commands.push("audit", "collectResponses", "trainCritic");
   commands.push("gradeShots", "gradeVqa", "gradeGeneration", "readRlFile");
+  commands.push("loadSelector", "select", "trainSelector");
   const others = ["InputError", "gradeAnswer", "loadGenerator", "loadScorer", "readCollection"];
   expect(Object.keys(library).sort()).toEqual([...commands, ...others].sort());
 });

@@ -1,0 +1,62 @@
+import { errorMessage, InputError, RunError } from "../base/errors.js";
+import type { Call } from "../base/progress.js";
+import type { Text } from "../base/text.js";
+import { describeValue } from "../formats/row.js";
+import type { Scorer } from "../inference/types.js";
+import { gradeAnswer } from "../grading/answers.js";
+
+/** A prompt to practise on. */
+export interface Exercise {
+  prompt: Text;
+  /** The right answer, where the task has one. */
+  gold?: string;
+}
+
+export interface Reply extends Exercise {
+  response: string;
+  /** The token limit cut it off. */
+  truncated: boolean;
+}
+
+/** A caller's own reward for one reply. Higher is better. */
+export type RewardFunction = (reply: Reply) => number | Promise<number>;
+
+/** Any source of rewards, in the order of the replies. */
+export type Judge = (replies: readonly Reply[], call: Call) => Promise<number[]>;
+
+export const gradeReply = ({ gold, response, truncated }: Reply): ReturnType<typeof gradeAnswer> =>
+  gradeAnswer({ gold: gold!, response, truncated });
+
+export const answerJudge: Judge = (replies) =>
+  Promise.resolve(replies.map((reply) => Number(gradeReply(reply).correct)));
+
+export function scorerJudge(scorer: Scorer): Judge {
+  return async (replies, { signal }) => {
+    const scores = await scorer.score(
+      replies.map(({ prompt, response }) => ({ prompt, response })),
+      { signal },
+    );
+    if (scores.length === replies.length) return scores.map(({ score }) => checked(score));
+    throw new InputError(`The scorer gave ${scores.length} scores for ${replies.length} replies.`);
+  };
+}
+
+export function functionJudge(reward: RewardFunction): Judge {
+  return async (replies, { signal }) => {
+    const rewards: unknown[] = [];
+    for (const reply of replies) {
+      signal?.throwIfAborted();
+      try {
+        rewards.push(await reward(reply));
+      } catch (error) {
+        throw new RunError(`The reward function failed: ${errorMessage(error)}`, { cause: error });
+      }
+    }
+    return rewards.map(checked);
+  };
+}
+
+function checked(reward: unknown): number {
+  if (typeof reward === "number" && Number.isFinite(reward)) return reward;
+  throw new InputError(`A reward is ${describeValue(reward)}.`, "Return a finite number for every reply.");
+}

@@ -1,0 +1,59 @@
+import { join } from "node:path";
+import type { Call } from "../base/progress.js";
+import { writeJson } from "../formats/files.js";
+import type { OutputFolder } from "../formats/output-folder.js";
+import { type TensorToWrite, writeSafetensors } from "../formats/safetensors.js";
+import { ADAPTER_CONFIG, ADAPTER_WEIGHTS } from "../models/adapter-config.js";
+import type { Adapter } from "../models/adapter.js";
+import { type Checkpoint, MODEL_WEIGHTS } from "../models/checkpoint.js";
+import { locateOutput, locateTokenTable, OUTPUT_TENSOR } from "../models/model.js";
+import { GENERATION_FILE, POLICY_FILE, writeSpeech } from "../models/speech.js";
+import { modelFilesWith } from "../reward/save.js";
+import type { Policy, PolicySource } from "./policy.js";
+
+export const policyFilesWith = (...names: string[]): RegExp => modelFilesWith(POLICY_FILE, GENERATION_FILE, ...names);
+
+/** An adapter is saved for PEFT; whole weights, for transformers. */
+type Body = { adapter: Adapter } | { weights: TensorToWrite[] };
+
+export function trainedBody({ language: { adapter, model } }: Policy): Body {
+  return adapter ? { adapter } : { weights: model.tensors() };
+}
+
+/** The base's published weights, with the checkpoint's adapter added in. */
+export function mergedBody(checkpoint: Checkpoint): Body {
+  const { files, name } = locateOutput(checkpoint);
+  const output = { ...files.entries.get(name)!, name: OUTPUT_TENSOR, bytes: () => files.bytes(name) };
+  return { weights: [...checkpoint.mergedTensors(), ...(name === locateTokenTable(checkpoint).name ? [] : [output])] };
+}
+
+export function savePolicy(
+  out: OutputFolder,
+  source: Omit<PolicySource, "endId">,
+  body: Body,
+  call: Call,
+): Promise<void> {
+  return out.publish(policyFilesWith(), async (folder) => {
+    call.signal?.throwIfAborted();
+    if ("adapter" in body) {
+      await writeSafetensors(join(folder, ADAPTER_WEIGHTS), body.adapter.tensors(), { format: "pt" });
+      await writeJson(join(folder, ADAPTER_CONFIG), {
+        ...body.adapter.peftConfig(source.base),
+        task_type: "CAUSAL_LM",
+      });
+    } else {
+      await writeSafetensors(join(folder, MODEL_WEIGHTS), body.weights, { format: "pt" });
+      await writeJson(join(folder, "config.json"), {
+        ...source.config.values,
+        architectures: [
+          source.architecture.family === "GPT2" ? "GPT2LMHeadModel" : `${source.architecture.family}ForCausalLM`,
+        ],
+        tie_word_embeddings: body.weights.every(({ name }) => name !== OUTPUT_TENSOR),
+        dtype: "float32",
+        ...(source.config.has("torch_dtype") && { torch_dtype: "float32" }),
+      });
+    }
+    await source.tokenizer.saveTo(folder);
+    await writeSpeech(folder, source.speech, source.tokenizer.padId ?? source.tokenizer.eosId);
+  });
+}

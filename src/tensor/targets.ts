@@ -1,0 +1,55 @@
+import { range } from "../base/numbers.js";
+import type { Graph } from "./graph.js";
+import { linear, linearBackward, type Matrix } from "./linear.js";
+import { Tensor } from "./tensor.js";
+
+/** The most logits that exist at once. */
+export const CHUNK_LOGITS = 2 ** 23;
+
+/**
+ * For each row of `states`, with z = W · state / temperature: ln softmax(z)[target], and z[target] - max z, which is 0
+ * where the target is the likeliest token. Gives [2, rows]; only the first value has a gradient.
+ *
+ * Logits are made a chunk of rows at a time, and made again in the backward pass, so memory does not grow with
+ * vocabulary × rows.
+ */
+export function targetLogProbabilities(
+  g: Graph,
+  states: Tensor,
+  weight: Matrix,
+  targets: Int32Array,
+  temperature: number,
+): Tensor {
+  const { ops, tape } = g;
+  const vocabulary = weight instanceof Tensor ? weight.rows : weight.forward.outputs;
+  const size = Math.max(1, Math.floor(CHUNK_LOGITS / vocabulary));
+  const overChunks = (make: (x: Tensor, ids: Int32Array, first: number) => Tensor): Tensor =>
+    range(Math.ceil(targets.length / size))
+      .map((chunk) => {
+        const ids = targets.subarray(chunk * size, (chunk + 1) * size);
+        return make(ops.scale(ops.slice(states, 1, chunk * size, ids.length), 1 / temperature), ids, chunk * size);
+      })
+      .reduce((above, below) => ops.concat(above, below, 1));
+
+  const result = overChunks((x, ids) => {
+    const z = linear(g, x, weight);
+    const best = ops.argmax(z);
+    const gap = ops.broadcast("sub", ops.pick(z, g.indices(ids)), ops.pick(z, best));
+    // ln p(target) = gap + ln p(best), and p(best) cannot underflow.
+    return ops.concat(ops.broadcast("add", gap, ops.unary("log", ops.pick(ops.unary("soft_max", z), best))), gap, 0);
+  });
+
+  return tape.record(result, [states, weight instanceof Tensor ? weight : undefined], (gradient) => {
+    const slopes = ops.cont(ops.slice(gradient, 0, 0, 1));
+    const stateGradient = overChunks((x, ids, first) => {
+      // dL/dz = slope · (onehot - p)
+      const slope = ops.slice(slopes, 1, first, ids.length);
+      const dz = ops.broadcast("mul", ops.unary("soft_max", linear(g, x, weight)), ops.scale(slope, -1));
+      const atTargets = ops.broadcast("add", ops.pick(dz, g.indices(ids)), slope);
+      const places = g.indices(ids.map((id, row) => row * vocabulary + id));
+      const whole = ops.reshape(ops.setRows(ops.reshape(dz, [1, dz.size]), atTargets, places), dz.shape);
+      return ops.scale(linearBackward(g, x, weight, whole), 1 / temperature);
+    });
+    tape.flow(states, () => stateGradient);
+  });
+}
