@@ -4,7 +4,14 @@ import { basename, dirname } from "node:path";
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { type Call, warn } from "../base/progress.js";
-import { checkAnswerCount, FEWEST_VQA_ANSWERS, type GradingRule, METRICS, POSTPROCESSORS } from "../grading/vqa.js";
+import {
+  checkAnswerCount,
+  FEWEST_VQA_ANSWERS,
+  type GradingRule,
+  METRICS,
+  normaliseAnswer,
+  POSTPROCESSORS,
+} from "../grading/vqa.js";
 import { ID_SLOT, ImageFolder, readCaptions, withCaption } from "../shots/items-images.js";
 import { holdOut } from "../shots/items-split.js";
 import { readOfficialItems, readPlainItems, type TrainItem } from "../shots/items.js";
@@ -100,6 +107,7 @@ export async function loadShotTask(options: ShotTaskOptions, call: Call = {}): P
 
   const graded = [...train.filter(({ index }) => answerSources[index] !== "fallback"), ...(val ?? [])];
   const rule = { metric: chooseMetric(graded, options.metric), postprocess: options.postprocess };
+  if (rule.metric === "exact") warnOfEmptyAnswers(graded, call);
   const textOnly = !train.some(showsImage);
   const content = (item: Item): unknown => ({ ...item, image: item.image && basename(item.image) });
   return {
@@ -203,10 +211,20 @@ function chooseMetric(items: readonly Item[], given: ShotTaskOptions["metric"]):
   return metric;
 }
 
+function warnOfEmptyAnswers(items: readonly Item[], call: Call): void {
+  const answers = new Set(items.map((item) => item.shownAnswer));
+  const empty = [...answers].find((answer) => answer !== "" && normaliseAnswer(answer) === "");
+  if (empty === undefined) return;
+  const cause = `The answer ${JSON.stringify(empty)} can never match, because grading drops articles and punctuation.`;
+  warn(call, `${cause} Rename it.`);
+}
+
 /** Answers count as labels if they are few, and either their column says so or they repeat. */
 function labelsOf(train: readonly Item[], namesLabels: boolean): string[] | undefined {
   const shown = train.map((item) => item.shownAnswer).filter((answer) => answer !== "");
-  const labels = [...new Set(shown)].sort((a, b) => (a.toLowerCase() < b.toLowerCase() ? -1 : 1));
+  // Spellings that the grader takes for one label are listed once, as they first occur.
+  const byForm = new Map([...new Set(shown)].reverse().map((label) => [normaliseAnswer(label) || label, label]));
+  const labels = [...byForm.values()].sort((a, b) => (a.toLowerCase() < b.toLowerCase() ? -1 : 1));
   const isClosed = namesLabels || 2 * labels.length <= shown.length;
   return isClosed && labels.length > 0 && labels.length <= MOST_LABELS ? labels : undefined;
 }

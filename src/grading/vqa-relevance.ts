@@ -13,7 +13,7 @@ export interface Relevance {
 const LONG_ANSWER = 200;
 
 /** The maximal runs of a-z and 0-9, after lower-casing. */
-export const wordTokens = (text: string): string[] => text.toLowerCase().match(/[a-z0-9]+/g) ?? [];
+const wordTokens = (text: string): string[] => text.toLowerCase().match(/[a-z0-9]+/g) ?? [];
 
 export const relevance = (prediction: string, answers: readonly string[]): Relevance =>
   relevanceTo(answers)(prediction);

@@ -4,7 +4,7 @@ import { cleanAnswer, normaliseAnswer, strip } from "./vqa-normalise.js";
 import { type Relevance, relevanceTo } from "./vqa-relevance.js";
 
 export { normaliseAnswer } from "./vqa-normalise.js";
-export { relevance, wordTokens } from "./vqa-relevance.js";
+export { relevance } from "./vqa-relevance.js";
 
 /** What a task can be scored by. */
 export const METRICS = ["always_normalise", "official", "exact"] as const;

@@ -3,9 +3,10 @@ import { readdir } from "node:fs/promises";
 import { isAbsolute, join, parse, resolve } from "node:path";
 import { errorCode, InputError } from "../base/errors.js";
 import { type Call, note } from "../base/progress.js";
+import { hasField } from "../formats/fields.js";
 import { exists, explainReadFailure, staysInsideFolder } from "../formats/files.js";
 import { readRows } from "../formats/rows.js";
-import { filledField, textField } from "../grading/cells.js";
+import { textField } from "../grading/cells.js";
 import { idField } from "../grading/vqa-files.js";
 import type { Item } from "./types.js";
 
@@ -19,8 +20,9 @@ export async function readCaptions(file: string, call: Call): Promise<Map<string
   let repeats = 0;
   for await (const row of readRows(file, { ...call, expected: ["image_id", "caption"] })) {
     const id = String(idField(row, "image_id"));
+    const caption = hasField(row, "caption") ? textField(row, "caption") : "";
     if (captions.has(id)) repeats++;
-    else captions.set(id, textField(row, filledField(row, ["caption"])));
+    else if (caption !== "") captions.set(id, caption);
   }
   if (repeats > 0) note(call, `${file}: each image keeps its first caption; ${repeats} more are not used.`);
   return captions;
@@ -31,7 +33,7 @@ export function withCaption(item: Item, captions: Map<string, string>, file: str
   const caption = captions.get(String(item.imageId)) ?? item.caption;
   if (caption !== undefined) return { ...item, image: undefined, caption };
   const cause = `no caption for image ${item.imageId}, which question ${item.questionId} is about`;
-  throw new InputError(cause, "Add a row with its image_id and caption.", { file });
+  throw new InputError(cause, 'Add a row with its "image_id" and "caption".', { file });
 }
 
 /** Finds files in one folder: by the name that a row gives, by patterns, or else by the id in their names. */

@@ -1,6 +1,6 @@
 // Items from the official VQA files, or from plain rows.
-import { InputError } from "../base/errors.js";
-import type { Call } from "../base/progress.js";
+import { describePlace, InputError } from "../base/errors.js";
+import { type Call, warn } from "../base/progress.js";
 import { describeFields, hasField } from "../formats/fields.js";
 import { readRows, type Row, type RowOptions } from "../formats/rows.js";
 import { filledField, textField } from "../grading/cells.js";
@@ -84,6 +84,12 @@ export async function readPlainItems(source: string, options: RowOptions, idPref
       ...(caption && { caption }),
     };
   });
+  const unanswered = answerColumn ? items.filter(({ answers }) => answers.length === 0) : [];
+  if (unanswered[0]) {
+    const others = unanswered.length > 1 ? ` (${unanswered.length} rows are like this)` : "";
+    const place = describePlace(rows[unanswered[0].index]!.at);
+    warn(options, `${place}: no "${answerColumn}"${others}. An item with no answer is neither shown nor graded.`);
+  }
   return { items, namesLabels: LABEL.includes(answerColumn ?? "") };
 }
 
@@ -92,7 +98,8 @@ function plainAnswers(row: Row, column: string): string[] {
   const value = row.fields[column];
   if (typeof value === "boolean") return [String(value)];
   const answers = column === "answers" || Array.isArray(value) ? answersField(row, column) : [textField(row, column)];
-  return answers.some((answer) => answer.trim() !== "") ? answers : [];
+  // Grading compares code points, and models write composed letters.
+  return answers.some((answer) => answer.trim() !== "") ? answers.map((answer) => answer.normalize()) : [];
 }
 
 /** The annotators' choice, or else the most frequent answer. The first seen wins a tie. */

@@ -116,7 +116,7 @@ function viewOf(embedding: Embedding, view: "text" | "image"): Float32Array | un
 }
 
 /** Of unit vectors. An item without the vector comes last. */
-function cosine(a: Float32Array, b: Float32Array | undefined): number {
+export function cosine(a: Float32Array, b: Float32Array | undefined): number {
   if (!b) return -Infinity;
   let total = 0;
   for (let i = 0; i < a.length; i++) total += a[i]! * b[i]!;

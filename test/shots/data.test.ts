@@ -75,6 +75,15 @@ describe("items", () => {
     expect(await refusal(check({ data: rowsFile([{ text: "Hi" }]) }))).toContain("Strict evaluation");
   });
 
+  test("a label's spellings are listed once, and rows that can never score are pointed out", async () => {
+    const data = dataFile("rows.csv", "text,label\na,fee\nb,FEE.\nc,\nd,cafe\u0301\ne,A\n");
+    const warnings = [];
+    const onProgress = ({ message }) => warnings.push(message);
+    const { labels } = await loadShotTask(z.object(shotTaskOptions).parse({ data }), { onProgress });
+    expect(labels).toEqual(["A", "caf\u00e9", "fee"]);
+    expect(warnings).toEqual([expect.stringContaining('line 4: no "label"'), expect.stringContaining('"A" can never')]);
+  });
+
   test("faulty files and options are named", async () => {
     const one = pair([1]);
     const faults = [
