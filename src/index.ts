@@ -48,3 +48,13 @@ export {
 } from "./commands/select.js";
 export type { TrainSelectorOptions } from "./commands/train-selector-options.js";
 export { trainSelector, type TrainSelectorResult } from "./commands/train-selector.js";
+export {
+  collectShotBeams,
+  type CollectShotBeamsOptions,
+  type CollectShotBeamsResult,
+} from "./commands/collect-shot-beams.js";
+export type { CollectShotsOptions } from "./commands/collect-shots-options.js";
+export { collectShots, type CollectShotsResult } from "./commands/collect-shots.js";
+export { evalSelector, type EvalSelectorOptions, type EvalSelectorResult } from "./commands/eval-selector.js";
+export type { Answerer } from "./shots/answering/answerer.js";
+export type { ShotPrompt } from "./shots/types.js";

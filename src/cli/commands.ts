@@ -3,9 +3,13 @@ import { CollectLatentOptions } from "../commands/collect-latent-settings.js";
 import { collectLatent } from "../commands/collect-latent.js";
 import { CollectResponsesOptions } from "../commands/collect-responses-options.js";
 import { collectResponses } from "../commands/collect-responses.js";
+import { collectShotBeams, CollectShotBeamsOptions } from "../commands/collect-shot-beams.js";
+import { CollectShotsOptions } from "../commands/collect-shots-options.js";
+import { collectShots } from "../commands/collect-shots.js";
 import { demo, DemoOptions } from "../commands/demo.js";
 import { evalPrm, EvalPrmOptions } from "../commands/eval-prm.js";
 import { evalReward, EvalRewardOptions } from "../commands/eval-reward.js";
+import { evalSelector, EvalSelectorOptions } from "../commands/eval-selector.js";
 import { generate, GenerateOptions } from "../commands/generate.js";
 import { gradeAnswers, GradeAnswersOptions } from "../commands/grade-answers.js";
 import { gradeShots, GradeShotsOptions } from "../commands/grade-shots.js";
@@ -32,6 +36,7 @@ import { policySummary } from "./policy-summary.js";
 import { prmEvaluationSummary, prmTrainingSummary } from "./prm-summaries.js";
 import { responsesSummary } from "./responses-summary.js";
 import { selectionSummary, selectorTrainingSummary } from "./selector-training-summaries.js";
+import { selectorEvaluationSummary, shotBeamsSummary, shotsSummary } from "./shot-collection-summaries.js";
 import { demoSummary, evaluationSummary, inspectionSummary, trainingSummary } from "./summaries.js";
 import { regradingSummary, vqaSummary } from "./vqa-summaries.js";
 
@@ -179,12 +184,39 @@ export const COMMANDS = [
     print: solutionSummary,
   }),
   command({
+    name: "collect shot-beams",
+    summary: "Search each query's pool for the examples that help an answering model most",
+    example: "--data train.csv --pool-size 8 --beam-width 2 --sample-num 100 --out results/intents",
+    schema: CollectShotBeamsOptions,
+    aliases: { model: ["vqaModel"] },
+    run: collectShotBeams,
+    print: shotBeamsSummary,
+  }),
+  command({
+    name: "collect shots",
+    summary: "Grade the answers that proposed examples lead to, as RL data for a selector",
+    example: "--train_ques_path questions.json --train_ann_path annotations.json --images images --strict_eval",
+    schema: CollectShotsOptions,
+    aliases: { model: ["vqaModel"], suffix: ["outputSuffix"], selector: ["sftCkpt"] },
+    run: collectShots,
+    print: shotsSummary,
+  }),
+  command({
     name: "train selector",
     summary: "Train an example selector on beam data, or further on an RL file's rewards",
     example: "--rl-data rl_data.json --selector runs/v2 --out runs/v3",
     schema: TrainSelectorOptions,
     run: trainSelector,
     print: selectorTrainingSummary,
+  }),
+  command({
+    name: "eval selector",
+    summary: "Compare selectors with random and retrieved examples on held-out queries",
+    example: "--selector results/intents/model_cpk/v2 --selector results/intents/model_cpk/v3 --shots 2",
+    schema: EvalSelectorOptions,
+    aliases: { model: ["vqaModel"] },
+    run: evalSelector,
+    print: selectorEvaluationSummary,
   }),
   command({
     name: "select",

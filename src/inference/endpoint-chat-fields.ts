@@ -1,6 +1,5 @@
 // The body of a chat request, and the parts of it that a strict server can do without.
-import type { Text } from "../base/text.js";
-import { asMessages } from "../models/plain-text.js";
+import type { Message } from "../base/text.js";
 import { Refusal } from "./endpoint-errors.js";
 import type { Sampling } from "./types.js";
 
@@ -17,15 +16,22 @@ const OPTIONAL_PARTS = {
 };
 export type OptionalPart = keyof typeof OPTIONAL_PARTS;
 
+export type ContentPart = { type: "text"; text: string } | { type: "image_url"; image_url: { url: string } };
+
+export interface ChatMessage {
+  role: Message["role"];
+  content: string | ContentPart[];
+}
+
 export function chatBody(
   model: string,
-  prompt: Text,
+  messages: readonly ChatMessage[],
   { samples, temperature, topP, topK, maxNewTokens, seed, think }: Required<Sampling>,
   without: ReadonlySet<OptionalPart>,
 ): object {
   return {
     model,
-    messages: asMessages(prompt, "user"),
+    messages,
     temperature,
     top_p: topP,
     [without.has("maxTokens") ? "max_completion_tokens" : "max_tokens"]: maxNewTokens,

@@ -6,7 +6,8 @@ import { type Call, note, warn } from "../base/progress.js";
 import { Random } from "../base/random.js";
 import type { Text } from "../base/text.js";
 import { isObject } from "../formats/files.js";
-import { chatBody, type OptionalPart, refusedPart } from "./endpoint-chat-fields.js";
+import { asMessages } from "../models/plain-text.js";
+import { chatBody, type ChatMessage, type OptionalPart, refusedPart } from "./endpoint-chat-fields.js";
 import type { EndpointClient } from "./endpoint-client.js";
 import { PassingFault, Refusal } from "./endpoint-errors.js";
 import type { Sample, Sampling } from "./types.js";
@@ -15,6 +16,12 @@ const WHAT_IS_LOST: Partial<Record<OptionalPart, string>> = {
   thinking: "takes no chat_template_kwargs, so whether the model thinks is up to the server",
   seed: "takes no seed, so a rerun gives other samples",
 };
+
+export interface ChatRequest {
+  messages: readonly ChatMessage[];
+  sampling: Required<Sampling>;
+  fields?: object;
+}
 
 /** The part of a URL's path that comes before /chat/completions. */
 function apiRoot(path: string): string {
@@ -72,22 +79,31 @@ export class ChatEndpoint {
   }
 
   /** From one to `samples` samples. */
-  private async complete(prompt: Text, sampling: Required<Sampling>, call: Call): Promise<Sample[]> {
+  private complete(prompt: Text, sampling: Required<Sampling>, call: Call): Promise<Sample[]> {
+    const read = (reply: unknown): Sample[] => this.samplesOf(reply, sampling.samples, call);
+    return this.post({ messages: asMessages(prompt, "user"), sampling }, read, call);
+  }
+
+  samplesOf(reply: unknown, most: number, call: Call): Sample[] {
+    return choicesOf(reply)
+      .slice(0, most)
+      .map((choice) => this.sampleOf(choice, call));
+  }
+
+  /** One request, which is sent again without the optional parts that the server refuses. `fields` are always sent. */
+  async post<T>({ messages, sampling, fields }: ChatRequest, read: (reply: unknown) => T, call: Call): Promise<T> {
     const { address } = this.client;
     const path = `${apiRoot(address.path)}/chat/completions`;
-    const read = (reply: unknown): Sample[] =>
-      choicesOf(reply)
-        .slice(0, sampling.samples)
-        .map((choice) => this.sampleOf(choice, call));
     for (const without = new Set(this.refused); ;) {
       try {
-        const samples = await this.client.request(path, chatBody(this.model, prompt, sampling, without), read, call);
+        const body = { ...chatBody(this.model, messages, sampling, without), ...fields };
+        const result = await this.client.request(path, body, read, call);
         // Only a success shows that these parts were the cause.
         for (const part of without) {
           if (!this.refused.has(part) && WHAT_IS_LOST[part]) note(call, `${address.origin} ${WHAT_IS_LOST[part]}.`);
           this.refused.add(part);
         }
-        return samples;
+        return result;
       } catch (error) {
         const part = refusedPart(error, without);
         if (!part) throw error;

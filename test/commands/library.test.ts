@@ -12,6 +12,7 @@ test("the library exports these names and no others", () => {
   commands.push("audit", "collectResponses", "trainCritic");
   commands.push("gradeShots", "gradeVqa", "gradeGeneration", "readRlFile");
   commands.push("loadSelector", "select", "trainSelector");
+  commands.push("collectShotBeams", "collectShots", "evalSelector");
   const others = ["InputError", "gradeAnswer", "loadGenerator", "loadScorer", "readCollection"];
   expect(Object.keys(library).sort()).toEqual([...commands, ...others].sort());
 });

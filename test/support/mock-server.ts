@@ -13,6 +13,26 @@ export function completion({ messages, temperature, seed, n = 1 }) {
   return { choices: Array.from({ length: n }, (_, index) => ({ index, ...choice(text(index)) })) };
 }
 
+/**
+ * Answers as vLLM does, with one token for each word and 7 for an image. `logProbability(word)` gives a word's figure
+ * in `prompt_logprobs`, and `reply(text)` the completion.
+ */
+export function vllmCompletion({ messages, add_generation_prompt = true, prompt_logprobs }, reply, logProbability) {
+  const words = (content) =>
+    typeof content === "string"
+      ? content.split(/\s+/)
+      : content.flatMap((part) => (part.type === "text" ? words(part.text) : Array(7).fill("<|image_pad|>")));
+  const tokens = messages.flatMap(({ role, content }) => ["<|im_start|>", role, ...words(content), "<|im_end|>", "\n"]);
+  if (add_generation_prompt) tokens.push("<|im_start|>", "assistant");
+  const entry = (word, id) =>
+    id > 0 ? { [id]: { logprob: logProbability(word), rank: 2, decoded_token: word } } : null;
+  return {
+    choices: [choice(reply(words(messages.at(-1).content).join(" ")))],
+    usage: { prompt_tokens: tokens.length },
+    prompt_logprobs: prompt_logprobs === undefined ? null : tokens.map(entry),
+  };
+}
+
 /** Sets the key variables for this test, and clears those that it does not name. */
 export function withKeys(keys = {}) {
   const none = ["REWARDTREE", "OPENAI", "REWARDTREE_STUDENT", "REWARDTREE_TEACHER"].map((name) => `${name}_API_KEY`);

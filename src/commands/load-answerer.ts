@@ -1,0 +1,98 @@
+// The model that answers few-shot prompts: local, on a server, or the caller's own.
+import { z } from "zod";
+import { InputError } from "../base/errors.js";
+import type { Owned } from "../base/owned.js";
+import { type Call, note } from "../base/progress.js";
+import { ChatEndpoint } from "../inference/endpoint-chat.js";
+import { EndpointClient } from "../inference/endpoint-client.js";
+import { LanguageModel } from "../inference/language-model.js";
+import { Checkpoint } from "../models/checkpoint.js";
+import { openSource } from "../models/source.js";
+import { VisionReader } from "../models/vision-reader.js";
+import { type Answerer, type AnsweringModel, type Generation, ownAnsweringModel } from "../shots/answering/answerer.js";
+import { chatFormatOf } from "../shots/answering/chat-format.js";
+import { endpointAnswerer } from "../shots/answering/endpoint.js";
+import { LocalAnswerer } from "../shots/answering/local.js";
+import { needsImageEncoder } from "../shots/embeddings.js";
+import type { OpenModel } from "../shots/query-job.js";
+import type { Engine } from "./engine.js";
+import { count, DEFAULT_MODEL, engineOptions, name, toggle } from "./options.js";
+import { endpointOptions, refuseAddress, roleOptions } from "./roles.js";
+import type { ShotTask } from "./shot-task.js";
+
+const DEFAULT_VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct";
+
+export const answererOptions = {
+  ...roleOptions("model"),
+  model: name
+    .optional()
+    .describe(`Answering model: a folder, a hub name, or its name at --endpoint; else SmolLM2, or SmolVLM for images`),
+  maxNewTokens: count.optional().describe("Most tokens in an answer; 5, or 32 where the answers are labels"),
+  numBeams: count.max(16).default(3).describe("Beams with which a local model decodes; a server decodes greedily"),
+  lengthPenalty: z.number().default(0).describe("α in score / length^α, by which those beams are compared"),
+  splitImages: toggle.describe("Let a local model also read each image in tiles, at up to 17 times the tokens"),
+  ...engineOptions,
+  ...endpointOptions,
+};
+type AnswererOptions = z.output<z.ZodObject<typeof answererOptions>>;
+
+export interface AnswererUse {
+  task: ShotTask;
+  engine: () => Promise<Engine>;
+  answerer?: Answerer;
+  /** Whether given replies will be scored, which a server must be asked about. */
+  wantsScores: boolean;
+}
+
+export async function openAnswerer(
+  owned: Owned,
+  options: AnswererOptions,
+  { task, engine, answerer, wantsScores }: AnswererUse,
+  call: Call,
+): Promise<OpenModel> {
+  const { endpoint, numBeams, lengthPenalty, concurrency, maxNewTokens = task.labels ? 32 : 5 } = options;
+  if (answerer) return remote(ownAnsweringModel(answerer, concurrency));
+  refuseAddress(options.model, "model");
+  if (endpoint === undefined) {
+    const generation = { maxNewTokens, numBeams, lengthPenalty };
+    return openLocal(
+      owned,
+      await engine(),
+      options,
+      { generation, hasImages: task.train.some(needsImageEncoder) },
+      call,
+    );
+  }
+  const client = new EndpointClient({ ...options, endpoint, role: "model" }, call);
+  const chat = await ChatEndpoint.open(client, options.model, call);
+  note(call, `The model is ${chat.name} at ${client.address.origin}. It decodes greedily.`);
+  return remote(await endpointAnswerer(chat, { maxNewTokens, concurrency, wantsScores }, call));
+}
+
+function remote(model: AnsweringModel): OpenModel {
+  return { model, record: { settings: { model: model.identity, ...model.generation }, conditions: {} } };
+}
+
+async function openLocal(
+  owned: Owned,
+  { storage, availableBytes, kernel }: Engine,
+  { model: given, precision, splitImages }: AnswererOptions,
+  { generation, hasImages }: { generation: Generation; hasImages: boolean },
+  call: Call,
+): Promise<OpenModel> {
+  const modelName = given ?? (hasImages ? DEFAULT_VISION_MODEL : DEFAULT_MODEL);
+  const source = await openSource(modelName, call);
+  const language = await LanguageModel.load(storage, source, { precision, availableBytes }, call);
+  const vision = await VisionReader.load(storage, source, language.tokenizer, { precision, splitImages }, call);
+  if (hasImages && !vision) {
+    const remedy = `Give --captions, or a model that reads images: ${DEFAULT_VISION_MODEL}, or one at --endpoint.`;
+    throw new InputError(`${modelName} reads text only, and the questions come with images.`, remedy);
+  }
+  language.spareBytes -= vision?.bytes ?? 0;
+  await using checkpoint = await Checkpoint.open(source, call);
+  const [identity, format] = [await checkpoint.fingerprint(), await chatFormatOf(language, vision)];
+  const settings = { model: identity, ...generation, precision, ...(hasImages && { splitImages }) };
+  const conditions = { device: storage.device.name, threads: storage.device.threads, kernel };
+  const model = owned.add(new LocalAnswerer(modelName, identity, generation, language, format));
+  return { model, record: { settings, conditions } };
+}

@@ -1,0 +1,118 @@
+// What the commands that ask an answering model about examples have in common.
+import { basename, dirname, join, resolve } from "node:path";
+import { z } from "zod";
+import { InputError } from "../base/errors.js";
+import { Owned } from "../base/owned.js";
+import { type Call, note } from "../base/progress.js";
+import { exists } from "../formats/files.js";
+import { counted } from "../reward/data/counts.js";
+import { type Answerer, checkAnswerer } from "../shots/answering/answerer.js";
+import { JobProgress, type OpenModel } from "../shots/query-job.js";
+import type { Embedding, Item, ItemEncoder } from "../shots/types.js";
+import { type Engine, startEngine } from "./engine.js";
+import { answererOptions, openAnswerer } from "./load-answerer.js";
+import { encoderOptions, openItemEncoder } from "./load-encoder.js";
+import { jobOptions, name, seed, toggle } from "./options.js";
+import { type ShotTask, shotTaskOptions, warnOfUnseenImages } from "./shot-task.js";
+
+export const shotRunOptions = {
+  ...shotTaskOptions,
+  out: name.optional().describe("Folder of the results; results/NAME, after the training file's folder"),
+  overwrite: toggle.describe("Replace what an earlier run of this command left"),
+  dryRun: toggle.describe("State the number of model calls, and stop before any model is loaded"),
+  ...jobOptions,
+  seed,
+  ...encoderOptions,
+  ...answererOptions,
+};
+export type ShotRunOptions = z.output<z.ZodObject<typeof shotRunOptions>>;
+
+/** The options that only the library has. */
+export interface ShotRunCall extends Call {
+  /** Answers in place of `model` or `endpoint`. */
+  answerer?: Answerer;
+}
+
+export function takeAnswerer<Given extends ShotRunCall & { model?: string; endpoint?: string }>(
+  given: Given,
+): [Omit<Given, "answerer">, Answerer | undefined] {
+  const { answerer, ...rest } = { ...given };
+  if (answerer === undefined) return [rest, answerer];
+  checkAnswerer(answerer);
+  if (rest.model === undefined && rest.endpoint === undefined) return [rest, answerer];
+  throw new InputError("Give an answerer, or a model or endpoint, but not both.");
+}
+
+export function resultsFolder({ out, data, trainQuesPath }: ShotRunOptions): string {
+  return out ?? join("results", basename(dirname(resolve(data ?? trainQuesPath ?? "."))));
+}
+
+export function stateCalls(call: Call, stage: string, calls: number, queries: number, bound = ""): void {
+  note(
+    call,
+    `${stage}: ${bound}${counted(calls, "model call")} for ${queries === 1 ? "1 query" : `${queries} queries`}.`,
+  );
+}
+
+export interface Embedded {
+  encoder: ItemEncoder;
+  /** Of the training items, and then of the others that were asked for. */
+  embeddings: Embedding[];
+}
+
+/** Opens the engine, the model and the encoder when they are first needed, and each only once. */
+export class ShotRun implements AsyncDisposable {
+  readonly out: string;
+  private readonly owned = new Owned();
+  private started?: Promise<Engine>;
+  private opened?: Promise<OpenModel>;
+  private embedded?: Promise<Embedded>;
+
+  constructor(
+    private readonly options: ShotRunOptions & { cacheFolder?: string },
+    readonly task: ShotTask,
+    private readonly answerer: Answerer | undefined,
+    readonly call: Call,
+  ) {
+    this.out = resultsFolder(options);
+    warnOfUnseenImages(task, call);
+  }
+
+  get cacheFolder(): string {
+    return this.options.cacheFolder ?? join(this.out, "cache");
+  }
+
+  engine(): Promise<Engine> {
+    return (this.started ??= startEngine(this.owned, this.options, this.call));
+  }
+
+  model({ wantsScores }: { wantsScores: boolean }): Promise<OpenModel> {
+    const use = { task: this.task, engine: () => this.engine(), answerer: this.answerer, wantsScores };
+    return (this.opened ??= openAnswerer(this.owned, this.options, use, this.call));
+  }
+
+  /** The encoder is closed again, and only names itself afterwards. `check` may refuse it before any work is done. */
+  embed(others: readonly Item[] = [], check?: (encoder: ItemEncoder) => void): Promise<Embedded> {
+    const embed = async (): Promise<Embedded> => {
+      const items = [...this.task.train, ...others];
+      await using encoder = await openItemEncoder(this.options, { items, cacheFolder: this.cacheFolder }, this.call);
+      check?.(encoder);
+      return { encoder, embeddings: await encoder.embed(items, this.call) };
+    };
+    return (this.embedded ??= embed());
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.owned[Symbol.asyncDispose]();
+  }
+}
+
+/** The progress of the job that ends in `file`. A file that no job here made is not replaced unasked. */
+export async function progressOf<Result>(
+  file: string,
+  options: { shard?: string; overwrite: boolean },
+): Promise<JobProgress<Result>> {
+  const progress = await JobProgress.open<Result>(file.replace(/\.json$/, ".progress"), options);
+  if (options.overwrite || progress.size > 0 || !(await exists(file))) return progress;
+  throw new InputError("this file is here already", "Choose another --out, or replace it with --overwrite.", { file });
+}

@@ -1,0 +1,65 @@
+import { InputError } from "../../base/errors.js";
+import type { Call } from "../../base/progress.js";
+import type { Message } from "../../base/text.js";
+import type { LanguageModel } from "../../inference/language-model.js";
+import { type Input, sharedLength } from "../../inference/tree.js";
+import type { VisionReader } from "../../models/vision-reader.js";
+import { promptText, userText } from "../prompt.js";
+import type { ShotPrompt } from "../types.js";
+
+/** How a local model spells a prompt and a reply. */
+export interface ChatFormat {
+  encodePrompt(prompt: ShotPrompt, call: Call): Promise<Input[]>;
+  /** The tokens of `reply` as they follow a prompt, and then the token that ends a reply. */
+  encodeReply(reply: string): Promise<Int32Array>;
+  stopIds: ReadonlySet<number>;
+}
+
+const PROBE: ShotPrompt = { system: "S", parts: [{ type: "text", text: "Short answer:" }] };
+
+const asChat = (prompt: ShotPrompt): Message[] => [
+  { role: "system", content: prompt.system },
+  { role: "user", content: userText(prompt) },
+];
+
+export async function chatFormatOf(language: LanguageModel, vision?: VisionReader): Promise<ChatFormat> {
+  const { tokenizer } = language;
+  const plain = (text: string): Promise<Int32Array> => tokenizer.encode(text, { addSpecialTokens: false });
+  // Some templates refuse a system message. Its text then opens the user's.
+  const takesSystem = tokenizer.hasTemplate && !vision && (await tokenizer.encodePrompt(asChat(PROBE)).catch(() => {}));
+  const encodePrompt: ChatFormat["encodePrompt"] = async (prompt, call) =>
+    vision
+      ? vision.encode(prompt, call)
+      : [{ ids: await tokenizer.encodePrompt(takesSystem ? asChat(prompt) : promptText(prompt)) }];
+
+  const lastId = ((await encodePrompt(PROBE, {})).at(-1) as { ids: Int32Array }).ids.at(-1)!;
+  const context = await tokenizer.decode([lastId], { skipSpecialTokens: false });
+  const gap = /\s$/.test(context) || tokenizer.isSpecial(lastId) ? "" : " ";
+  const contextIds = await plain(context);
+  // Without a template, the examples show that a line feed ends an answer.
+  const endId = tokenizer.hasTemplate ? await endOfTurn(language) : (await plain("a\n")).at(-1);
+  if (endId === undefined) throw new InputError("This model has no token that ends a reply.", "Use another --model.");
+
+  return {
+    encodePrompt,
+    stopIds: new Set([...language.stopIds, endId]),
+    async encodeReply(reply) {
+      // In context, since a tokenizer may add a space to the start of a text.
+      const whole = await plain(context + gap + reply);
+      const keepsContext = sharedLength(contextIds, whole) === contextIds.length;
+      return Int32Array.of(...(keepsContext ? whole.subarray(contextIds.length) : await plain(gap + reply)), endId);
+    },
+  };
+}
+
+/** The stop token that the template writes after a reply, which need not be the tokenizer's own. */
+async function endOfTurn({ tokenizer, stopIds }: LanguageModel): Promise<number | undefined> {
+  const mark = "The reply.";
+  const turns: Message[] = [
+    { role: "user", content: "Hi" },
+    { role: "assistant", content: mark },
+  ];
+  const chat = tokenizer.renderChat(turns, { addGenerationPrompt: false });
+  const after = await tokenizer.encode(chat.split(mark)[1] ?? "", { addSpecialTokens: false });
+  return after.find((id) => stopIds.has(id) || tokenizer.isSpecial(id)) ?? tokenizer.eosId ?? [...stopIds][0];
+}

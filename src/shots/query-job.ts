@@ -1,0 +1,173 @@
+// A job with one plain-JSON result for each query, whose shards may share one progress folder.
+import { readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { InputError } from "../base/errors.js";
+import { camelKeys, flagName, snakeKeys } from "../base/names.js";
+import type { Call } from "../base/progress.js";
+import { exists, isObject, readJsonObject, writeAtomically } from "../formats/files.js";
+import { OutputFolder } from "../formats/output-folder.js";
+import { firstChange, type Settings } from "../formats/settings.js";
+import { checkVersion } from "../formats/versions.js";
+import { failsEveryRequest } from "../inference/endpoint-errors.js";
+import { claimForJob, type JobRecord, readJob } from "../jobs/job-folder.js";
+import { inShard, type JobOutcome, runJob } from "../jobs/runner.js";
+import type { AnsweringModel } from "./answering/answerer.js";
+
+const RESULT_VERSION = 1;
+const RESULT_FILE = /^query_(\d+)\.json$/;
+const PART_FOLDER = /^(all|shard_\d+_of_\d+)$/;
+
+/** What a stage asks of the answering model. It knows nothing of where results go. */
+export interface QueryJob<Query extends { index: number }, Result> {
+  kind: string;
+  /** What decides a result, apart from the model. */
+  settings: Settings;
+  items: readonly Query[];
+  /** The model calls that a query still needs. At 0 it is finished. */
+  callsLeft(query: Query, earlier?: Result): number;
+  /** `earlier` is what an earlier run stored. Its calls are not made again. */
+  run(query: Query, model: AnsweringModel, call: Call, earlier?: Result): Promise<Result>;
+}
+
+/** What a model adds to the record of a job. */
+export interface OpenModel {
+  model: AnsweringModel;
+  record: Omit<JobRecord, "kind">;
+}
+
+/** Each shard has a folder of its own in `path`, with its own lock, and reads the others' results too. */
+export class JobProgress<Result> {
+  private readonly files = new Map<number, string>();
+
+  private constructor(
+    readonly path: string,
+    private readonly shard: string | undefined,
+    private readonly overwrite: boolean,
+  ) {}
+
+  /** Only reads. With `overwrite` it starts out empty, and the old results stay until there is a new one. */
+  static async open<Result>(
+    path: string,
+    { shard, overwrite = false }: { shard?: string; overwrite?: boolean } = {},
+  ): Promise<JobProgress<Result>> {
+    const progress = new JobProgress<Result>(path, shard, overwrite);
+    if (!overwrite) await progress.scan();
+    return progress;
+  }
+
+  get size(): number {
+    return this.files.size;
+  }
+
+  has(index: number): boolean {
+    return this.files.has(index);
+  }
+
+  async read(index: number): Promise<Result | undefined> {
+    const file = this.files.get(index);
+    if (file === undefined) return undefined;
+    const remedy = "Remove this file, and the same command makes it again.";
+    const stored = await readJsonObject(file).catch((error: unknown) => {
+      throw error instanceof InputError ? new InputError(error.message.split("\n")[0]!, remedy) : error;
+    });
+    checkVersion(stored.format_version, RESULT_VERSION, file);
+    if (stored.index !== index || !isObject(stored.result)) {
+      throw new InputError(`it holds no result for query ${index}`, remedy, { file });
+    }
+    return camelKeys(stored.result) as Result;
+  }
+
+  /** Refuses other settings than those of the stored results. Keys that `settings` lacks are not compared. */
+  async check(settings: Settings): Promise<void> {
+    for (const part of this.overwrite ? [] : await this.parts()) {
+      const change = await changeIn(part, settings);
+      if (!change) continue;
+      const cause = `the results here were made with another ${flagName(change[0])} (${change[1]})`;
+      throw new InputError(cause, "Choose another --out, or replace them with --overwrite.", { file: this.path });
+    }
+  }
+
+  /** This shard's queries that still need the model, and their calls. */
+  async waiting<Query extends { index: number }>(
+    job: Pick<QueryJob<Query, Result>, "items" | "callsLeft">,
+  ): Promise<{ indices: Set<number>; calls: number }> {
+    const left = { indices: new Set<number>(), calls: 0 };
+    for (const query of inShard(job.items, this.shard)) {
+      const calls = job.callsLeft(query, await this.read(query.index));
+      if (calls > 0) left.indices.add(query.index);
+      left.calls += calls;
+    }
+    return left;
+  }
+
+  async run<Query extends { index: number }>(
+    job: QueryJob<Query, Result>,
+    { model, record: about }: OpenModel,
+    call: Call,
+  ): Promise<JobOutcome> {
+    const record = { kind: job.kind, settings: { ...job.settings, ...about.settings }, conditions: about.conditions };
+    const name = this.shard === undefined ? "all" : `shard_${this.shard.replace("/", "_of_")}`;
+    await using own = await OutputFolder.open(join(this.path, name));
+    await this.check(record.settings);
+    let claimed: Promise<void> | undefined;
+    const claim = (): Promise<void> => (claimed ??= this.claim(own, record, call));
+    if (!this.overwrite) await claim().then(() => this.scan());
+
+    const items = inShard(job.items, this.shard);
+    const { indices } = await this.waiting(job);
+    const outcome = await runJob(
+      {
+        unit: "item",
+        items,
+        finished: new Set(items.map(({ index }) => index).filter((index) => !indices.has(index))),
+        concurrency: model.concurrency,
+        isFatal: failsEveryRequest,
+        run: async (query, inner) => job.run(query, model, inner, await this.read(query.index)),
+        save: async ({ index }, result) => {
+          await own.keepHold();
+          await claim();
+          // A result that another shard began is completed where it is, so that there is only ever one.
+          const file = this.files.get(index) ?? join(own.path, `query_${index}.json`);
+          await writeAtomically(file, JSON.stringify(snakeKeys({ formatVersion: RESULT_VERSION, index, result })));
+          this.files.set(index, file);
+        },
+      },
+      call,
+    );
+    if (claimed) await this.scan();
+    return outcome;
+  }
+
+  private async claim(own: OutputFolder, record: JobRecord, call: Call): Promise<void> {
+    for (const part of this.overwrite ? await this.parts() : []) {
+      // Another shard with the same settings may be running now.
+      const isStale = this.shard === undefined || (await changeIn(part, record.settings));
+      if (part !== own.path && isStale) await rm(part, { recursive: true, force: true });
+    }
+    await claimForJob(own, record, { results: RESULT_FILE, overwrite: this.overwrite }, call);
+  }
+
+  private async parts(): Promise<string[]> {
+    const names = (await exists(this.path)) ? await readdir(this.path) : [];
+    return names
+      .filter((name) => PART_FOLDER.test(name))
+      .sort()
+      .map((name) => join(this.path, name));
+  }
+
+  private async scan(): Promise<void> {
+    for (const part of await this.parts()) {
+      for (const [index, file] of await resultsIn(part)) if (!this.files.has(index)) this.files.set(index, file);
+    }
+  }
+}
+
+async function resultsIn(part: string): Promise<[index: number, file: string][]> {
+  const found = (await readdir(part)).map((name) => RESULT_FILE.exec(name)).filter((match) => match !== null);
+  return found.map(([name, index]) => [Number(index), join(part, name)]);
+}
+
+async function changeIn(part: string, settings: Settings): Promise<ReturnType<typeof firstChange>> {
+  const earlier = (await resultsIn(part)).length > 0 ? await readJob(part) : undefined;
+  return earlier && firstChange(earlier.settings, { ...earlier.settings, ...settings });
+}
