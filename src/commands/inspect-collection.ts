@@ -47,7 +47,7 @@ async function isCollectionFolder(folder: string): Promise<boolean> {
   const names = (await filesIn(folder)).map((file) => basename(file));
   if (names.some((name) => COLLECTION_FILES.test(name))) return true;
   // A model's folder may hold .pt files too, such as an optimiser's state.
-  if (names.some((name) => /^(run|(adapter_|prm_)?config)\.json$/.test(name))) return false;
+  if (names.some((name) => /^(run|(adapter_|prm_|selector_)?config)\.json$/.test(name))) return false;
   const files = await filesWithShards(folder);
   if (files.some(isTorchFile)) return true;
   const jobFile = files.find((file) => basename(file) === JOB_FILE);

@@ -18,17 +18,29 @@ import { readCard } from "../reward/card.js";
 import { type FeedbackCounts, holdsBareResponses, loadFeedback, loadResponses } from "../reward/data/load.js";
 import type { EncodingSettings } from "../reward/encoding.js";
 import { type LengthBaseline, lengthBaselineOf } from "../reward/metrics.js";
+import { holdsSelector, SELECTOR_CONFIG } from "../shots/selector/config.js";
 import { readRun, RUN_FILE, type RunRecord } from "../training/run-folder.js";
 import { type CollectionSummary, findCollection, inspectCollection } from "./inspect-collection.js";
+import {
+  type BeamFileSummary,
+  inspectBeams,
+  inspectRl,
+  inspectSelector,
+  type RlFileSummary,
+  type SelectorSummary,
+  shotFileKind,
+} from "./inspect-shots.js";
 import { outlineTorch, type TensorOutline } from "./inspect-torch.js";
 import { columnMap, count, name, parseOptions, rowOptions, toggle } from "./options.js";
 
 export const InspectOptions = z.strictObject({
   path: name.describe(
-    "Data, a latent collection, a model, run or collection folder, a tensor file, or a hub model or data set",
+    "Data, a latent collection, an RL or beam file, a model, selector, run or collection folder, a tensor file, or a hub model or data set",
   ),
-  html: name.optional().describe("Write a page that shows a collection's trees to this file"),
+  html: name.optional().describe("Write a page that shows a collection's trees, or an RL file's rewards, to this file"),
   maxQuestions: count.default(50).describe("Most questions on the page; mixed ones come first"),
+  selector: name.optional().describe("For an RL file's page: a selector that knows its training items"),
+  images: name.optional().describe("For an RL file's page: the folder of the image files"),
   rebuildIndex: toggle.describe("Write a collection's dataset_index.json anew"),
   ...rowOptions,
 });
@@ -55,6 +67,9 @@ export type InspectResult =
   | { kind: "metrics"; rows: number; last: Record<string, unknown> }
   | TensorOutline
   | CollectionSummary
+  | RlFileSummary
+  | BeamFileSummary
+  | (SelectorSummary & { run?: RunRecord })
   | (PrmDescription & { run?: RunRecord })
   | ({ kind: "run" } & RunRecord)
   | ({ kind: "response_collection" } & ResponseCollection)
@@ -68,16 +83,24 @@ export async function inspect(given: InspectOptions): Promise<InspectResult> {
   const [options, call] = parseOptions(InspectOptions, given);
   const { path, column } = options;
   const isLocal = await exists(path);
+  const shotFile = isLocal ? await shotFileKind(path) : undefined;
+  for (const option of ["selector", "images"] as const) {
+    if (options[option] === undefined || (shotFile === "rl" && options.html !== undefined)) continue;
+    throw new InputError(`${flagName(option)} is only for the page of an RL file.`, "Give an RL file and --html.");
+  }
+  if (shotFile === "rl" && !options.rebuildIndex) return inspectRl(path, options, call);
   const collection = isLocal ? await findCollection(path) : undefined;
   if (collection !== undefined) return inspectCollection(collection, options, call);
   for (const option of ["html", "rebuildIndex"] as const) {
     if (!options[option]) continue;
     const cause = isLocal ? "this is not a latent collection" : "no such file or folder";
-    throw new InputError(cause, `${flagName(option)} is only for what \`collect latent\` wrote.`, { file: path });
+    const makers = option === "html" ? "`collect latent` or `collect shots`" : "`collect latent`";
+    throw new InputError(cause, `${flagName(option)} is only for what ${makers} wrote.`, { file: path });
   }
+  if (shotFile === "beams") return inspectBeams(path, call);
 
   if (isLocal && (await stat(path)).isDirectory()) return inspectModel(path, call);
-  const isPart = PART_OF_FOLDER.test(basename(path)) || basename(path) === PRM_CONFIG;
+  const isPart = PART_OF_FOLDER.test(basename(path)) || [PRM_CONFIG, SELECTOR_CONFIG].includes(basename(path));
   if (isLocal && isPart) return inspectModel(dirname(path), call);
   if (/\.pth?$/.test(path)) return outlineTorch(path);
   if (!isLocal && looksLikeHubName(path) && !/:/.test(path)) return inspectModel(path, call);
@@ -90,6 +113,7 @@ async function inspectModel(path: string, call: Call): Promise<InspectResult> {
   if (collection) return { kind: "response_collection", ...collection };
   const run = (await exists(join(path, RUN_FILE))) ? await readRun(path) : undefined;
   if (run && !run.result) return { kind: "run", ...run };
+  if (await holdsSelector(path)) return { ...(await inspectSelector(path)), run };
   const prm = await describePrm(path);
   if (prm) return { ...prm, run };
   const { folder, base, adapter, config, architecture } = await openSource(path, call);

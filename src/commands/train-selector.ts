@@ -46,7 +46,7 @@ import {
   type SelectorInputs,
   warnOfOtherItems,
 } from "./selector-inputs.js";
-import { checkSameTrain, loadShotTask, poolOptions } from "./shot-task.js";
+import { checkSameTrain, loadShotTask } from "./shot-task.js";
 import {
   checkStage,
   rlOptions,
@@ -79,7 +79,6 @@ const BeamOrigin = z
     poolSize: z.int().positive(),
     allowSameImage: z.boolean(),
     seed: z.int(),
-    encoder: z.string(),
   })
   .partial()
   .catch({});
@@ -123,7 +122,7 @@ async function fromBeams(
     poolSize: given.poolSize ?? origin.poolSize ?? storedSize ?? options.poolSize,
     allowSameImage: given.allowSameImage ?? origin.allowSameImage ?? options.allowSameImage,
     seed: origin.seed ?? options.seed,
-  } satisfies Record<keyof typeof poolOptions | "seed", unknown>;
+  };
   const inputs = { ...options, cacheFolder: besideData(file, "cache") ?? join(options.out, "cache") };
   await using encoder = await openItemEncoder(inputs, { items: task.train, cacheFolder: inputs.cacheFolder }, call);
   const embeddings = await encoder.embed(task.train, call);

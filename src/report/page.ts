@@ -10,15 +10,18 @@ export interface Page {
   /** Added to the shared styles. The policy forbids `style` attributes, so use classes and SVG attributes. */
   styles: string;
   body: Html;
+  /** Lets images that are embedded as data URLs show. */
+  hasImages?: boolean;
 }
 
 const GENERATOR = '<meta name="generator" content="rewardtree">';
 
 /** A whole document that can run no script and load nothing. */
-function renderPage({ title, styles, body }: Page): string {
+function renderPage({ title, styles, body, hasImages }: Page): string {
   const css = BASE_STYLES + styles;
   const hash = createHash("sha256").update(css).digest("base64");
-  const policy = `default-src 'none'; style-src 'sha256-${hash}'; base-uri 'none'; form-action 'none'`;
+  const images = hasImages ? "img-src data:; " : "";
+  const policy = `default-src 'none'; ${images}style-src 'sha256-${hash}'; base-uri 'none'; form-action 'none'`;
   return `<!doctype html>
 <html lang="en">
 <head>

@@ -51,7 +51,23 @@ export function rmsRows({ ops, tape }: Graph, x: Tensor, floor: number): Tensor 
   );
 }
 
-export function transpose(g: Graph, x: Tensor): Tensor {
-  const { ops, tape } = g;
-  return tape.record(ops.transpose(x), [x], (gradient) => tape.flow(x, () => ops.transpose(gradient)));
+/** x W in PyTorch's terms, without transposing W on the CPU: [M, N], [K, M] -> [K, N]. */
+function timesOf({ ops }: Graph, x: Tensor, w: Tensor): Tensor {
+  return ops.device.isCpu ? ops.outProd(w, ops.transpose(x)) : ops.mulMat(ops.transpose(w), x);
+}
+
+/** x W. */
+export function times(g: Graph, x: Tensor, w: Tensor): Tensor {
+  return g.tape.record(timesOf(g, x, w), [x, w], (gradient) => {
+    g.tape.flow(w, () => g.ops.outProd(gradient, x));
+    g.tape.flow(x, () => g.ops.mulMat(w, gradient));
+  });
+}
+
+/** x Wᵀ, as `Graph.matmul` gives it. Its backward pass transposes no weight, which pays where x has few rows. */
+export function timesTransposed(g: Graph, x: Tensor, w: Tensor): Tensor {
+  return g.tape.record(g.ops.mulMat(w, x), [x, w], (gradient) => {
+    g.tape.flow(w, () => g.ops.outProd(x, gradient));
+    g.tape.flow(x, () => timesOf(g, gradient, w));
+  });
 }

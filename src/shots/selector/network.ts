@@ -1,10 +1,10 @@
 import { largest, product, roundUp, sum } from "../../base/numbers.js";
 import type { Random } from "../../base/random.js";
 import type { Need } from "../../models/memory.js";
-import { memberDots, memberSums, rmsRows, softmaxRows, transpose } from "../../tensor/batched.js";
+import { memberDots, memberSums, rmsRows, softmaxRows, times, timesTransposed } from "../../tensor/batched.js";
 import type { Graph } from "../../tensor/graph.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { affine, norm, normTensors, type Weights, type WeightSpec } from "../../training/weights.js";
+import { norm, normTensors, type Weights, type WeightSpec } from "../../training/weights.js";
 
 const TEMPERATURE = 0.1;
 const NORM_FLOOR = 1e-12;
@@ -93,8 +93,9 @@ export function selectorScores(g: Graph, w: Weights, batch: readonly Choice[], d
   const { queries, members, mask } = pack(g, batch);
   const [input, pointerKey] = [w.get("input.weight"), w.get("pointer.key.weight")!];
   const { width } = pointerKey;
-  const inputT = input && transpose(g, input);
-  const narrowed = (x: Tensor): Tensor => (input ? g.matmul(x, input) : x);
+  const linear = (prefix: string, x: Tensor): Tensor => timesTransposed(g, x, w.get(`${prefix}weight`)!);
+  const affine = (prefix: string, x: Tensor): Tensor => g.add(linear(prefix, x), w.get(`${prefix}bias`)!);
+  const narrowed = (x: Tensor): Tensor => (input ? linear("input.", x) : x);
   const dropped = (site: Parameters<Dropout>[0], x: Tensor): Tensor => {
     const factors = dropout?.(site, x.size);
     return factors ? g.mul(x, g.constant(factors, x.width)) : x;
@@ -103,22 +104,22 @@ export function selectorScores(g: Graph, w: Weights, batch: readonly Choice[], d
 
   // The key's bias adds the same to every logit of a row, so the softmax never sees it.
   const u = narrowed(queries);
-  const asked = g.matmul(affine(g, w, "attention.query.", u), transpose(g, w.get("attention.key.weight")!));
-  const logits = memberDots(g, asPools(members), inputT ? g.matmul(asked, inputT) : asked);
+  const asked = times(g, affine("attention.query.", u), w.get("attention.key.weight")!);
+  const logits = memberDots(g, asPools(members), input ? times(g, asked, input) : asked);
   const alpha = dropped("attention", softmaxRows(g, logits, mask, width ** -0.5));
-  const mixed = g.matmul(narrowed(memberSums(g, asPools(members), alpha)), w.get("attention.value.weight")!);
+  const mixed = linear("attention.value.", narrowed(memberSums(g, asPools(members), alpha)));
   // After dropout the weights no longer add up to 1, and the value's bias counts as often as they say.
   const mass = g.matmul(alpha, g.constant(new Float32Array(alpha.width).fill(1), alpha.width));
   const value = g.add(mixed, g.matmul(mass, g.reshape(w.get("attention.value.bias")!, [1, width])));
-  const h = norm(g, w, "norm.", g.add(u, affine(g, w, "attention.output.", value)));
+  const h = norm(g, w, "norm.", g.add(u, affine("attention.output.", value)));
 
   // With more members than an embedding has coordinates, it is cheaper to multiply W_c and W_in first.
   const keys =
-    inputT && members.rows > members.width
-      ? g.matmul(members, g.matmul(pointerKey, inputT))
-      : g.matmul(narrowed(members), pointerKey);
+    input && members.rows > members.width
+      ? g.matmul(members, times(g, pointerKey, input))
+      : linear("pointer.key.", narrowed(members));
   const unitKeys = rmsRows(g, dropped("keys", keys), NORM_FLOOR);
-  const unitQuery = rmsRows(g, dropped("query", g.matmul(h, w.get("pointer.query.weight")!)), NORM_FLOOR);
+  const unitQuery = rmsRows(g, dropped("query", linear("pointer.query.", h)), NORM_FLOOR);
   const scale = g.constant(Float32Array.of(1 / (width * TEMPERATURE)), 1);
   return g.mul(memberDots(g, asPools(unitKeys), unitQuery), scale);
 }
