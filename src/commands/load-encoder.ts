@@ -4,7 +4,6 @@ import type { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { Owned } from "../base/owned.js";
 import { type Call, note } from "../base/progress.js";
-import { exists } from "../formats/files.js";
 import { type EncoderHost, openEncoderSource, openImageEmbedder, openTextEmbedder } from "../models/encoders/open.js";
 import type { Embedder } from "../models/encoders/types.js";
 import { requireMemory } from "../models/memory.js";
@@ -21,7 +20,7 @@ import type { Embeddable, ItemEncoder } from "../shots/types.js";
 import { closable, type Engine, type EngineOptions, startEngine } from "./engine.js";
 import { name } from "./options.js";
 
-/** OpenAI's own ViT-B/32 is published as a pickle, and this one as safetensors. */
+/** Only safetensors weights are read, which rules out OpenAI's own ViT-B/32. */
 const IMAGE_DEFAULT = "laion/CLIP-ViT-B-32-laion2B-s34B-b79K";
 const TEXT_DEFAULT = "sentence-transformers/all-MiniLM-L6-v2";
 
@@ -59,16 +58,15 @@ export async function openItemEncoder(
 
 /** Takes apart an encoder's recorded name, which may be that of a pair or of a file of embeddings. */
 async function understand({ encoder, imageEncoder, embeddings }: EncoderOptions): Promise<EncoderOptions> {
-  const isThere = encoder !== undefined && encoder !== hashingEmbedder.name && (await exists(encoder));
-  if (isThere && (await stat(encoder)).isFile() && !/\.safetensors$|config\.json$/.test(encoder))
-    [encoder, embeddings] = [undefined, embeddings ?? encoder];
-  if (embeddings !== undefined && (encoder ?? imageEncoder) !== undefined) {
-    const flag = encoder === undefined ? "--image-encoder" : "--encoder";
-    throw new InputError(`--embeddings takes the place of ${flag}.`, "Give one of them.");
+  if (encoder !== undefined && encoder !== hashingEmbedder.name) {
+    const [found, pair] = [await stat(encoder).catch(() => undefined), encoder.split(PAIR_SEPARATOR)];
+    const isModelFile = /\.safetensors$|config\.json$/.test(encoder);
+    if (found?.isFile() && !isModelFile) [encoder, embeddings] = [undefined, embeddings ?? encoder];
+    else if (!found && pair.length === 2) [encoder, imageEncoder] = [pair[0], imageEncoder ?? pair[1]];
   }
-  const pair = isThere ? [] : (encoder?.split(PAIR_SEPARATOR) ?? []);
-  if (pair.length === 2) return { encoder: pair[0], imageEncoder: imageEncoder ?? pair[1] };
-  return { encoder, imageEncoder, embeddings };
+  if (embeddings === undefined || (encoder ?? imageEncoder) === undefined) return { encoder, imageEncoder, embeddings };
+  const flag = encoder === undefined ? "--image-encoder" : "--encoder";
+  throw new InputError(`--embeddings takes the place of ${flag}.`, "Give one of them.");
 }
 
 function engineHost(owned: Owned, options: EngineOptions, call: Call): EncoderHost {

@@ -105,6 +105,9 @@ function joined(text: Float32Array, image: Float32Array): Embedding {
   return { joint: unit(text.map((value, at) => value + image[at]!)), text, image };
 }
 
+/** Hashing more files than this takes long enough to show. */
+const MANY_FILES = 1000;
+
 /** Unit vectors by input. Equal content is embedded once, and never again if there is a cache. */
 async function embedDistinct(
   embedder: CachedEmbedder,
@@ -114,9 +117,12 @@ async function embedDistinct(
 ): Promise<Map<string, Float32Array>> {
   const { cache, batchSize } = embedder;
   const keys = new Map<string, string>();
-  for (const input of new Set(inputs)) {
+  const distinct = new Set(inputs);
+  for (const input of distinct) {
     call.signal?.throwIfAborted();
     keys.set(input, kind === "images" ? await imageHash(input) : createHash("sha256").update(input).digest("hex"));
+    if (kind === "images" && distinct.size > MANY_FILES)
+      call.onProgress?.({ kind: "advance", task: "Reading", done: keys.size, total: distinct.size, unit: kind });
   }
   const vectors = keys.size > 0 && cache ? await cache.find(keys.values(), call) : new Map<string, Float32Array>();
   const missing = [...new Map([...keys].map(([input, key]) => [key, input]))].filter(([key]) => !vectors.has(key));

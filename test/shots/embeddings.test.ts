@@ -1,7 +1,7 @@
 import { copyFileSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import sharp from "sharp";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { joinRows, splitRows } from "../../src/base/matrix.js";
 import { resize } from "../../src/formats/image-resize.js";
 import { imageDataUrl, readImage } from "../../src/formats/image.js";
@@ -51,6 +51,17 @@ describe("images", () => {
   test.for(["bilinear", "bicubic", "lanczos"])("%s resizing gives Pillow's bytes", async (filter) => {
     const { pixels } = resize(await readImage(theirs.files[0]), { width: 13, height: 31 }, filter);
     expect(largestDifference(pixels, (await stored(filter)).values)).toBe(0);
+  });
+
+  test.for([
+    ["webp", { lossless: true }],
+    ["tiff", { compression: "lzw" }],
+    ["avif", { lossless: true }],
+  ])("a lossless %s file is read by its content, whatever its name", async ([format, options]) => {
+    const copy = dataFile("a.jpg", await sharp(theirs.files[0]).toFormat(format, options).toBuffer());
+    expect(largestDifference((await readImage(copy)).pixels, (await readImage(theirs.files[0])).pixels)).toBeLessThan(
+      3,
+    );
   });
 
   test("16-bit grey is scaled to 8 bits, not clipped", async () => {
@@ -168,6 +179,24 @@ describe("encoder models", () => {
     await expectDirections(await vectorsOf({ encoder }, questions, "joint"), `bert.${pooling}`);
   });
 
+  test("a text's vector does not depend on its place among many", async () => {
+    const crowd = Array.from({ length: 300 }, (_, i) => ({ question: `the water and the leaves ${i}` }));
+    const items = questions.flatMap((question, i) => [...crowd.slice(60 * i, 60 * (i + 1)), question]);
+    const joints = await vectorsOf({ encoder: BERT }, items, "joint");
+    await expectDirections(
+      joints.filter((_, i) => i % 61 === 60),
+      "bert.mean",
+    );
+  });
+
+  test("the default is CLIP only for image files that have no caption and no encoder of their own", async () => {
+    vi.stubEnv("HF_HUB_OFFLINE", "1").stubEnv("HF_HUB_CACHE", dataFolder());
+    onTestFinished(() => vi.unstubAllEnvs());
+    await expect(testEncoder({}, { items: pictured })).rejects.toThrow("CLIP-ViT-B-32");
+    await expect(testEncoder({}, { items: [{ ...pictured[0], caption: "a disc" }] })).rejects.toThrow("MiniLM");
+    await expect(testEncoder({ imageEncoder: VIT }, { items: pictured })).rejects.toThrow("MiniLM");
+  });
+
   test("a plain BERT checkpoint with a prefix and TensorFlow's names gives the mean", async () => {
     const encoder = copyOf(BERT);
     rmSync(join(encoder, "modules.json"));
@@ -280,6 +309,15 @@ describe("SmolVLM", () => {
     const { logits, tokenIds } = await greedyReply(language, inputs, 8);
     expect(largestDifference(logits, (await stored(`${name}.logits`)).values)).toBeLessThan(1e-4);
     expect(tokenIds).toEqual(theirs[name].greedy_ids);
+  });
+
+  test("opens with SmolVLM2's model type and transformers 5's processor file", async () => {
+    const folder = withJson(SMOLVLM, "config.json", { model_type: "smolvlm" });
+    const settings = JSON.parse(readFileSync(join(folder, "preprocessor_config.json"), "utf8"));
+    const processor = { image_processor: { ...settings, do_image_splitting: false } };
+    writeFileSync(join(folder, "processor_config.json"), JSON.stringify(processor));
+    const { language, reader } = await testVisionModel(folder);
+    expect(idsOf(language, await reader.encode(theirs.prompt))).toEqual(theirs.whole.ids);
   });
 
   test("an image is encoded once under any name, and a tree holds it once", async () => {

@@ -21,6 +21,8 @@ import type { Embedder } from "./types.js";
 const TOKENS_PER_PASS = 1024;
 
 export interface EncoderSource {
+  /** Opens it again from any working folder. */
+  name: string;
   folder: ModelFolder;
   config: Config;
   family: "bert" | "vit" | "clip";
@@ -39,11 +41,12 @@ export async function openEncoderSource(name: string, call: Call): Promise<Encod
   config.only("model_type", "bert", "vit", "clip");
   config.only("quantization_config");
   config.only("auto_map", {});
-  return { folder, config, family: config.text("model_type") as EncoderSource["family"] };
+  const family = config.text("model_type") as EncoderSource["family"];
+  return { name: folder.revision === undefined ? resolve(name) : name, folder, config, family };
 }
 
 async function openTower<Input>(
-  { folder, family }: EncoderSource,
+  { name, folder, family }: EncoderSource,
   tower: Tower<Input>,
   preparation: unknown,
   host: EncoderHost,
@@ -57,7 +60,7 @@ async function openTower<Input>(
   let loaded: ReturnType<typeof load> | undefined;
   await using files = await openWeights(folder, MODEL_WEIGHTS, call);
   return {
-    name: folder.revision === undefined ? resolve(folder.path) : folder.name,
+    name,
     identity: `${family}-${await towerFingerprint(files, tower, preparation)}`,
     width: tower.width,
     async run(input) {
