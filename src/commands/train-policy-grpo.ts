@@ -117,7 +117,13 @@ async function readExercises(options: PolicyOptions, call: Call): Promise<Record
     }));
   };
 
-  const all = await read(data, "train");
+  const all = await read(data, "train").catch((error: unknown) => {
+    if (!(error instanceof InputError) || options.task !== undefined || hasJudge) throw error;
+    throw new InputError(
+      error.message,
+      "The answer grader needs a question and a gold in each row. For plain prompts, name a --reward-model.",
+    );
+  });
   const hasTestSplit = data === undefined && SPLIT_TASKS.includes(task!) && options.holdOut > 0;
   const test = evalData !== undefined || hasTestSplit ? await read(evalData, "test") : undefined;
   const { train, heldOut } = holdOutPrompts(all, test, options, call);

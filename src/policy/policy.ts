@@ -4,7 +4,7 @@ import { LanguageModel, refuseRewardModel } from "../inference/language-model.js
 import { Adapter } from "../models/adapter.js";
 import type { Checkpoint } from "../models/checkpoint.js";
 import { type LoadOptions, Model } from "../models/model.js";
-import { loadTokenizer, type ModelSource, openSource } from "../models/source.js";
+import { loadTokenizer, type ModelSource, openSource, refuseVisionModel } from "../models/source.js";
 import { readSpeech, type Speech } from "../models/speech.js";
 import type { Tokenizer } from "../models/tokenizer.js";
 import type { Precision } from "../tensor/linear.js";
@@ -35,6 +35,7 @@ const PLACEHOLDER = "\uE000";
 /** Without `separator`, a policy keeps its own, and any other model gets a line feed. */
 export async function openPolicySource(name: string, separator: string | undefined, call: Call): Promise<PolicySource> {
   const source = await openSource(name, call);
+  refuseVisionModel(source);
   const tokenizer = await loadTokenizer(source);
   const own = await readSpeech(source, tokenizer);
   const endId = (await endOfTurn(tokenizer)) ?? tokenizer.eosId ?? [...own.stopIds][0];

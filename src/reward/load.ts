@@ -4,7 +4,7 @@ import { Adapter } from "../models/adapter.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { graphBytes, type Need, weightNeed } from "../models/memory.js";
 import { type LoadOptions, Model } from "../models/model.js";
-import { loadTokenizer, type ModelSource, openSource } from "../models/source.js";
+import { loadTokenizer, type ModelSource, openSource, refuseVisionModel } from "../models/source.js";
 import type { Tokenizer } from "../models/tokenizer.js";
 import type { Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
@@ -22,6 +22,7 @@ export interface RewardSource extends ModelSource {
 
 export async function openRewardSource(name: string, call: Call = {}): Promise<RewardSource> {
   const source = await openSource(name, call);
+  refuseVisionModel(source);
   return { ...source, tokenizer: await loadTokenizer(source), card: await readCard(source.folder.path) };
 }
 
