@@ -19,7 +19,7 @@ export const engineOptions = {
     .default("auto")
     .describe("auto, cpu, cuda[:N], vulkan[:N] or metal"),
   precision: z.enum(["q8", "bf16", "f32"]).default("q8").describe("Type of the frozen weights"),
-  threads: count.max(512).optional().describe("CPU threads; all cores by default"),
+  threads: count.max(512).optional().describe("CPU threads; REWARDTREE_THREADS or all cores by default"),
   maxMemory: z.number().positive().optional().describe("Memory limit in GiB; what is free by default"),
 };
 

@@ -51,7 +51,7 @@ export class Device implements AsyncDisposable {
   static async open(options: DeviceOptions = {}): Promise<Device> {
     const { name, handle } = pickDevice(options.device ?? "auto", options.training ?? false);
     const kernel = name === "cpu" ? (options.kernel ?? (await chooseKernel())) : { reason: "the device is a GPU" };
-    return new Device(name, handle, options.threads ?? availableParallelism(), kernel);
+    return new Device(name, handle, options.threads ?? defaultThreads(), kernel);
   }
 
   get isCpu(): boolean {
@@ -161,4 +161,11 @@ function pickDevice(wanted: string, training: boolean): Listed {
     : "";
   const names = devices.map(({ name }) => name).join(", ");
   throw new InputError(`The device "${wanted}" is not available.`, `This machine has: ${names}.${install}`);
+}
+
+function defaultThreads(): number {
+  const named = process.env.REWARDTREE_THREADS;
+  if (!named) return availableParallelism();
+  if (/^[1-9]\d*$/.test(named) && Number(named) <= 512) return Number(named);
+  throw new InputError(`REWARDTREE_THREADS cannot be "${named}".`, "Give a whole number from 1 to 512.");
 }
