@@ -96,24 +96,31 @@ export function checkStage(given: TrainSelectorOptions): void {
     throw new InputError("With no epochs of RCE and none of GRPO, there is nothing to train.");
 }
 
+type StageSettings<Fields> = Required<
+  Pick<
+    SelectorTraining,
+    | (keyof Fields & keyof SelectorTraining)
+    | "validationShare"
+    | "dropout"
+    | "weightDecay"
+    | "attentionDropout"
+    | "seed"
+  >
+>;
+
 /** One stage's own options, and those whose defaults depend on the stage. A resumed run must share them all. */
 export function stageSettings<Fields extends Partial<Record<keyof SelectorTraining, unknown>>>(
   options: SelectorTraining,
   fields: Fields,
   defaults: typeof SUPERVISED | typeof RL,
-) {
+): StageSettings<Fields> {
   const own = Object.fromEntries(Object.entries(options).filter(([key]) => key in fields));
-  const {
-    validationShare = defaults.holdOut,
-    dropout = defaults.dropout,
-    weightDecay = defaults.weightDecay,
-  } = options;
-  const shared = {
-    validationShare,
-    dropout,
-    weightDecay,
+  return {
+    ...own,
+    validationShare: options.validationShare ?? defaults.holdOut,
+    dropout: options.dropout ?? defaults.dropout,
+    weightDecay: options.weightDecay ?? defaults.weightDecay,
     attentionDropout: options.attentionDropout,
     seed: options.seed,
-  };
-  return { ...(own as Pick<SelectorTraining, keyof Fields & keyof SelectorTraining>), ...shared };
+  } as StageSettings<Fields>;
 }

@@ -14,7 +14,7 @@ import { readRlFile } from "../shots/rl-file.js";
 import { readSelectorConfig } from "../shots/selector/config.js";
 import { fingerprintItems } from "../shots/selector/fingerprint.js";
 import { trainingNeeds } from "../shots/selector/network.js";
-import { RL_FOLDERS, type RlResult, trainRl } from "../shots/selector/phases.js";
+import { clearPhases, RL_FOLDERS, type RlResult, trainRl } from "../shots/selector/phases.js";
 import { holdOut } from "../shots/selector/queries.js";
 import { checkIndices, readGroups, type Skipped } from "../shots/selector/read-groups.js";
 import { RL_DEFAULTS } from "../shots/selector/reinforce.js";
@@ -241,6 +241,10 @@ async function inRun(
   if (run.earlier?.result) {
     note(call, "This run had finished already. Its result follows.");
     return { ...(run.earlier.result as unknown as TrainSelectorResult), out: options.out };
+  }
+  if (!run.earlier) {
+    await clearPhases(out);
+    await run.start();
   }
   const result = await work(run);
   await run.finish(result);

@@ -12,7 +12,7 @@ import { factCards, userText, warningBox } from "./parts.js";
 const LONGEST_TEXT = 400;
 
 const STYLES = `
-.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(17rem, 100%), 1fr)); gap: .5rem; }
+.gallery, .facts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(17rem, 100%), 1fr)); gap: .5rem; }
 .gallery .card { margin: 0; }
 .shot { display: flex; gap: .75rem; align-items: flex-start; margin: .4rem 0; }
 .shot img { flex: none; width: 6rem; height: 6rem; object-fit: contain; border-radius: 4px; background: var(--page); }
@@ -20,7 +20,6 @@ const STYLES = `
 .shot small { color: var(--muted); }
 .sides { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(18rem, 100%), 1fr)); gap: 0 1.5rem; }
 .sides > div { padding-top: .4rem; border-top: 1px solid var(--rule); }
-.card > h3 { margin-bottom: .5rem; }
 `;
 
 /** What is known of a training item. `thumbnail` is a data URL. */
@@ -43,7 +42,8 @@ interface RlOverview {
   warnings: readonly string[];
 }
 
-const signed = (value: number): string => `${value > 0 ? "+" : ""}${value.toFixed(2)}`;
+const signed = (value: number): string =>
+  Math.abs(value) < 0.005 ? "0.00" : `${value > 0 ? "+" : ""}${value.toFixed(2)}`;
 const shortened = (text: string): string => (text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT)}…` : text);
 
 export function rlFacts({

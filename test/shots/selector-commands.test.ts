@@ -184,6 +184,9 @@ describe("RL training", () => {
     expect(await refusal(reinforce(options))).toContain("results are here already");
     expect(await reinforce({ ...options, resume: true })).toEqual(unbroken);
     expect(await refusal(reinforce({ selector: at("v3/rce_epoch1"), overwrite: true }))).toContain("starts from");
+    writeFileSync(at("v3/grpo/notes.txt"), "mine");
+    expect(await refusal(reinforce({ overwrite: true }))).toContain("grpo: this is in the way");
+    expect((await inspect({ path: at("v3/rce_epoch1") })).stage).toBe("rce");
   });
 
   test("runs in every listed reward mode, and refuses an unknown one at once (S15)", async () => {
@@ -402,6 +405,10 @@ describe("inspect, on an RL file", () => {
     );
     expect(largestDifference(lead.interval, [-0.3887, 1.1304])).toBeLessThan(0.005);
     expect(inspectionSummary(result)).toMatch(/teach nothing: 50.0%.*beam +reward 1.38.*by number only/s);
+    for (const encoding of ["utf8", "utf16le"]) {
+      writeFileSync(at("saved.json"), `\uFEFF${JSON.stringify(rl, null, 2).replaceAll("\n", "\r\n")}`, encoding);
+      expect((await inspect({ path: at("saved.json") })).methods).toEqual(result.methods);
+    }
     expect(await refusal(inspect({ path: at("small.json"), html: at("items.jsonl") }))).toContain("left alone");
     expect(await refusal(inspect({ path: at("beams.json"), selector: at("v2") }))).toContain("only for the page");
   });

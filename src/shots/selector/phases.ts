@@ -1,5 +1,6 @@
-import { rm } from "node:fs/promises";
+import { readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { InputError } from "../../base/errors.js";
 import { mean } from "../../base/numbers.js";
 import { type Call, note } from "../../base/progress.js";
 import { Random } from "../../base/random.js";
@@ -8,7 +9,7 @@ import { bootstrapInterval } from "../../stats/bootstrap.js";
 import type { Interval } from "../../stats/intervals.js";
 import type { Storage } from "../../tensor/storage.js";
 import { train } from "../../training/loop.js";
-import { RunFolder, type RunRecord } from "../../training/run-folder.js";
+import { readRun, RunFolder, type RunRecord } from "../../training/run-folder.js";
 import type { GroupData } from "./groups.js";
 import { GrpoTrainer, type HeldOut, judgeHeldOut, RceTrainer, type RlSettings } from "./reinforce.js";
 import { Selector } from "./selector.js";
@@ -17,6 +18,8 @@ import { Selector } from "./selector.js";
 export const START_FOLDER = "start";
 /** The folders inside an RL run's own. */
 export const RL_FOLDERS = /^(start|(rce|grpo)(_epoch\d+)?)$/;
+
+const OWN_FILES = /^(selector[._].*|run\.json|resume\.safetensors|metrics\.jsonl|events\.out\..*|\.lock|\..*\.tmp)$/;
 
 export interface RlResult {
   trainQueries: number;
@@ -35,6 +38,20 @@ interface PhaseResult {
   history: (HeldOut | null)[];
 }
 
+/** An earlier run's phases must be gone before a new run is on record, or a resume would take them for its own. */
+export async function clearPhases(out: OutputFolder): Promise<void> {
+  const folders = (await out.list(RL_FOLDERS)).map((name) => join(out.path, name));
+  for (const folder of folders) {
+    const names = await readdir(folder).catch(() => undefined);
+    const run = names && (await readRun(folder));
+    if (names?.every((name) => OWN_FILES.test(name)) && (!run || "from" in run.settings)) continue;
+    throw new InputError("this is in the way, and is not all a selector's run", "Move it, or choose another --out.", {
+      file: folder,
+    });
+  }
+  for (const folder of folders) await rm(folder, { recursive: true });
+}
+
 /** Trains on from `start`, saves the result in the run's folder, and leaves the run for the caller to finish. */
 export async function trainRl(
   storage: Storage,
@@ -45,11 +62,6 @@ export async function trainRl(
   call: Call,
 ): Promise<RlResult> {
   const { path } = run.folder;
-  if (!run.earlier) {
-    // An earlier run's phases must be gone before this one is on record, or a resume would take them for its own.
-    for (const name of await run.folder.list(RL_FOLDERS)) await rm(join(path, name), { recursive: true });
-    await run.start();
-  }
   await start.save(join(path, START_FOLDER));
 
   let selector = start;

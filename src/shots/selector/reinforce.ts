@@ -45,7 +45,12 @@ export type RlSettings = Omit<typeof RL_DEFAULTS, "holdOut"> & { saveEvery?: num
 export type HeldOut = { loss: number; expectedReward: number };
 
 /** For each held-out group: the RCE loss with raw rewards at a temperature of 1, and the expected reward. */
-export async function judgeHeldOut(selector: Selector, data: GroupData, smoothing: number, call: Call) {
+export async function judgeHeldOut(
+  selector: Selector,
+  data: GroupData,
+  smoothing: number,
+  call: Call,
+): Promise<HeldOut[]> {
   const judged: HeldOut[] = [];
   for (const group of data.heldOut) {
     call.signal?.throwIfAborted();

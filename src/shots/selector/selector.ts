@@ -113,7 +113,11 @@ export class Selector {
   }
 }
 
-export function checkEncoder({ encoder: own, embeddingWidth }: SelectorConfig, encoder: ItemEncoder, folder: string) {
+export function checkEncoder(
+  { encoder: own, embeddingWidth }: SelectorConfig,
+  encoder: ItemEncoder,
+  folder: string,
+): void {
   if (encoder.identity === own.identity && encoder.width === embeddingWidth) return;
   const other = encoder.name === own.name ? "which has changed since" : `not ${encoder.name}`;
   const remedy = "Use the encoder that it was trained with, or train another selector.";
