@@ -7,7 +7,8 @@ import { counted } from "../reward/data/counts.js";
 import type { PairedDifference } from "../shots/evaluation-scores.js";
 import { duration } from "./terminal.js";
 
-const unfinished = (modelCalls: number): string => `${counted(modelCalls, "model call")}; no file was written.`;
+const unfinished = (modelCalls: number): string =>
+  `Up to ${counted(modelCalls, "model call")}. There is no result file yet.`;
 
 export function shotBeamsSummary({ file, queries, failures, modelCalls, seconds }: CollectShotBeamsResult): string {
   if (file === null) return unfinished(modelCalls);

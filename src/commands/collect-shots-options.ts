@@ -60,7 +60,11 @@ const BeamOrigin = z.object({ sampler, poolSize, allowSameImage, beamWidth, scor
  * The options that the beam file was made with, so that they need not be repeated. One that the caller gave must
  * agree, except for the seed: another seed gives other proposals from the same pools.
  */
-export function beamOrigin({ meta, records }: BeamFile, given: Partial<CollectShotsOptions>, file: string) {
+export function beamOrigin(
+  { meta, records }: BeamFile,
+  given: Partial<CollectShotsOptions>,
+  file: string,
+): Partial<ShotCollection> {
   const stored = camelKeys(meta) as Record<string, unknown>;
   const known = Object.entries(BeamOrigin.safeParse(stored).data ?? {}).filter(([key]) => key in stored);
   const origin: Partial<ShotCollection> = {

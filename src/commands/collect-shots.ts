@@ -20,7 +20,7 @@ import {
 import { type RlMeta, type RlQuery, summariseRl, timestamp, writeRlFile } from "../shots/rl-file.js";
 import { checkIndices } from "../shots/selector/read-groups.js";
 import { checkEncoder } from "../shots/selector/selector.js";
-import type { BeamRecord } from "../shots/types.js";
+import type { BeamRecord, PoolRule } from "../shots/types.js";
 import { beamFileIn, makeBeams, planBeams, poolRuleOf } from "./collect-shot-beams.js";
 import { closingLines, type CollectedRl, RunLog } from "./collect-shots-log.js";
 import {
@@ -30,7 +30,7 @@ import {
   proposalSettings,
   type ShotCollection,
 } from "./collect-shots-options.js";
-import { findProposer, proposeAll } from "./collect-shots-proposals.js";
+import { findProposer, proposeAll, type Proposer } from "./collect-shots-proposals.js";
 import { parseOptions } from "./options.js";
 import { recallInputs } from "./selector-inputs.js";
 import { progressOf, resultsFolder, ShotRun, stateCalls, takeAnswerer } from "./shot-run.js";
@@ -47,6 +47,15 @@ export interface CollectShotsResult extends JobOutcome {
   /** Those that this run had to make, with the beam data's. After a dry run it is an upper bound. */
   modelCalls: number;
   seconds: number;
+}
+
+interface EarlierWork {
+  options: ShotCollection;
+  beamFile: string;
+  /** Absent while the beam file has yet to be made. */
+  found?: BeamFile;
+  proposer: Proposer;
+  pool: PoolRule;
 }
 
 const MUCH_FALLBACK = 0.1;
@@ -119,7 +128,7 @@ async function findEarlierWork(
   given: Partial<CollectShotsOptions>,
   task: ShotTask,
   call: Call,
-) {
+): Promise<EarlierWork> {
   if (given.strictEval && parsed.noStrictEval)
     throw new InputError("Give --strict-eval or --no-strict-eval, not both.");
   const strictEval = parsed.strictEval && !parsed.noStrictEval;
@@ -153,7 +162,13 @@ async function readBeams(file: string, task: ShotTask, call: Call): Promise<Beam
   return beams;
 }
 
-function chooseRecords(records: BeamRecord[], sampleNum: number | undefined, task: ShotTask, seed: number, call: Call) {
+function chooseRecords(
+  records: BeamRecord[],
+  sampleNum: number | undefined,
+  task: ShotTask,
+  seed: number,
+  call: Call,
+): BeamRecord[] {
   if (sampleNum === undefined) return records;
   if (sampleNum > records.length && records.length < drawQueries(task.train, sampleNum, seed).length) {
     warn(

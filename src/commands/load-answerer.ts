@@ -30,6 +30,10 @@ export const answererOptions = {
   maxNewTokens: count.optional().describe("Most tokens in an answer; 5, or 32 where the answers are labels"),
   numBeams: count.max(16).default(3).describe("Beams with which a local model decodes; a server decodes greedily"),
   lengthPenalty: z.number().default(0).describe("α in score / length^α, by which those beams are compared"),
+  encoding: z
+    .enum(["chat", "plain"])
+    .optional()
+    .describe("chat uses a local model's template, if it has one; plain has it go on from the bare text"),
   splitImages: toggle.describe("Let a local model also read each image in tiles, at up to 17 times the tokens"),
   ...engineOptions,
   ...endpointOptions,
@@ -51,17 +55,15 @@ export async function openAnswerer(
   call: Call,
 ): Promise<OpenModel> {
   const { endpoint, numBeams, lengthPenalty, concurrency, maxNewTokens = task.labels ? 32 : 5 } = options;
+  const hasImages = task.train.some(needsImageEncoder);
+  if (options.encoding === "plain" && (answerer || endpoint !== undefined || hasImages)) {
+    throw new InputError("--encoding plain is for a local model that reads text or captions.", "Leave it out.");
+  }
   if (answerer) return remote(ownAnsweringModel(answerer, concurrency));
   refuseAddress(options.model, "model");
   if (endpoint === undefined) {
     const generation = { maxNewTokens, numBeams, lengthPenalty };
-    return openLocal(
-      owned,
-      await engine(),
-      options,
-      { generation, hasImages: task.train.some(needsImageEncoder) },
-      call,
-    );
+    return openLocal(owned, await engine(), options, { generation, hasImages }, call);
   }
   const client = new EndpointClient({ ...options, endpoint, role: "model" }, call);
   const chat = await ChatEndpoint.open(client, options.model, call);
@@ -76,7 +78,7 @@ function remote(model: AnsweringModel): OpenModel {
 async function openLocal(
   owned: Owned,
   { storage, availableBytes, kernel }: Engine,
-  { model: given, precision, splitImages }: AnswererOptions,
+  { model: given, precision, splitImages, encoding: wanted }: AnswererOptions,
   { generation, hasImages }: { generation: Generation; hasImages: boolean },
   call: Call,
 ): Promise<OpenModel> {
@@ -90,9 +92,13 @@ async function openLocal(
   }
   language.spareBytes -= vision?.bytes ?? 0;
   await using checkpoint = await Checkpoint.open(source, call);
-  const [identity, format] = [await checkpoint.fingerprint(), await chatFormatOf(language, vision)];
-  const settings = { model: identity, ...generation, precision, ...(hasImages && { splitImages }) };
+  const encoding = wanted ?? (language.tokenizer.hasTemplate ? "chat" : "plain");
+  const [identity, format] = [
+    await checkpoint.fingerprint(),
+    await chatFormatOf(language, encoding === "chat", vision),
+  ];
+  const settings = { model: identity, ...generation, encoding, precision, ...(hasImages && { splitImages }) };
   const conditions = { device: storage.device.name, threads: storage.device.threads, kernel };
-  const model = owned.add(new LocalAnswerer(modelName, identity, generation, language, format));
+  const model = owned.add(new LocalAnswerer(modelName, identity, { ...generation, encoding }, language, format));
   return { model, record: { settings, conditions } };
 }

@@ -1,11 +1,9 @@
 // Which examples each method shows for a held-out query, and the job that has the prompts answered.
 import { createHash } from "node:crypto";
-import { RunError } from "../base/errors.js";
 import { largest, range } from "../base/numbers.js";
-import { warn } from "../base/progress.js";
 import { Random } from "../base/random.js";
 import type { Settings } from "../formats/settings.js";
-import { isFailure } from "./answering/answerer.js";
+import { isFailure, reportFailures } from "./answering/answerer.js";
 import { type Asking, promptFor } from "./asking.js";
 import { buildPool, eligible, nearest } from "./pools.js";
 import type { QueryJob } from "./query-job.js";
@@ -115,10 +113,7 @@ export function evaluationJob(
       const open = unasked(item, earlier);
       const prompts = open.map(({ examples }) => promptFor(asking, examples, item.query));
       const outcomes = await model.ask(prompts, { generate: true, replies: [] }, call);
-      const failures = outcomes.filter(isFailure);
-      if (!earlier && failures.length === outcomes.length) throw new RunError(failures[0]!.error);
-      if (failures[0])
-        warn(call, `${failures.length} of the calls for item ${item.index} failed: ${failures[0].error}`);
+      reportFailures(outcomes, item.index, !earlier, call);
       const added = outcomes.flatMap((outcome, at) =>
         isFailure(outcome) ? [] : [{ key: open[at]!.key, examples: open[at]!.examples, text: outcome.text }],
       );

@@ -1,10 +1,8 @@
 // Asks the answering model about each proposed pointer, and turns its answers into the queries of an RL file.
-import { RunError } from "../base/errors.js";
 import { sum } from "../base/numbers.js";
-import { warn } from "../base/progress.js";
 import type { Settings } from "../formats/settings.js";
 import { generationGrader, type Metric, normaliseAnswer } from "../grading/vqa.js";
-import { type Failure, isFailure } from "./answering/answerer.js";
+import { type Failure, isFailure, reportFailures } from "./answering/answerer.js";
 import { type Asking, promptFor, ruleFor } from "./asking.js";
 import { promptText } from "./prompt.js";
 import type { QueryJob } from "./query-job.js";
@@ -84,10 +82,7 @@ export function rlJob(
         { generate: true, replies: model.scoresReplies ? [...weights.keys()] : [] },
         call,
       );
-      const failures = outcomes.filter(isFailure);
-      if (!earlier && failures.length === outcomes.length) throw new RunError(failures[0]!.error);
-      if (failures[0])
-        warn(call, `${failures.length} of the calls for item ${item.index} failed: ${failures[0].error}`);
+      reportFailures(outcomes, item.index, !earlier, call);
       for (const [at, outcome] of outcomes.entries()) {
         if (isFailure(outcome)) {
           open[at]!.outcome = outcome;
@@ -110,11 +105,11 @@ export function toRlQuery(
 ): RlQuery {
   const [query, rule, source] = [asking.train[index]!, ruleFor(asking, index), asking.answerSources[index]];
   let grade: ReturnType<typeof generationGrader> | undefined;
-  const graded = ({ text, gtProb }: Reply) => ({
+  const graded = ({ text, gtProb }: Reply): Pick<RlCandidate, keyof typeof FAILED> => ({
     vqa_raw_generation: text,
     ...gradeFields((grade ??= generationGrader(query.answers, rule))(text), rule.metric),
     vqa_gt_prob: gtProb,
-    eval_split_used: source === "val" || source === "fallback" ? source : ("train" as const),
+    eval_split_used: source === "val" || source === "fallback" ? source : "train",
     eval_failed: false,
   });
   const kept = candidates.filter(({ outcome }) => !(strictEval && isFailure(outcome)));

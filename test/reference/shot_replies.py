@@ -17,9 +17,9 @@ ANSWERS = ["water"] * 6 + ["wet"] * 2 + ["a"] * 2
 REPLIES = list(dict.fromkeys(ANSWERS))
 
 
-def sequences(tokenizer, user, reply):
+def sequences(tokenizer, user, reply, plain):
     """The prompt's ids, and the ids of the whole text up to the token that ends the reply."""
-    if not tokenizer.chat_template:
+    if plain:
         prompt = f"{SYSTEM}\n\n{user}"
         return tokenizer(prompt).input_ids, tokenizer(f"{prompt} {reply}\n").input_ids
     chat = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": user}]
@@ -30,12 +30,13 @@ def sequences(tokenizer, user, reply):
 
 @torch.no_grad()
 def values(name, user):
-    folder = f"test/fixtures/models/{name}"
+    family, encoding = name.split()
+    folder = f"test/fixtures/models/{family}"
     tokenizer = AutoTokenizer.from_pretrained(folder)
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
     logs = []
     for reply in REPLIES:
-        prompt, whole = sequences(tokenizer, user, reply)
+        prompt, whole = sequences(tokenizer, user, reply, encoding == "plain")
         assert whole[: len(prompt)] == prompt
         rows = model(torch.tensor([whole])).logits[0].log_softmax(-1)
         logs.append([rows[at - 1, whole[at]].item() for at in range(len(prompt), len(whole))])
@@ -51,6 +52,6 @@ def values(name, user):
 os.chdir(Path(__file__).resolve().parents[2])
 torch.set_num_threads(1)
 expected = {"system": SYSTEM, "users": USERS, "answers": ANSWERS, "replies": REPLIES}
-expected |= {name: [values(name, user) for user in USERS] for name in ("gpt2", "llama")}
+expected |= {name: [values(name, user) for user in USERS] for name in ("gpt2 plain", "llama chat", "llama3 plain")}
 lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in expected.items()]
 Path("test/fixtures/expected/shot-replies.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

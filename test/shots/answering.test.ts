@@ -53,13 +53,18 @@ describe("a local model", () => {
   const expected = expectedOf("shot-replies");
   const request = { generate: true, replies: expected.replies };
 
-  test.each(["llama", "gpt2"])(
+  test.each([["llama chat"], ["gpt2 plain"], ["llama3 plain", "plain"]])(
     "%s scores and answers prompts in one tree as PyTorch does each alone",
-    async (family) => {
-      const model = await open({ model: `test/fixtures/models/${family}`, numBeams: 1, maxNewTokens: 4 });
+    async (name, encoding) => {
+      const model = await open({
+        model: `test/fixtures/models/${name.split(" ")[0]}`,
+        encoding,
+        numBeams: 1,
+        maxNewTokens: 4,
+      });
       const prompts = expected.users.map((user) => textPrompt(user, expected.system));
       for (const [at, answer] of (await model.ask(prompts, request, {})).entries()) {
-        const reference = expected[family][at];
+        const reference = expected[name][at];
         expect(answer).toMatchObject({ text: reference.greedy, promptTokens: reference.prompt_tokens });
         expect(largestDifference(answer.logProbabilities.flat(), reference.log_probabilities.flat())).toBeLessThan(
           1e-4,

@@ -1,6 +1,6 @@
 import { mapConcurrently } from "../../base/concurrent.js";
 import { errorMessage, InputError, RunError } from "../../base/errors.js";
-import type { Call } from "../../base/progress.js";
+import { type Call, warn } from "../../base/progress.js";
 import { failsEveryRequest } from "../../inference/endpoint-errors.js";
 import type { ShotPrompt } from "../types.js";
 
@@ -39,6 +39,8 @@ export interface Generation {
   maxNewTokens: number;
   numBeams: number;
   lengthPenalty: number;
+  /** Of a local model: whether its chat template is used. */
+  encoding?: "chat" | "plain";
 }
 
 /** Takes all the prompts of a query at once, so that a local model can share their work. */
@@ -112,4 +114,17 @@ export function requireAnswers(outcomes: readonly (Answer | Failure)[]): Answer[
   const failure = outcomes.find(isFailure);
   if (failure) throw new RunError(failure.error);
   return outcomes as Answer[];
+}
+
+/** For a stage that can do without some answers. A new query with none at all fails, and so stores nothing. */
+export function reportFailures(
+  outcomes: readonly (Answer | Failure)[],
+  index: number,
+  isNew: boolean,
+  call: Call,
+): void {
+  const failures = outcomes.filter(isFailure);
+  if (!failures[0]) return;
+  if (isNew && failures.length === outcomes.length) throw new RunError(failures[0].error);
+  warn(call, `${failures.length} of the calls for item ${index} failed: ${failures[0].error}`);
 }

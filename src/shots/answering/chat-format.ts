@@ -22,22 +22,28 @@ const asChat = (prompt: ShotPrompt): Message[] => [
   { role: "user", content: userText(prompt) },
 ];
 
-export async function chatFormatOf(language: LanguageModel, vision?: VisionReader): Promise<ChatFormat> {
+/** Without `usesTemplate`, the model goes on from the bare text. Images need the template. */
+export async function chatFormatOf(
+  language: LanguageModel,
+  usesTemplate: boolean,
+  vision?: VisionReader,
+): Promise<ChatFormat> {
   const { tokenizer } = language;
   const plain = (text: string): Promise<Int32Array> => tokenizer.encode(text, { addSpecialTokens: false });
   // Some templates refuse a system message. Its text then opens the user's.
-  const takesSystem = tokenizer.hasTemplate && !vision && (await tokenizer.encodePrompt(asChat(PROBE)).catch(() => {}));
-  const encodePrompt: ChatFormat["encodePrompt"] = async (prompt, call) =>
-    vision
-      ? vision.encode(prompt, call)
-      : [{ ids: await tokenizer.encodePrompt(takesSystem ? asChat(prompt) : promptText(prompt)) }];
+  const takesSystem = usesTemplate && !vision && (await tokenizer.encodePrompt(asChat(PROBE)).catch(() => {}));
+  const encodePrompt: ChatFormat["encodePrompt"] = async (prompt, call) => {
+    if (!usesTemplate) return [{ ids: await tokenizer.encode(promptText(prompt), { addSpecialTokens: true }) }];
+    if (vision) return vision.encode(prompt, call);
+    return [{ ids: await tokenizer.encodePrompt(takesSystem ? asChat(prompt) : promptText(prompt)) }];
+  };
 
   const lastId = ((await encodePrompt(PROBE, {})).at(-1) as { ids: Int32Array }).ids.at(-1)!;
   const context = await tokenizer.decode([lastId], { skipSpecialTokens: false });
   const gap = /\s$/.test(context) || tokenizer.isSpecial(lastId) ? "" : " ";
   const contextIds = await plain(context);
   // Without a template, the examples show that a line feed ends an answer.
-  const endId = tokenizer.hasTemplate ? await endOfTurn(language) : (await plain("a\n")).at(-1);
+  const endId = usesTemplate ? await endOfTurn(language) : (await plain("a\n")).at(-1);
   if (endId === undefined) throw new InputError("This model has no token that ends a reply.", "Use another --model.");
 
   return {
