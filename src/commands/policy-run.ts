@@ -18,11 +18,11 @@ import { openRewardSource } from "../reward/load.js";
 import { type Position, RunFolder, type RunSettings } from "../training/run-folder.js";
 import { type Engine, startEngine } from "./engine.js";
 import { openScorer, ScorerOptions } from "./load-scorer.js";
+import { refuseOwnResults, REPLIES_FILE, REPORT_FILE } from "./policy-leftovers.js";
 import { openEndpointScorer, refuseAddress } from "./roles.js";
 import { OPTIONS_BY_METHOD, type PolicyOptions } from "./train-policy-options.js";
 
-export const REPORT_FILE = "report.html";
-export const REPLIES_FILE = "held_out_replies.jsonl";
+const RESULTS = policyFilesWith(REPORT_FILE, REPLIES_FILE);
 const DEFAULT_MAX_LENGTH = 1024;
 
 export interface PolicyRunResult {
@@ -62,6 +62,8 @@ export class PolicyRun {
     const rewardSources = await Promise.all(reward.map((model) => openRewardSource(model, call)));
     const inputs = [folder, base, ...rewardSources.flatMap((own) => [own.folder, own.base])].map(({ path }) => path);
     const out = owned.add(await OutputFolder.open(options.out, inputs));
+    const files = [given.data, given.evalData].filter((file) => file !== undefined);
+    await refuseOwnResults(files, options.out, RESULTS);
     const precision = options.tune === "full" ? "f32" : options.precision;
     const engine = await startEngine(owned, { ...options, precision }, call, true);
     const checkpoint = owned.add(await Checkpoint.open(source, call));
@@ -119,7 +121,7 @@ export class PolicyRun {
       },
       conditions: { device, threads, kernel: engine.kernel, maxTreeTokens: options.maxTreeTokens },
     };
-    return RunFolder.claim(this.out, record, policyFilesWith(REPORT_FILE, REPLIES_FILE), options, this.call);
+    return RunFolder.claim(this.out, record, RESULTS, options, this.call);
   }
 
   /** Undefined unless the run that is being resumed had finished. */

@@ -23,12 +23,10 @@ import { train } from "../training/loop.js";
 import { readMetrics } from "../training/metrics-log.js";
 import type { Position, RunFolder } from "../training/run-folder.js";
 import type { EngineOptions } from "./engine.js";
-import { REPORT_FILE } from "./policy-run.js";
+import { REPORT_FILE, STUDENT_FOLDER } from "./policy-leftovers.js";
 import { localWriter, refuseAddress } from "./roles.js";
 import { livePrompts, type Setup, type Supply, supplyFrom } from "./train-critic-supply.js";
 import { GRPO_RATES } from "./train-policy-options.js";
-
-export const STUDENT_FOLDER = "student";
 
 export interface JointResult {
   warmupSteps: number;
@@ -43,6 +41,11 @@ export interface JointResult {
   /** Signs that the student is gaming the critic. */
   warnings: string[];
 }
+
+export const jointPaths = (out: string): Pick<JointResult, "student" | "report"> => ({
+  student: join(out, STUDENT_FOLDER),
+  report: join(out, REPORT_FILE),
+});
 
 /** The student's half of `train critic --joint`. */
 export class JointRun {
@@ -87,6 +90,8 @@ export class JointRun {
     const writer = localWriter(engine, policy.language, { name: student!, identity: await checkpoint.fingerprint() });
     const supply = supplyFrom(writer, prompts, setup);
     Object.assign(supply.decisive, { jointSteps, studentWarmup, studentTune: tune, studentLearningRate, klWeight });
+    // The run records the critic's precision, which --tune full makes f32 whatever the student's is.
+    if (tune === "lora") supply.decisive.precision = precision;
     return new JointRun(supply, policy, lessons, supply.batches.steps - jointSteps, setup, call);
   }
 
@@ -111,7 +116,7 @@ export class JointRun {
   async finish(): Promise<JointResult> {
     const { policy, warmupSteps, warnings, supply, call } = this;
     const { out, student: name } = this.setup.settings;
-    const [student, report] = [join(out, STUDENT_FOLDER), join(out, REPORT_FILE)];
+    const { student, report } = jointPaths(out);
     await using folder = await OutputFolder.open(student);
     await savePolicy(folder, policy.source, trainedBody(policy), call);
 

@@ -1,5 +1,5 @@
-import { realpath, rm } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
 import { InputError } from "../base/errors.js";
 import { sum } from "../base/numbers.js";
 import { Owned } from "../base/owned.js";
@@ -29,10 +29,10 @@ import type { RunFolder, RunSettings } from "../training/run-folder.js";
 import { readingFor } from "./feedback.js";
 import { encodingChanges } from "./load-scorer.js";
 import { columnMap } from "./options.js";
-import { REPORT_FILE } from "./policy-run.js";
+import { dropEarlierReports, refuseOwnResults, REPORT_FILE, STUDENT_FOLDER } from "./policy-leftovers.js";
 import { completeSettings, RewardRun, type RewardRunResult } from "./reward-run.js";
-import { type JointResult, JointRun, STUDENT_FOLDER } from "./train-critic-joint.js";
-import { type CriticSettings, parseCriticOptions, type TrainCriticOptions } from "./train-critic-options.js";
+import { jointPaths, type JointResult, JointRun } from "./train-critic-joint.js";
+import { parseCriticOptions, type TrainCriticOptions } from "./train-critic-options.js";
 import { liveSupply, type Setup, storedSupply, type Supply } from "./train-critic-supply.js";
 
 const RECORDS = [SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE, FIXED_TEST_FILE, SAMPLES_FILE, SAMPLES_FOLDER];
@@ -70,7 +70,7 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
 
   await using owned = new Owned();
   const run = await RewardRun.open(owned, source, settings, call);
-  await refuseOwnResults(settings);
+  await refuseOwnResults([...settings.data, ...(settings.evalData ?? [])], settings.out, RESULTS);
   if (options.freezeHead && !run.storedHead) {
     const remedy = "Start from a reward model, or leave --freeze-head out.";
     throw new InputError("this is a language model, with no head to freeze", remedy, { file: options.model });
@@ -82,14 +82,19 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
   const supply =
     joint?.supply ?? (await (options.isLive ? liveSupply(setup, options.precision, call) : storedSupply(setup, call)));
   const folder = await run.claim(decisiveInputs(setup, supply), joint ? JOINT_RESULTS : RESULTS);
+  // A run of an early release does not record that it had no --joint.
+  if (joint && folder.earlier && !folder.earlier.settings.joint) {
+    const remedy = "Resume without it, or name that critic as --model and choose another --out.";
+    throw new InputError("this run was started without --joint", remedy, { file: options.out });
+  }
   const finished = run.finishedResult<TrainCriticResult>(folder);
   if (finished) {
     await Student.discardSamples(options.out);
-    return finished;
+    return finished.joint ? { ...finished, joint: { ...finished.joint, ...jointPaths(options.out) } } : finished;
   }
 
   const learner = await RewardLearner.load(run.engine.storage, run.start(encoding), settings, call);
-  if (!folder.earlier) await startAfresh(folder);
+  if (!folder.earlier) await startAfresh(folder, call);
   const test = await fixTestSet(data.test, supply.student, reading, call);
   if (test.rows.length > 0) await writeAtomically(join(options.out, FIXED_TEST_FILE), teacherRowLines(test.rows));
   const trainer = new CriticTrainer(run.engine.storage, learner, supply.batches, test.prompts, settings);
@@ -123,14 +128,6 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
   return result;
 }
 
-async function refuseOwnResults({ data, evalData = [], out }: CriticSettings): Promise<void> {
-  for (const file of [...data, ...evalData]) {
-    const path = await realpath(file).catch(() => file); // A hub data set has no path.
-    if (RESULTS.test(basename(path)) && dirname(path) === (await realpath(out)))
-      throw new InputError("the results would replace this file", "Move it, or choose another --out.", { file });
-  }
-}
-
 function decisiveInputs({ settings, reading, data }: Setup, supply: Supply): RunSettings {
   const { joint, warmupSteps = null, keep, evalEvery, freezeHead } = settings;
   const { format: encoding, separator, maxLength, pooling } = reading.encoding;
@@ -145,10 +142,11 @@ function decisiveInputs({ settings, reading, data }: Setup, supply: Supply): Run
 }
 
 /** Another run's samples go before this run's record is written, so that they are never taken for its own. */
-async function startAfresh(run: RunFolder): Promise<void> {
+async function startAfresh(run: RunFolder, call: Call): Promise<void> {
   const { path } = run.folder;
   await Student.discardSamples(path);
   for (const name of [FIXED_TEST_FILE, SAMPLES_FILE]) await rm(join(path, name), { force: true });
+  await dropEarlierReports(run, call);
   await run.start();
 }
 

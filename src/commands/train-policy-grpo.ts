@@ -19,7 +19,8 @@ import { counted } from "../reward/data/counts.js";
 import { train } from "../training/loop.js";
 import { readMetrics } from "../training/metrics-log.js";
 import { columnMap } from "./options.js";
-import { digest, PolicyRun, type PolicyRunResult, REPLIES_FILE, REPORT_FILE } from "./policy-run.js";
+import { dropEarlierReports, REPLIES_FILE, REPORT_FILE } from "./policy-leftovers.js";
+import { digest, PolicyRun, type PolicyRunResult } from "./policy-run.js";
 import type { PolicyOptions } from "./train-policy-options.js";
 
 const REPLIES_VERSION = 1;
@@ -61,6 +62,7 @@ export async function trainGrpo(source: PolicySource, given: PolicyOptions, call
   const tokens = options.batchSize * (longest + options.samples * options.maxNewTokens);
   const policy = await run.load({ depth, tokens, hasReference: true });
   const trainer = new GrpoTrainer(run.engine.storage, policy, judge, data, options);
+  await dropEarlierReports(folder, call);
   const saved = await run.save(policy, await train(trainer, options, folder, call));
 
   const { memo, after } = trainer;

@@ -11,6 +11,7 @@ import { effectiveSampleSize, isScripted, rowWeights } from "../policy/weighting
 import { counted } from "../reward/data/counts.js";
 import { train } from "../training/loop.js";
 import { columnMap } from "./options.js";
+import { dropEarlierReports } from "./policy-leftovers.js";
 import { digest, PolicyRun, type PolicyRunResult } from "./policy-run.js";
 import type { PolicyOptions } from "./train-policy-options.js";
 
@@ -80,6 +81,7 @@ export async function trainWeighted(source: PolicySource, given: PolicyOptions, 
   const policy = await run.load({ depth, tokens: depth * options.batchSize, hasReference: false });
   const size = isScripted(weighting) ? undefined : effectiveSampleSize(weights);
   const trainer = new WeightedTrainer(policy, { train: trainRows, heldOut }, { ...options, effectiveSampleSize: size });
+  await dropEarlierReports(folder, call);
   const position = await train(trainer, { ...options, schedule: "constant" }, folder, call);
 
   const after = position.evaluation;

@@ -1,5 +1,5 @@
 import { errorMessage, InputError, RunError } from "../base/errors.js";
-import type { Call } from "../base/progress.js";
+import { type Call, warn } from "../base/progress.js";
 import type { Text } from "../base/text.js";
 import { describeValue } from "../formats/row.js";
 import type { Scorer } from "../inference/types.js";
@@ -31,11 +31,18 @@ export const answerJudge: Judge = (replies) =>
   Promise.resolve(replies.map((reply) => Number(gradeReply(reply).correct)));
 
 export function scorerJudge(scorer: Scorer): Judge {
-  return async (replies, { signal }) => {
+  let hasWarned = false;
+  return async (replies, call) => {
     const scores = await scorer.score(
       replies.map(({ prompt, response }) => ({ prompt, response })),
-      { signal },
+      { signal: call.signal },
     );
+    if (!hasWarned && scores.some(({ truncated }) => truncated)) {
+      hasWarned = true;
+      const cause =
+        "Some replies are scored without the oldest part of their text, being over the reward model's length limit";
+      warn(call, `${cause}. It may then miss the prompt: shorten the prompts or the replies.`);
+    }
     if (scores.length === replies.length) return scores.map(({ score }) => checked(score));
     throw new InputError(`The scorer gave ${scores.length} scores for ${replies.length} replies.`);
   };

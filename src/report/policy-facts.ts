@@ -9,10 +9,14 @@ function change({ value, interval: [low, high] }: Gain, show: (value: number) =>
   return `${signed(value)}, 95% interval ${signed(low)} to ${signed(high)}${verdict}`;
 }
 
+/** A bootstrap over fewer is far too narrow: over one prompt, its interval has no width. */
+const LEAST_FOR_BOOTSTRAP = 10;
+
 const points = (share: number): string => (100 * share).toFixed(1);
 
 /** Before and after, on the held-out prompts. */
 export function comparisonFacts({
+  prompts,
   before,
   after,
   rewardGain,
@@ -38,7 +42,11 @@ export function comparisonFacts({
       value: `${percent(bothAnswered.before)} → ${percent(bothAnswered.after)}`,
       note: `${counted(bothAnswered.prompts, "prompt")}; points: ${change(bothAnswered.gain, points)}`,
     },
-    { name: "Reward", value: both("reward", fine), note: change(rewardGain, fine) },
+    {
+      name: "Reward",
+      value: both("reward", fine),
+      note: prompts < LEAST_FOR_BOOTSTRAP ? "too few prompts for an interval" : change(rewardGain, fine),
+    },
     { name: "Length", value: both("length", (tokens) => tokens.toFixed(1)), note: "tokens" },
     { name: "Cut off", value: both("truncatedShare", percent) },
   ];
