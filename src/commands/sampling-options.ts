@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
+import { flagName } from "../base/names.js";
 import type { Beams, Sampling } from "../inference/types.js";
 import { count, seed, toggle } from "./options.js";
 
@@ -30,16 +31,15 @@ export const beamOptions = {
 
 /** Refuses what contradicts a search, or means nothing without one, and supplies a search's own default length. */
 export function settleBeams<Given extends Sampling & Beams>(given: Given): Given {
-  const { beams, lengthPenalty, literal, temperature, samples = 1, maxNewTokens = 50 } = given ?? {};
+  const { beams, lengthPenalty, literal, temperature, topK, topP, samples = 1, maxNewTokens = 50 } = given ?? {};
   if (beams === undefined) {
     if (lengthPenalty || literal) throw new InputError(`${literal ? "--literal" : "--length-penalty"} needs --beams.`);
     return given;
   }
-  if (!temperature && samples === 1) return { ...given, maxNewTokens };
-  throw new InputError(
-    "--beams finds one reply, and samples none.",
-    `Leave out ${temperature ? "--temperature" : "samples"}.`,
-  );
+  const sampling = { temperature, topK, topP: topP !== undefined && topP < 1, samples: samples > 1 };
+  const [stray] = Object.entries(sampling).find(([, value]) => value) ?? [];
+  if (stray === undefined) return { ...given, maxNewTokens };
+  throw new InputError("--beams finds one reply, and samples none.", `Leave out ${flagName(stray)}.`);
 }
 
 export const SamplingOptions = z.strictObject({ ...samplingOptions, ...beamOptions, samples: sampleCount });

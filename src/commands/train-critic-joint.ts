@@ -105,7 +105,7 @@ export class JointRun {
       ...{ critic, judge: scorerJudge(textScorer(reward, reading)), batches: supply.batches, samples: supply.student },
       ...{ policy, reference: policy.freeze(engine.storage, temperature), optimiser, lessons },
     };
-    const studentLoop = { ...loop, learningRate: settings.studentLearningRate! };
+    const studentLoop = { ...loop, learningRate: settings.studentLearningRate!, rateFlag: "--student-learning-rate" };
     const trainer = new JointTrainer(parts, { ...settings, warmupSteps, temperature, loop: studentLoop });
     const position = await train(trainer, loop, folder, call);
     this.warnings = Object.values(trainer.memo.watch.warnings);

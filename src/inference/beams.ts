@@ -109,6 +109,7 @@ function likeliest(logits: Float32Array, count: number): { ids: number[]; logTot
   const top = logits[ids[0]!] ?? NaN;
   let total = 0;
   for (let id = 0; id < logits.length; id++) total += Math.exp(logits[id]! - top);
-  if (Number.isNaN(total)) throw new RunError("The model's logits are not finite. Its weights are damaged.");
+  if (Number.isNaN(total))
+    throw new RunError("The model's logits are not finite. Its weights are damaged, or training has diverged.");
   return { ids, logTotal: top + Math.log(total) };
 }

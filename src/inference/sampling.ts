@@ -15,7 +15,8 @@ export function sampleToken(logits: Float32Array, { temperature, topP, topK }: S
   for (let id = 0; id < logits.length; id++) {
     if (logits[id]! > logits[best]! || Number.isNaN(logits[id])) best = id;
   }
-  if (!Number.isFinite(logits[best])) throw new RunError("The model's logits are not finite. Its weights are damaged.");
+  if (!Number.isFinite(logits[best]))
+    throw new RunError("The model's logits are not finite. Its weights are damaged, or training has diverged.");
   if (temperature === 0) return best;
 
   const weights = new Float64Array(logits.length);

@@ -35,6 +35,8 @@ export interface Trainer<Evaluation extends object> {
 
 export interface LoopSettings {
   learningRate: number;
+  /** For messages, where it is not --learning-rate. */
+  rateFlag?: string;
   warmupRatio: number;
   schedule?: Schedule;
   weightDecay: number;
@@ -134,7 +136,7 @@ export async function applyGradient(
   const gradientNorm = await optimiser.gradientNorm();
   if (!Number.isFinite(loss + gradientNorm)) {
     throw new RunError(
-      `The loss or its gradient is not finite at step ${done + 1}.\n  Start again with a lower --learning-rate and --overwrite.`,
+      `The loss or its gradient is not finite at step ${done + 1}.\n  Start again with a lower ${settings.rateFlag ?? "--learning-rate"} and --overwrite.`,
     );
   }
   const learningRate = settings.learningRate * rateFactor(done, steps, settings.warmupRatio, settings.schedule);

@@ -74,6 +74,7 @@ test("one beam is greedy decoding, in a loaded generator too", async () => {
 
 test.each([
   [{ beams: 2, temperature: 0.7 }, /Leave out --temperature/],
+  [{ beams: 2, topK: 5 }, /Leave out --top-k/],
   [{ beams: 2, bestOf: 2 }, /exclude each other/],
   [{ lengthPenalty: 1 }, /needs --beams/],
   [{ beams: 0 }, /--beams cannot be 0/],
