@@ -147,6 +147,3 @@ async function embedDistinct(
   }
   return new Map([...keys].map(([input, key]) => [input, vectors.get(key)!]));
 }
-
-/** Needs no model. Each use gets its own, since an encoder warns only once. */
-export const hashingEncoder = (): ItemEncoder => itemEncoder({ text: hashingEmbedder });

@@ -98,9 +98,13 @@ function plainAnswers(row: Row, column: string): string[] {
   const value = row.fields[column];
   if (typeof value === "boolean") return [String(value)];
   const answers = column === "answers" || Array.isArray(value) ? answersField(row, column) : [textField(row, column)];
+  if (answers.every((answer) => answer.trim() === "")) return [];
   // Grading compares code points, and models write composed letters.
-  return answers.some((answer) => answer.trim() !== "") ? answers.map((answer) => answer.normalize()) : [];
+  return answers.map((answer) => (LABEL.includes(column) ? narrowed(answer) : answer).normalize());
 }
+
+/** Full-width ASCII as plain ASCII. Only for labels: in a free answer, a model may well write the wide form. */
+const narrowed = (label: string): string => label.replace(/[\u3000\uff01-\uff5e]/g, (wide) => wide.normalize("NFKC"));
 
 /** The annotators' choice, or else the most frequent answer. The first seen wins a tie. */
 function shownAnswer(answers: readonly string[], chosen: string | undefined): string {

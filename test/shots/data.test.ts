@@ -76,7 +76,7 @@ describe("items", () => {
   });
 
   test("a label's spellings are listed once, and rows that can never score are pointed out", async () => {
-    const data = dataFile("rows.csv", "text,label\na,fee\nb,FEE.\nc,\nd,cafe\u0301\ne,A\n");
+    const data = dataFile("rows.csv", "text,label\na,fee\nb,FEE.\nc,\nd,cafe\u0301\ne,A\nf,\uff46\uff45\uff45\n");
     const warnings = [];
     const onProgress = ({ message }) => warnings.push(message);
     const { labels } = await loadShotTask(z.object(shotTaskOptions).parse({ data }), { onProgress });

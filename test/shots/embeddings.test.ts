@@ -11,7 +11,7 @@ import { Checkpoint } from "../../src/models/checkpoint.js";
 import { openSource } from "../../src/models/source.js";
 import { dataFile, dataFolder, jsonLines, refusal } from "../support/data-files.js";
 import { cosine, expectedOf, largestDifference } from "../support/engine.js";
-import { copyOf, editTensors, withJson } from "../support/model-folders.js";
+import { copyOf, editJson, editTensors, withJson } from "../support/model-folders.js";
 import { greedyReply, idsOf, testEncoder, testVisionModel } from "../support/vision.js";
 
 const [BERT, VIT, CLIP, SMOLVLM] = ["bert", "vit", "clip", "smolvlm"].map((name) => `test/fixtures/models/${name}`);
@@ -216,6 +216,25 @@ describe("encoder models", () => {
     const options = { encoder: CLIP, precision };
     await expectDirections(await vectorsOf(options, questions, "text"), "clip.texts", tolerance);
     await expectDirections(await vectorsOf(options, pictured, "image"), "clip.images", tolerance);
+  });
+
+  test("CLIP in the files of transformers 4 gives the same vectors", async () => {
+    const encoder = copyOf(CLIP);
+    const [at, read] = [(name) => join(encoder, name), (name) => JSON.parse(readFileSync(join(CLIP, name), "utf8"))];
+    const token = (content) => ({ content, lstrip: false, rstrip: false, single_word: false, normalized: true });
+    const [start, end] = ["<|startoftext|>", "<|endoftext|>"].map(token);
+    const roles = { bos_token: start, eos_token: end, unk_token: end, pad_token: end.content };
+    writeFileSync(at("special_tokens_map.json"), JSON.stringify(roles));
+    editJson(at("tokenizer_config.json"), { ...roles, bos_token: { ...start, __type: "AddedToken" } });
+    const { model } = read("tokenizer.json");
+    editJson(at("tokenizer.json"), { model: { ...model, merges: model.merges.map((pair) => pair.join(" ")) } });
+    const sections = { text_config: {}, text_config_dict: read("config.json").text_config, vision_config_dict: null };
+    editJson(at("config.json"), sections);
+    await editTensors(at("model.safetensors"), (tensors) => {
+      tensors["text_model.embeddings.position_ids"] = { shape: [1, 24], values: new Float32Array(24) };
+    });
+    await expectDirections(await vectorsOf({ encoder }, questions, "text"), "clip.texts");
+    await expectDirections(await vectorsOf({ encoder }, pictured, "image"), "clip.images");
   });
 
   test("CLIP sums a question with its image, or with the caption that stands in for it", async () => {

@@ -7,6 +7,7 @@ import type { Group } from "./groups.js";
 import { rewardOf, type RewardRule, teaches } from "./rewards.js";
 
 const SAME_ITEMS = "Give the training items that it was collected on, in the same order.";
+const FINEST_MODE = "hard_plus_gtprob_plus_rel";
 
 export interface GroupRule extends RewardRule {
   includeFallback: boolean;
@@ -97,7 +98,9 @@ export async function readGroups(
   }
   if (groups.length > 0) return { groups, skipped, sha256: hash.digest("hex") };
   const remedies = [
-    "Collect more queries, or try a finer --reward-mode, such as hard_plus_gtprob_plus_rel.",
+    rule.rewardMode === FINEST_MODE
+      ? "Collect more queries, or use a model that gets some of them right."
+      : `Collect more queries, or try a finer --reward-mode, such as ${FINEST_MODE}.`,
     ...(skipped.fallbackCandidates > 0 ? [`--include-fallback adds ${skipped.fallbackCandidates} candidates.`] : []),
     ...(skipped.queriesWithoutPositive > 0 ? ["Leave out --require-positive-query."] : []),
   ];
