@@ -32,7 +32,7 @@ import {
 } from "./collect-shots-options.js";
 import { findProposer, proposeAll, type Proposer } from "./collect-shots-proposals.js";
 import { parseOptions } from "./options.js";
-import { recallInputs } from "./selector-inputs.js";
+import { checkHoldOut, recallInputs, withBeamEncoder } from "./selector-inputs.js";
 import { progressOf, resultsFolder, ShotRun, stateCalls, takeAnswerer } from "./shot-run.js";
 import { checkSameTrain, loadShotTask, requireEvaluationFiles, type ShotTask } from "./shot-task.js";
 
@@ -147,9 +147,10 @@ async function findEarlierWork(
       remedy,
     );
   }
+  if (proposer.config) checkHoldOut(proposer.folder, proposer.config, task.train, parsed);
   const { encoder, imageEncoder, embeddings } = proposer.config
     ? await recallInputs(proposer.folder, proposer.config, given)
-    : parsed;
+    : withBeamEncoder(parsed, found?.meta ?? {}, call);
   const options = { ...inherited, encoder, imageEncoder, embeddings };
   return { options, beamFile, found, proposer, pool: poolRuleOf({ ...options, ...origin }) };
 }

@@ -13,13 +13,13 @@ import {
   type TrialQuery,
   trialsPerQuery,
 } from "../shots/evaluation-trials.js";
-import { drawQueries } from "../shots/pools.js";
+import { countCopies, drawQueries } from "../shots/pools.js";
 import { JobProgress } from "../shots/query-job.js";
 import { readSelectorConfig, type SelectorConfig } from "../shots/selector/config.js";
 import { checkEncoder, Selector } from "../shots/selector/selector.js";
 import type { Item } from "../shots/types.js";
 import { count, name, parseOptions } from "./options.js";
-import { recallInputs, warnOfOtherItems } from "./selector-inputs.js";
+import { checkHoldOut, recallInputs, warnOfOtherItems } from "./selector-inputs.js";
 import { ShotRun, type ShotRunCall, shotRunOptions, stateCalls, takeAnswerer } from "./shot-run.js";
 import { loadShotTask, type ShotTask } from "./shot-task.js";
 
@@ -63,8 +63,17 @@ export async function evalSelector(given: EvalSelectorOptions): Promise<EvalSele
   const options = { ...parsed, ...recalled, out };
   const shots = parseShots(options.shots, configs);
   const task = await loadShotTask(options, call);
-  for (const config of configs) warnOfOtherItems(config, task.train, call);
+  for (const [at, config] of configs.entries()) {
+    checkHoldOut(folders[at]!, config, task.train, options);
+    warnOfOtherItems(config, task.train, call);
+  }
   const queries = heldOutQueries(task, options);
+  const copies = countCopies(queries, task.train);
+  if (copies > 0)
+    warn(
+      call,
+      `A selector may have learnt from ${copies} of the ${queries.length} queries: they are training items too.`,
+    );
   await using run = new ShotRun(options, task, answerer, call);
   const progress = await JobProgress.open<Generations>(join(run.out, "evaluation", "answers.progress"), options);
   // The stored generations are raw, so the metric may change. So may the selectors, the shots and the queries.

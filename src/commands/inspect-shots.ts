@@ -136,7 +136,7 @@ async function findItems(
 ): Promise<Item[]> {
   const remedy = "Give --selector one that was trained on this file's items.";
   try {
-    const folder = selector ?? (await proposerOf(file));
+    const folder = selector ?? (await proposerOf(file, meta));
     const inputs = folder
       ? await recallInputs(folder, await readSelectorConfig(folder), { images })
       : await namedInMeta(meta, images);

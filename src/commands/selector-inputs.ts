@@ -3,12 +3,14 @@ import { basename, dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { flagName } from "../base/names.js";
-import { type Call, warn } from "../base/progress.js";
+import { type Call, note, warn } from "../base/progress.js";
 import { exists } from "../formats/files.js";
-import { holdsSelector, type SelectorConfig } from "../shots/selector/config.js";
-import { describeChange } from "../shots/selector/fingerprint.js";
-import type { Item, ItemEncoder } from "../shots/types.js";
-import { encoderOptions } from "./load-encoder.js";
+import type { BeamMeta } from "../shots/beam-file.js";
+import type { RlMeta } from "../shots/rl-file.js";
+import { holdsSelector, readSelectorConfig, type SelectorConfig } from "../shots/selector/config.js";
+import { describeChange, hasSameQuestions } from "../shots/selector/fingerprint.js";
+import { type Item, type ItemEncoder, SAMPLERS } from "../shots/types.js";
+import { encoderOptions, type EncoderOptions } from "./load-encoder.js";
 import { shotTaskOptions } from "./shot-task.js";
 
 const Inputs = z.object({ ...shotTaskOptions, ...encoderOptions });
@@ -58,6 +60,7 @@ export async function recallInputs(
     ...(names("captions") ? ["imagePattern"] : []),
     ...(names("encoder", "embeddings") ? ENCODER_KEYS! : []),
     ...(names("holdOut", ...HELD_OUT_KEYS) ? HELD_OUT_KEYS : []),
+    ...(names(...HELD_OUT_KEYS) ? ["holdOut"] : []),
     // Plain training items may take their answers from the held-out pair.
     ...(withHeldOut ? [] : paths.data ? ["evalData"] : HELD_OUT_KEYS),
   ];
@@ -82,13 +85,46 @@ export function warnOfOtherItems({ items }: SelectorConfig, train: readonly Item
   if (change) warn(call, `These are not the items that the selector was trained with: ${change}.`);
 }
 
+/** Refuses a --hold-out of items that the selector may have learnt from. With one seed, a smaller share is a subset. */
+export function checkHoldOut(
+  folder: string,
+  { items, inputs: { options: was } }: SelectorConfig,
+  train: readonly Item[],
+  { holdOut, splitSeed }: Pick<SelectorInputs, "holdOut" | "splitSeed">,
+): void {
+  if (holdOut === undefined || !hasSameQuestions(items, train)) return;
+  const share = typeof was.holdOut === "number" ? was.holdOut : 0;
+  if (holdOut <= share && splitSeed === was.splitSeed) return;
+  const split = share ? `--hold-out ${share} and --split-seed ${JSON.stringify(was.splitSeed)}` : "no --hold-out";
+  const cause = `this selector was trained with ${split}, so it has seen items that would now be held out`;
+  const other = share ? "Keep that split" : "Give held-out items in a file of their own";
+  throw new InputError(cause, `${other}, or collect and train anew in another --out.`, { file: folder });
+}
+
+/** A selector draws new pools with its own encoder, so by default that is the one which drew the beam data's. */
+export function withBeamEncoder<Options extends EncoderOptions>(options: Options, meta: BeamMeta, call: Call): Options {
+  const { encoder } = meta;
+  if (typeof encoder !== "string" || (options.encoder ?? options.imageEncoder ?? options.embeddings)) return options;
+  note(call, `Embedding with ${encoder}, which drew the beam data's pools. --encoder names another.`);
+  return { ...options, encoder };
+}
+
 /** Where `collect shots` keeps something, if it wrote `dataFile` in its own layout. */
 export function besideData(dataFile: string, ...names: string[]): string | undefined {
   return basename(dirname(resolve(dataFile))) === "generated_data" ? join(dataFile, "..", "..", ...names) : undefined;
 }
 
-/** The supervised selector that proposed an RL file's pointers, if it is in its usual place. */
-export async function proposerOf(rlFile: string): Promise<string | undefined> {
-  const folder = besideData(rlFile, "model_cpk", "v2");
-  return folder !== undefined && (await holdsSelector(folder)) ? folder : undefined;
+/** Of the supervised selectors beside an RL file, the one that proposed its pointers, or else its sampler's. */
+export async function proposerOf(rlFile: string, meta: RlMeta): Promise<string | undefined> {
+  const own = SAMPLERS.filter((sampler) => sampler === meta.sampler).map((sampler) => `v2_${sampler}`);
+  const folders: string[] = [];
+  for (const name of [...own, "v2"]) {
+    const folder = besideData(rlFile, "model_cpk", name);
+    if (folder === undefined || !(await holdsSelector(folder))) continue;
+    // A fault in it is reported only if it is chosen.
+    const config = await readSelectorConfig(folder).catch(() => undefined);
+    if (config && config.weightsSha256 === meta.selector_sha256) return folder;
+    folders.push(folder);
+  }
+  return folders[0];
 }

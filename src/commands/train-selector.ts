@@ -5,12 +5,13 @@ import { InputError } from "../base/errors.js";
 import { camelKeys } from "../base/names.js";
 import { largest } from "../base/numbers.js";
 import { Owned } from "../base/owned.js";
-import { type Call, note } from "../base/progress.js";
+import { type Call, note, warn } from "../base/progress.js";
 import { OutputFolder } from "../formats/output-folder.js";
+import { METRICS } from "../grading/vqa.js";
 import { requireMemory } from "../models/memory.js";
 import { readBeamFile } from "../shots/beam-file.js";
 import { buildPool } from "../shots/pools.js";
-import { readRlFile } from "../shots/rl-file.js";
+import { readRlFile, type RlMeta } from "../shots/rl-file.js";
 import { readSelectorConfig } from "../shots/selector/config.js";
 import { fingerprintItems } from "../shots/selector/fingerprint.js";
 import { trainingNeeds } from "../shots/selector/network.js";
@@ -40,11 +41,13 @@ import { parseOptions } from "./options.js";
 import { prmEngine } from "./prm-options.js";
 import {
   besideData,
+  checkHoldOut,
   proposerOf,
   recallInputs,
   recordInputs,
   type SelectorInputs,
   warnOfOtherItems,
+  withBeamEncoder,
 } from "./selector-inputs.js";
 import { checkSameTrain, loadShotTask } from "./shot-task.js";
 import {
@@ -123,8 +126,9 @@ async function fromBeams(
     allowSameImage: given.allowSameImage ?? origin.allowSameImage ?? options.allowSameImage,
     seed: origin.seed ?? options.seed,
   };
-  const inputs = { ...options, cacheFolder: besideData(file, "cache") ?? join(options.out, "cache") };
-  await using encoder = await openItemEncoder(inputs, { items: task.train, cacheFolder: inputs.cacheFolder }, call);
+  const cacheFolder = besideData(file, "cache") ?? join(options.out, "cache");
+  const inputs = { ...withBeamEncoder(options, meta, call), cacheFolder };
+  await using encoder = await openItemEncoder(inputs, { items: task.train, cacheFolder }, call);
   const embeddings = await encoder.embed(task.train, call);
   return await supervise({ records, train: task.train, embeddings, encoder, pool, inputs }, options, call);
 }
@@ -168,8 +172,10 @@ async function fromRewards(
 ): Promise<TrainSelectorResult> {
   const file = options.rlData!;
   const rl = await readRlFile(file, call);
-  const folder = await startingFolder(options, call);
+  const folder = await startingFolder(options, rl.meta, call);
   const config = await readSelectorConfig(folder);
+  if (options.selector === undefined && (rl.meta.selector_sha256 ?? config.weightsSha256) !== config.weightsSha256)
+    warn(call, `Another selector proposed the pointers in ${file}. Name it with --selector to start from it.`);
   const recalled = await recallInputs(folder, config, given, true);
   const inputs = {
     ...recalled,
@@ -177,6 +183,7 @@ async function fromRewards(
   };
   const task = await loadShotTask(inputs, call);
   checkSameTrain(rl.meta, task, file);
+  checkHoldOut(folder, config, task.train, inputs);
   warnOfOtherItems(config, task.train, call);
   const { groups, skipped, sha256 } = await readGroups(file, rl, task.train, options, call);
 
@@ -194,7 +201,14 @@ async function fromRewards(
   const vectors = (await encoder.embed(task.train, call)).map(({ joint }) => joint);
   const items = fingerprintItems(task.train);
   const sampler = SAMPLERS.find((known) => known === rl.meta.sampler) ?? config.pool.sampler;
-  const changes = { items, inputs: await recordInputs(inputs, encoder), pool: { ...config.pool, sampler } };
+  const shots = z.int().positive().catch(config.shots).parse(rl.meta.shots);
+  // `eval selector` then grades as the rewards were graded.
+  const rule = {
+    metric: given.metric ?? METRICS.find((known) => known === rl.meta.metric) ?? inputs.metric,
+    postprocess: given.postprocess ?? rl.meta.postprocess ?? inputs.postprocess,
+  };
+  const recorded = await recordInputs({ ...inputs, ...rule }, encoder);
+  const changes = { items, shots, inputs: recorded, pool: { ...config.pool, sampler } };
   start.config = { ...start.config, ...changes };
 
   const settings = stageSettings(options, rlOptions, RL_DEFAULTS);
@@ -212,8 +226,8 @@ async function fromRewards(
   });
 }
 
-async function startingFolder({ selector, rlData, out }: SelectorTraining, call: Call): Promise<string> {
-  const folder = selector ?? (await proposerOf(rlData!));
+async function startingFolder({ selector, rlData, out }: SelectorTraining, meta: RlMeta, call: Call): Promise<string> {
+  const folder = selector ?? (await proposerOf(rlData!, meta));
   if (folder === undefined) {
     const remedy = "Give the folder that `train selector --beam-data` or `collect shots` wrote.";
     throw new InputError("--rl-data needs a --selector to start from.", remedy);

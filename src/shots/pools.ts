@@ -25,6 +25,13 @@ export function eligible(query: Item, train: readonly Item[], rule: Pick<PoolRul
   return indices;
 }
 
+/** How many of the queries are among the answered training items, with the same text and image. */
+export function countCopies(queries: readonly Item[], train: readonly Item[]): number {
+  const answered = train.filter(({ shownAnswer }) => shownAnswer !== "");
+  return queries.filter((query) => answered.some((item) => textKey(item) === textKey(query) && sameImage(query, item)))
+    .length;
+}
+
 /** Global indices, best first for the similarity samplers. Fails if it would hold fewer than `shots`. */
 export function buildPool(
   query: Item,
@@ -116,7 +123,7 @@ function viewOf(embedding: Embedding, view: "text" | "image"): Float32Array | un
 }
 
 /** Of unit vectors. An item without the vector comes last. */
-export function cosine(a: Float32Array, b: Float32Array | undefined): number {
+function cosine(a: Float32Array, b: Float32Array | undefined): number {
   if (!b) return -Infinity;
   let total = 0;
   for (let i = 0; i < a.length; i++) total += a[i]! * b[i]!;

@@ -266,6 +266,54 @@ describe("collect shots", () => {
   });
 });
 
+describe("from one command to the next", () => {
+  const QUICK = { rceEpochs: 1, grpoEpochs: 0, threads: 1 };
+  const configOf = (folder) => readJson(join(folder, "selector_config.json"));
+
+  test("a second sampler keeps its beam data's encoder, and RL starts from its own selector and rule", async () => {
+    const { encoder, ...task } = await prepared();
+    const own = { ...task, sampler: "TextSimSampler", answerer: scripted() };
+    const { file: beamData } = await collectShotBeams({ ...own, ...SMALL, encoder, shots: 1 });
+    const [v2, second, v3] = ["v2", "v2_TextSimSampler", "v3"].map((name) => join(task.out, "model_cpk", name));
+    await trainSelector({ ...task, beamData, out: second, width: 4, epochs: 1 });
+    expect(configOf(second).encoder.name).toBe("hashing");
+    const { file: rlData } = await collectShots({ ...own, metric: "official", postprocess: "legacy" });
+    const { messages, onProgress } = listening();
+    await trainSelector({ rlData, out: v3, ...QUICK, onProgress });
+    expect(configOf(join(v3, "start")).weights_sha256).toBe(readJson(rlData)._meta.selector_sha256);
+    expect(configOf(v3).inputs.options).toMatchObject({ metric: "official", postprocess: "legacy" });
+    expect(messages.join()).not.toContain("Another selector");
+
+    rmSync(second, { recursive: true });
+    await trainSelector({ rlData, out: v3, overwrite: true, ...QUICK, onProgress });
+    expect(messages.join()).toContain("Another selector proposed");
+    expect([configOf(v2).shots, configOf(v3).shots]).toEqual([2, 1]);
+    expect(configOf((await collectShots({ ...own, overwrite: true })).selector).encoder.name).toBe("hashing");
+  });
+
+  test("no item that a selector was trained with is held out later", async () => {
+    const [task, answerer] = [await prepared(), scripted()];
+    const evaluation = { selector: [join(task.out, "model_cpk/v2")], shots: [1], answerer, threads: 1 };
+    expect(await refusal(evalSelector({ ...evaluation, holdOut: 0.5 }))).toContain("trained with no --hold-out");
+    const { messages, onProgress } = listening();
+    const again = { valQuesPath: task.trainQuesPath, valAnnPath: task.trainAnnPath, dryRun: true, onProgress };
+    await evalSelector({ ...evaluation, ...again });
+    expect(messages.splice(0).join()).toContain("learnt from 12 of the 12 queries");
+
+    const split = { ...task, holdOut: 0.34 };
+    const { file: beamData } = await collectShotBeams({ ...split, ...SMALL, overwrite: true, answerer });
+    expect(await refusal(collectShots({ ...split, answerer }))).toContain("trained with no --hold-out");
+    await trainSelector({ ...split, beamData, out: evaluation.selector[0], overwrite: true, width: 8, epochs: 1 });
+    for (const other of [{ holdOut: 0.5 }, { splitSeed: 1 }])
+      expect(await refusal(evalSelector({ ...evaluation, ...other }))).toContain("--hold-out 0.34 and --split-seed 42");
+    expect(await evalSelector({ ...evaluation, onProgress })).toMatchObject({ queries: 4 });
+    expect(await evalSelector({ ...evaluation, holdOut: 0.17, overwrite: true })).toMatchObject({ queries: 2 });
+    expect(messages.join()).not.toContain("learnt from");
+    const evalData = dataFile("val.jsonl", jsonLines([{ question: "New?", answers: Array(4).fill("bus") }]));
+    expect(await evalSelector({ ...evaluation, evalData, overwrite: true })).toMatchObject({ queries: 1 });
+  });
+});
+
 describe("eval selector", () => {
   async function evaluation() {
     const { out, threads, trainQuesPath } = await prepared();

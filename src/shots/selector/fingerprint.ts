@@ -32,6 +32,9 @@ export function fingerprintItems(items: readonly Item[]): ItemsFingerprint {
   return { count: items.length, hashes: Object.fromEntries(hashes) };
 }
 
+export const hasSameQuestions = (was: ItemsFingerprint, items: readonly Item[]): boolean =>
+  was.hashes.questions === fingerprintItems(items).hashes.questions;
+
 /** Undefined if nothing differs. */
 export function describeChange(was: ItemsFingerprint, items: readonly Item[]): string | undefined {
   if (was.count !== items.length) return `there were ${was.count}, and there are ${items.length}`;
