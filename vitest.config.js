@@ -1,15 +1,18 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
+
+// Files run side by side, and the engine's threads spin while they wait for each other, so each file gets one.
+const env = { REWARDTREE_THREADS: "1", OMP_NUM_THREADS: "1" };
 
 const project = (name, timeout, files) => ({
   // Node 20 cannot parse `await using`, so it is compiled away.
   oxc: { target: "es2022" },
-  test: { name, testTimeout: timeout, hookTimeout: timeout, ...files },
+  test: { name, env, testTimeout: timeout, hookTimeout: timeout, ...files },
 });
 
 export default defineConfig({
   test: {
-    // The engine takes every core, and its threads spin while they wait for each other.
-    fileParallelism: false,
+    maxWorkers: Math.min(4, availableParallelism()),
     projects: [
       project("unit", 120_000, { include: ["test/**/*.test.ts"], exclude: ["test/interop/**"] }),
       project("interop", 600_000, { include: ["test/interop/**/*.test.ts"] }),
