@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { InputError } from "../base/errors.js";
 import type { Owned } from "../base/owned.js";
-import { type Call, note, warn } from "../base/progress.js";
+import { type Call, note } from "../base/progress.js";
 import { availableBytes } from "../models/memory.js";
 import { counted } from "../reward/data/counts.js";
 import { Device } from "../tensor/device.js";
@@ -20,9 +20,7 @@ export interface Engine {
 
 /** Starts the device, and says what the run will use. */
 export async function startEngine(owned: Owned, options: EngineOptions, call: Call, training = false): Promise<Engine> {
-  const device = owned.add(await Device.open({ ...options, training }));
-  if (training && !device.isCpu)
-    warn(call, "Training on a GPU is unproven and may crash. --device cpu is the tested path.");
+  const device = owned.add(await Device.open({ ...options, onNote: (message) => note(call, message) }));
   const choice = device.kernel;
   const kernel = options.precision === "q8" && choice.tuned ? choice.tuned.name : "ggml";
   const why = options.precision === "q8" && !choice.tuned ? ` (${choice.reason})` : "";
@@ -31,6 +29,7 @@ export async function startEngine(owned: Owned, options: EngineOptions, call: Ca
     call,
     `Running on ${place}: ${options.precision} weights, ${kernel === "ggml" ? "ggml's" : `the tuned ${kernel}`} kernel${why}.`,
   );
+  if (training && !device.isCpu) note(call, "Training is untested on real GPUs. If it fails, use --device cpu.");
   return { storage: owned.add(new Storage(device)), availableBytes: availableBytes(device, options.maxMemory), kernel };
 }
 

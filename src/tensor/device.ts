@@ -1,8 +1,8 @@
 import { availableParallelism, freemem, totalmem } from "node:os";
-import { InputError, RunError } from "../base/errors.js";
-import { range, roundUp, sum } from "../base/numbers.js";
+import { RunError } from "../base/errors.js";
+import { roundUp, sum } from "../base/numbers.js";
 import { Turns } from "../base/turns.js";
-import { GGML_PACKAGE_VERSION, packageName } from "./ggml-package.js";
+import { type DeviceKind, type Listed, pickDevice } from "./device-list.js";
 import { ggml, setThreads, type Pointer } from "./ggml.js";
 import { chooseKernel, type KernelChoice } from "./kernel.js";
 import { check, type Tensor } from "./tensor.js";
@@ -13,60 +13,57 @@ export interface DeviceOptions {
   /** auto, cpu, cuda[:N], vulkan[:N] or metal. */
   device?: string;
   threads?: number;
-  /** Metal lacks the ops of a backward pass and no other GPU is proven in training, so there `auto` means the CPU. */
-  training?: boolean;
   kernel?: KernelChoice;
-}
-
-interface Listed {
-  name: string;
-  handle: Pointer;
+  /** Hears why `auto` passed over an installed back end, and of each op that a GPU leaves to the CPU, once. */
+  onNote?: (message: string) => void;
 }
 
 /** A back end with the scratch memory that its graphs share. */
 export class Device implements AsyncDisposable {
   /** One graph runs at a time, and nothing is freed under it. */
   readonly turns = new Turns();
+  readonly name: string;
+  readonly kind: DeviceKind;
+  readonly description: string;
   readonly maxBufferBytes: number;
+  /** Of the start of a tensor, in bytes. */
+  readonly alignment: number;
   private readonly bufferType: Pointer;
-  private readonly alignment: number;
-  private readonly backend: Pointer;
+  private backend: Pointer;
   private readonly scratchBuffers: { pointer: Pointer; bytes: number }[] = [];
+  private readonly leftToCpu = new Set<string>();
+  private cpu?: Device;
   private closed = false;
 
   private constructor(
-    readonly name: string,
-    private readonly handle: Pointer,
+    private readonly listed: Listed,
     readonly threads: number,
     readonly kernel: KernelChoice,
+    private readonly onNote?: (message: string) => void,
   ) {
-    this.backend = ggml().backend_dev_init(handle, null);
-    if (!this.backend) throw new RunError(`The device ${name} did not start.`);
-    setThreads(handle, this.backend, threads);
+    [this.name, this.kind, this.description] = [listed.name, listed.kind, listed.description];
+    this.backend = this.startBackend();
     this.bufferType = ggml().backend_get_default_buffer_type(this.backend);
-    this.alignment = Math.max(CACHE_LINE, ggml().backend_buft_get_alignment(this.bufferType));
+    this.alignment = ggml().backend_buft_get_alignment(this.bufferType);
     this.maxBufferBytes = Number(ggml().backend_buft_get_max_size(this.bufferType));
   }
 
   static async open(options: DeviceOptions = {}): Promise<Device> {
-    const { name, handle } = pickDevice(options.device ?? "auto", options.training ?? false);
-    const kernel = name === "cpu" ? (options.kernel ?? (await chooseKernel())) : { reason: "the device is a GPU" };
-    return new Device(name, handle, options.threads ?? availableParallelism(), kernel);
+    const listed = pickDevice(options.device ?? "auto", options.onNote);
+    const kernel =
+      listed.kind === "cpu" ? (options.kernel ?? (await chooseKernel())) : { reason: "the device is a GPU" };
+    return new Device(listed, options.threads ?? availableParallelism(), kernel, options.onNote);
   }
 
   get isCpu(): boolean {
-    return this.name === "cpu";
-  }
-
-  get description(): string {
-    return ggml().backend_dev_description(this.handle).trim();
+    return this.kind === "cpu";
   }
 
   /** Bytes that a new job can count on. */
   freeMemory(): number {
     if (!this.isCpu) {
       const [free, total] = [new BigUint64Array(1), new BigUint64Array(1)];
-      ggml().backend_dev_memory(this.handle, free, total);
+      ggml().backend_dev_memory(this.listed.handle, free, total);
       return Number(free[0]);
     }
     // macOS counts its file cache as used, so its free memory says little.
@@ -84,7 +81,7 @@ export class Device implements AsyncDisposable {
     const bytes = this.isCpu
       ? tensor.bytes
       : Number(ggml().backend_buft_get_alloc_size(this.bufferType, tensor.pointer));
-    return roundUp(bytes, this.alignment);
+    return roundUp(bytes, Math.max(CACHE_LINE, this.alignment));
   }
 
   /** The caller frees it. */
@@ -97,6 +94,7 @@ export class Device implements AsyncDisposable {
 
   /** Buffers of at least these sizes, for the graph whose turn it is. They are kept for the next one. */
   scratch(sizes: readonly number[]): Pointer[] {
+    check(!this.closed, "use of a closed device");
     if (sizes.some((bytes, i) => bytes > (this.scratchBuffers[i]?.bytes ?? 0))) {
       this.releaseScratch();
       for (const bytes of sizes) this.scratchBuffers.push({ pointer: this.newBuffer(bytes), bytes });
@@ -105,15 +103,21 @@ export class Device implements AsyncDisposable {
   }
 
   /** A back end aborts on a node that it cannot run. */
-  checkSupport(nodes: readonly Pointer[]): void {
-    check(!this.closed, "use of a closed device");
-    const unsupported = this.isCpu ? undefined : nodes.find((node) => !ggml().backend_supports_op(this.backend, node));
-    if (!unsupported) return;
-    throw new InputError(`The device ${this.name} cannot run ${ggml().op_desc(unsupported)}.`, "Use --device cpu.");
+  supports(node: Pointer): boolean {
+    return ggml().backend_supports_op(this.backend, node);
+  }
+
+  /** The device that takes a node which this one cannot run. */
+  cpuFor(node: Pointer): Device {
+    const op = ggml().op_desc(node);
+    if (!this.leftToCpu.has(op)) this.onNote?.(`${this.name} cannot run some ${op} ops, so the CPU runs those.`);
+    this.leftToCpu.add(op);
+    return (this.cpu ??= new Device(pickDevice("cpu"), this.threads, this.kernel));
   }
 
   /** Runs off the event loop. */
   compute(graph: Pointer): Promise<void> {
+    if (this.listed.isSoftware) this.dropDescriptors();
     return new Promise((resolve, reject) => {
       ggml().backend_graph_compute.async(this.backend, graph, (error, status) => {
         if (error || status !== 0) reject(error ?? new RunError(`${this.name} failed with status ${status}.`));
@@ -123,42 +127,34 @@ export class Device implements AsyncDisposable {
   }
 
   [Symbol.asyncDispose](): Promise<void> {
-    return this.turns.take(() => {
+    return this.turns.take(async () => {
       if (this.closed) return;
       this.closed = true;
       this.releaseScratch();
       ggml().backend_free(this.backend);
+      await this.cpu?.[Symbol.asyncDispose]();
     });
+  }
+
+  private startBackend(): Pointer {
+    const backend = ggml().backend_dev_init(this.listed.handle, null);
+    if (!backend) throw new RunError(`The device ${this.name} did not start.`);
+    setThreads(this.listed.handle, backend, this.threads);
+    return backend;
+  }
+
+  /**
+   * ggml reuses Vulkan descriptor sets from graph to graph, and rewrites only the bindings that a shader has. The rest
+   * may name freed buffers. Vulkan allows that, but Mesa's software driver counts a reference to every binding, and so
+   * writes to freed memory. A new back end has empty sets, and keeps the buffers and the compiled shaders.
+   */
+  private dropDescriptors(): void {
+    const used = this.backend;
+    this.backend = this.startBackend();
+    ggml().backend_free(used);
   }
 
   private releaseScratch(): void {
     for (const { pointer } of this.scratchBuffers.splice(0)) ggml().backend_buffer_free(pointer);
   }
-}
-
-/** GPUs come first, in ggml's order. */
-function listDevices(): Listed[] {
-  return range(ggml().backend_dev_count())
-    .flatMap((index) => {
-      const handle = ggml().backend_dev_get(index);
-      const match = /^(cpu|cuda|vulkan|metal|mtl)(\d*)$/.exec(ggml().backend_dev_name(handle).toLowerCase());
-      if (!match) return [];
-      const kind = match[1] === "mtl" ? "metal" : match[1]!;
-      return [{ handle, name: kind === "cuda" || kind === "vulkan" ? `${kind}:${match[2] || 0}` : kind }];
-    })
-    .sort((a, b) => Number(a.name === "cpu") - Number(b.name === "cpu"));
-}
-
-function pickDevice(wanted: string, training: boolean): Listed {
-  const devices = listDevices();
-  const found = devices.find(({ name }) =>
-    wanted === "auto" ? !training || name === "cpu" : name === wanted || name === `${wanted}:0`,
-  );
-  if (found) return found;
-  const kind = wanted.split(":")[0]!;
-  const install = /^(cuda|vulkan)$/.test(kind)
-    ? ` It needs a driver and: npm install ${packageName(kind)}@${GGML_PACKAGE_VERSION}`
-    : "";
-  const names = devices.map(({ name }) => name).join(", ");
-  throw new InputError(`The device "${wanted}" is not available.`, `This machine has: ${names}.${install}`);
 }

@@ -15,27 +15,60 @@ export interface GgmlFiles {
 const system = { darwin: "mac", win32: "win" }[process.platform as string] ?? process.platform;
 const platform = `${system}-${process.arch}`;
 
-export function packageName(flavour?: string): string {
+function packageName(flavour?: string): string {
   return `@node-llama-cpp/${platform}${flavour ? `-${flavour}` : ""}`;
 }
 
-/** A process can load one build of ggml. Each GPU build also has the CPU back ends, so the richest installed one wins. */
-export function findGgml(): GgmlFiles {
+const installLine = (...flavours: (string | undefined)[]): string =>
+  `npm install ${flavours.map((flavour) => `${packageName(flavour)}@${GGML_PACKAGE_VERSION}`).join(" ")}`;
+
+/** The folder of a package's libraries, if the right version of it is installed. */
+function binaries(flavour?: string): string | undefined {
   const require = createRequire(import.meta.url);
-  for (const name of ["cuda", "vulkan", "metal", undefined].map(packageName)) {
-    for (const modules of require.resolve.paths(name) ?? []) {
-      const manifest = path.join(modules, name, "package.json");
-      if (!existsSync(manifest) || (require(manifest) as { version: string }).version !== GGML_PACKAGE_VERSION)
-        continue;
-      const folder = path.join(modules, name, "bins", path.basename(name));
-      const files = readdirSync(folder);
-      const base = files.find((file) => /^(lib)?ggml-base\.(so|dylib|dll)$/.test(file));
-      const registry = files.find((file) => /^(lib)?ggml\..*\.(so|dylib|dll)$/.test(file));
-      if (base && registry) return { folder, base: path.join(folder, base), registry: path.join(folder, registry) };
-    }
+  const name = packageName(flavour);
+  for (const modules of require.resolve.paths(name) ?? []) {
+    const manifest = path.join(modules, name, "package.json");
+    if (existsSync(manifest) && (require(manifest) as { version: string }).version === GGML_PACKAGE_VERSION)
+      return path.join(modules, name, "bins", path.basename(name).replace(/-ext$/, ""));
   }
-  const wanted = packageName(platform === "mac-arm64" ? "metal" : undefined);
-  throw new RunError(
-    `The ggml library for ${platform} is not installed.\n  Run: npm install ${wanted}@${GGML_PACKAGE_VERSION}`,
-  );
+  return undefined;
+}
+
+/** The plain package comes first, so that a run on the CPU touches no GPU driver. A GPU package can stand in for it. */
+export function findGgml(): GgmlFiles {
+  const plain = platform === "mac-arm64" ? "metal" : undefined;
+  for (const flavour of [plain, "cuda", "vulkan"]) {
+    const folder = binaries(flavour);
+    if (!folder) continue;
+    const files = readdirSync(folder);
+    const base = files.find((file) => /^(lib)?ggml-base\.(so|dylib|dll)$/.test(file));
+    const registry = files.find((file) => /^(lib)?ggml\..*\.(so|dylib|dll)$/.test(file));
+    if (base && registry) return { folder, base: path.join(folder, base), registry: path.join(folder, registry) };
+  }
+  throw new RunError(`The ggml library for ${platform} is not installed.\n  Run: ${installLine(plain)}`);
+}
+
+/** Each package of a back end, with the folder of its library. `cuda` is built for CUDA 13, and `cuda-ext` for 12. */
+const ADD_ONS = { cuda: { cuda: ".", "cuda-ext": "fallback" }, vulkan: { vulkan: "." } };
+
+/** A back end that is too large to give to everyone. */
+export type AddOn = keyof typeof ADD_ONS;
+
+/** The installed builds of a back end, in the order in which to try them. */
+export function addOnLibraries(kind: AddOn): string[] {
+  const file = system === "win" ? `ggml-${kind}.dll` : `libggml-${kind}.so`;
+  return Object.entries(ADD_ONS[kind]).flatMap(([flavour, subfolder]) => {
+    const folder = binaries(flavour);
+    return folder ? [path.join(folder, subfolder, file)] : [];
+  });
+}
+
+/** What a machine needs in order to have this kind of device. */
+export function requirementsOf(kind: AddOn | "metal"): string {
+  if (kind === "metal") return "Metal needs a Mac with Apple silicon, and an arm64 build of Node.";
+  const [name, driver] =
+    kind === "cuda" ? ["CUDA", "NVIDIA's driver, the CUDA 12 or 13 libraries"] : ["Vulkan", "a GPU with its driver"];
+  return /^(linux|win)-x64$/.test(platform)
+    ? `${name} needs ${driver}, and: ${installLine(...Object.keys(ADD_ONS[kind]))}`
+    : `There is no ${name} back end for ${platform}.`;
 }

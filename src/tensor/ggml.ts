@@ -91,10 +91,12 @@ const BASE = {
   graph_add_node: ["void", "ptr", "ptr"],
   set_param: ["void", "ptr"],
   op_desc: ["str", "ptr"],
+  nbytes: ["size_t", "ptr"],
   flash_attn_ext_set_prec: ["void", "ptr", "int"],
   quantize_chunk: ["size_t", "int", "data", "data", "int64_t", "int64_t", "int64_t", "data"],
   backend_dev_name: ["str", "ptr"],
   backend_dev_description: ["str", "ptr"],
+  backend_dev_type: ["int", "ptr"],
   backend_dev_memory: ["void", "ptr", "data", "data"],
   backend_dev_init: ["ptr", "ptr", "data"],
   backend_dev_backend_reg: ["ptr", "ptr"],
@@ -118,6 +120,7 @@ const BASE = {
 
 const REGISTRY = {
   backend_load_all_from_path: ["void", "str"],
+  backend_load: ["ptr", "str"],
   backend_dev_count: ["size_t"],
   backend_dev_get: ["ptr", "size_t"],
 } as const;

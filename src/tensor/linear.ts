@@ -113,12 +113,7 @@ function multiply(g: Graph, w: Operand, x: Tensor, term?: { u: Tensor; up: Tenso
     const sources = [w.tensor, rounded, ...(term ? [term.u, term.up] : [])];
     return ops.custom(kernel.multiply, "f32", [w.outputs, x.rows], sources);
   }
-  const y = tiny && w.tensor.type === "q8" ? multiplyRescaled(g, w.tensor, x) : ops.mulMat(w.tensor, x);
+  // ggml rounds x with f16 scales, which would flush gradients to zero.
+  const y = tiny && w.tensor.type === "q8" ? ops.mulMatRescaled(w.tensor, x) : ops.mulMat(w.tensor, x);
   return term ? ops.broadcast("add", y, ops.outProd(term.up, ops.transpose(term.u))) : y;
-}
-
-/** ggml rounds x with f16 scales, which would flush gradients to zero. So each row is brought into range first. */
-function multiplyRescaled({ ops }: Graph, weight: Tensor, x: Tensor): Tensor {
-  const magnitudes = ops.scale(ops.reduce("sum_rows", ops.unary("abs", x)), 2 ** -16, 1e-36);
-  return ops.broadcast("mul", ops.mulMat(weight, ops.broadcast("div", x, magnitudes)), magnitudes);
 }

@@ -1,22 +1,31 @@
+import { runOnCpu } from "./cpu-fallback.js";
 import type { Device } from "./device.js";
 import { Contexts } from "./ggml-contexts.js";
 import { ggml, type Operation, type Pointer } from "./ggml.js";
 import { type Lifetime, planMemory } from "./memory-plan.js";
 import { check, Tensor, toShape, TYPES, type Shape, type TensorType } from "./tensor.js";
+import { vulkanWouldAbort } from "./vulkan.js";
 
 type Argument = Tensor | number | bigint | ArrayBufferView | null;
 
-/** The ops whose result is a view of an argument, and which argument that is. */
-const VIEW_OF: Partial<Record<Operation, number>> = {
-  reshape_4d: 0,
-  view_4d: 0,
-  permute: 0,
-  set_rows: 0,
-  add_inplace: 0,
-  fill_inplace: 0,
-  opt_step_adamw: 0,
-  cpy: 1,
+/** The ops that compute nothing: their result is a view of their first argument. */
+const VIEWS = new Set<Operation>(["reshape_4d", "view_4d", "permute"]);
+
+/** The ops that work in place, and the arguments that they change. Their result is a view of the first of those. */
+const CHANGES: Partial<Record<Operation, [number, ...number[]]>> = {
+  set_rows: [0],
+  add_inplace: [0],
+  fill_inplace: [0],
+  opt_step_adamw: [0, 2, 3],
+  cpy: [1],
 };
+
+/** A node that computes something on a GPU. */
+interface Step {
+  op: Operation;
+  result: Tensor;
+  changed: Pointer[];
+}
 
 /** The nodes of one ggml graph and the memory that they need. They run in the order in which they were added. */
 export class Nodes {
@@ -27,6 +36,8 @@ export class Nodes {
   private readonly owners: (Lifetime & { tensor: Tensor; data?: ArrayBufferView })[] = [];
   /** A view has the lifetime of the tensor that it looks at. Stored tensors have none. */
   private readonly lifetimes = new Map<Tensor, Lifetime | undefined>();
+  /** By place in `order`. Empty on the CPU, which runs every op. */
+  private readonly steps = new Map<number, Step>();
   private argumentCount = 0;
 
   constructor(readonly device: Device) {}
@@ -65,14 +76,24 @@ export class Nodes {
     // Back ends skip a node that has never been expanded into a graph.
     const whole = this.contexts.newGraph(this.count + this.argumentCount + 1);
     for (const node of this.order) ggml().build_forward_expand(whole, node);
-    device.checkSupport(this.order);
   }
 
+  /** A node that a GPU cannot run goes to the CPU, between the runs of nodes before and after it. */
   async compute(first = 0, end = this.count): Promise<void> {
-    if (first === end) return;
-    const part = this.contexts.newGraph(end - first);
-    for (const node of this.order.slice(first, end)) ggml().graph_add_node(part, node);
-    await this.device.compute(part);
+    const { device } = this;
+    if (device.isCpu) return this.computeRun(first, end);
+    let start: number | undefined;
+    for (const [place, { op, result, changed }] of this.steps) {
+      if (place < first || place >= end) continue;
+      if (device.supports(result.pointer) && !(device.kind === "vulkan" && vulkanWouldAbort(op, result, device))) {
+        start ??= place;
+        continue;
+      }
+      await this.computeRun(start ?? place, place);
+      start = undefined;
+      await runOnCpu(device.cpuFor(result.pointer), result.pointer, changed);
+    }
+    await this.computeRun(start ?? end, end);
   }
 
   free(): void {
@@ -93,14 +114,26 @@ export class Nodes {
     const native = args.map((arg) => (arg instanceof Tensor ? arg.pointer : arg));
     const pointer = (ggml()[op] as (...values: unknown[]) => Pointer)(this.contexts.next(), ...native);
     const tensor = new Tensor(this, pointer, type, shape, strides);
-    const viewed = VIEW_OF[op];
+    const viewed = VIEWS.has(op) ? 0 : CHANGES[op]?.[0];
     if (viewed === undefined) this.own(tensor, this.count);
     else {
       this.views.push(pointer);
       this.lifetimes.set(tensor, this.lifetimes.get(args[viewed] as Tensor));
     }
+    if (!this.device.isCpu && !VIEWS.has(op)) {
+      const changed = (CHANGES[op] ?? []).map((index) => native[index] as Pointer);
+      this.steps.set(this.count, { op, result: tensor, changed });
+    }
     this.order.push(pointer);
     return tensor;
+  }
+
+  private async computeRun(first: number, end: number): Promise<void> {
+    if (first === end) return;
+    // This graph has no use counts, so no back end fuses away a result that a later run reads.
+    const part = this.contexts.newGraph(end - first);
+    for (const node of this.order.slice(first, end)) ggml().graph_add_node(part, node);
+    await this.device.compute(part);
   }
 
   private own(tensor: Tensor, first: number, data?: ArrayBufferView): void {

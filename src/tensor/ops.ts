@@ -16,6 +16,8 @@ const picksFrom = (rows: Tensor, t: Tensor): boolean => isMatrix(t) && (rows.ind
 
 /** ggml's operations with their arguments checked, and no gradients. */
 export class Ops extends Nodes {
+  inBackwardPass = false;
+
   indices(values: ArrayLike<number>): Tensor {
     const data = Int32Array.from(values);
     const tensor = this.input("i32", [data.length], data);
@@ -59,11 +61,18 @@ export class Ops extends Nodes {
     return sameShape(a, like) ? a : this.node("repeat_back", like.shape, [a, like]);
   }
 
-  /** [K, M], [K, N] -> [M, N]. */
+  /** [K, M], [K, N] -> [M, N]. A gradient goes in `b`. */
   mulMat(a: Tensor, b: Tensor): Tensor {
-    const fits = a.width === b.width && a.shape[2] === b.shape[2] && a.shape[3] === b.shape[3];
-    check(fits && plain(b) && hasPackedRows(a) && a.strides[1] >= a.strides[0] && a.type[0] !== "i", "mulMat", a, b);
-    return this.node("mul_mat", [a.shape[1], ...b.shape.slice(1)], [a, b]);
+    // Metal rounds both operands to f16, in which small gradients are 0.
+    return this.inBackwardPass && this.device.kind === "metal" ? this.mulMatRescaled(a, b) : this.product(a, b);
+  }
+
+  /** `mulMat`, with each row of `b` brought into f16's range first. */
+  mulMatRescaled(a: Tensor, b: Tensor): Tensor {
+    // The CPU keeps only block scales in f16. A GPU also keeps values and their sums, and f16 ends short of 2^16.
+    const rowSum = this.device.isCpu ? 2 ** 16 : 2 ** 12;
+    const magnitudes = this.scale(this.reduce("sum_rows", this.unary("abs", b)), 1 / rowSum, 1e-36);
+    return this.broadcast("mul", this.product(a, this.broadcast("div", b, magnitudes)), magnitudes);
   }
 
   /** [M, K], [N, K] -> [M, N]. It beats `mulMat` where K or N is as small as an adapter's rank. */
@@ -193,5 +202,13 @@ export class Ops extends Nodes {
     check(plain(weight, gradient, m, v, settings) && alike && settings.size === 7, "adamW", weight, gradient);
     ggml().set_param(weight.pointer);
     this.node("opt_step_adamw", weight.shape, [weight, gradient, m, v, settings]);
+  }
+
+  private product(a: Tensor, b: Tensor): Tensor {
+    const fits = a.width === b.width && a.shape[2] === b.shape[2] && a.shape[3] === b.shape[3];
+    check(fits && plain(b) && hasPackedRows(a) && a.strides[1] >= a.strides[0] && a.type[0] !== "i", "mulMat", a, b);
+    // Vulkan would pack it too, but rounded to f16.
+    const left = this.device.kind === "vulkan" && !a.contiguous ? this.cont(a) : a;
+    return this.node("mul_mat", [a.shape[1], ...b.shape.slice(1)], [left, b]);
   }
 }

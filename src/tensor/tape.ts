@@ -49,6 +49,7 @@ export class Tape {
   }
 
   backward(output: Tensor, gradient: Tensor): void {
+    this.ops.inBackwardPass = true;
     this.flow(output, () => gradient);
     for (const step of this.steps.splice(0).reverse()) step();
   }

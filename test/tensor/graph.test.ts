@@ -1,5 +1,7 @@
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { Device } from "../../src/tensor/device.js";
+import { addOnLibraries } from "../../src/tensor/ggml-package.js";
 import { evaluate } from "../../src/tensor/run.js";
 import { Storage } from "../../src/tensor/storage.js";
 import { refusal } from "../support/data-files.js";
@@ -37,5 +39,13 @@ test("freed memory cannot be used", async () => {
 });
 
 test("a device that is missing is an error, not a fall-back", async () => {
-  expect(await refusal(Device.open({ device: "cuda:63" }))).toMatch(/"cuda:63" is not available[^]*cpu[^]*npm install/);
+  expect(await refusal(Device.open({ device: "cuda:63" }))).toMatch(/"cuda:63" is not available[^]*cpu/);
 });
+
+test.runIf(`${process.platform}-${process.arch}` === "linux-x64" && addOnLibraries("cuda").length === 0)(
+  "without CUDA's packages, the error gives the install line of the docs",
+  async () => {
+    const [line] = /npm install .*-cuda@.*-cuda-ext@\S+/.exec(await refusal(Device.open({ device: "cuda" })));
+    expect(readFileSync("docs/gpu.md", "utf8")).toContain(line);
+  },
+);
