@@ -7,10 +7,10 @@ import { resolveModel } from "../src/formats/hub.js";
 import { interpreter } from "../test/support/python.js";
 import { type Job, type Timing, WORKLOADS } from "./workloads.js";
 
-const ours = (precision: string): string[] => [process.execPath, "--import", "tsx", "bench/ours.ts", precision];
+const ours = (...args: string[]): string[] => [process.execPath, "--import", "tsx", "bench/ours.ts", ...args];
 
 /** The ratio is that of the first two. */
-const CONTESTANTS = [
+const ON_CPU = [
   { label: "rewardtree q8", command: ours("q8") },
   { label: "PyTorch f32, one batch", command: [interpreter, "bench/peer.py", "batch"] },
   { label: "PyTorch f32, lean", command: [interpreter, "bench/peer.py", "lean"] },
@@ -18,9 +18,23 @@ const CONTESTANTS = [
   { label: "rewardtree f32", command: ours("f32") },
 ];
 
+/** A GPU is measured against the CPU, so it needs no Python. */
+const onGpu = (device: string): typeof ON_CPU => [
+  { label: `rewardtree q8, ${device}`, command: ours("q8", device) },
+  { label: "rewardtree q8, cpu", command: ours("q8") },
+  { label: `rewardtree bf16, ${device}`, command: ours("bf16", device) },
+  { label: `rewardtree f32, ${device}`, command: ours("f32", device) },
+];
+
 const { values: flags } = parseArgs({
-  options: { json: { type: "boolean" }, only: { type: "string" }, quick: { type: "boolean" } },
+  options: {
+    json: { type: "boolean" },
+    only: { type: "string" },
+    quick: { type: "boolean" },
+    device: { type: "string", default: "cpu" },
+  },
 });
+const contestants = flags.device === "cpu" ? ON_CPU : onGpu(flags.device);
 const workloads = WORKLOADS.filter(({ name }) => name === (flags.only ?? name));
 if (workloads.length === 0) throw new Error(`--only takes one of: ${WORKLOADS.map(({ name }) => name).join(", ")}`);
 const say = flags.json ? console.error : console.log;
@@ -31,7 +45,7 @@ say(`${DEFAULT_MODEL} on ${processor}, ${shared.threads} threads; median of ${sh
 
 const results = workloads.map((workload) => {
   say(`\n${workload.name}: ${workload.about}`);
-  const runs = CONTESTANTS.slice(0, flags.quick ? 2 : undefined).map(({ label, command: [program, ...args], env }) => {
+  const runs = contestants.slice(0, flags.quick ? 2 : undefined).map(({ label, command: [program, ...args], env }) => {
     const input = JSON.stringify({ ...workload, ...shared } satisfies Job);
     const output = execFileSync(program!, args, { input, env: { ...process.env, ...env }, encoding: "utf8" });
     const timing = JSON.parse(output) as Timing;
@@ -43,7 +57,8 @@ const results = workloads.map((workload) => {
   });
   const [own, peer] = [runs[0]!, runs[1]!];
   const ratio = peer.median / own.median;
-  say(`  ${ratio.toFixed(2)} times as fast as one batch, in ${(own.peak_mb / peer.peak_mb).toFixed(2)} of its memory`);
+  const memory = `in ${(own.peak_mb / peer.peak_mb).toFixed(2)} of its memory`;
+  say(`  ${ratio.toFixed(2)} times as fast as ${flags.device === "cpu" ? `one batch, ${memory}` : "the CPU"}`);
   return {
     name: workload.name,
     ours_seconds: own.median,

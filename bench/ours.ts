@@ -1,4 +1,4 @@
-// Times one job from standard input on the built package. Usage: ours.ts PRECISION
+// Times one job from standard input on the built package. Usage: ours.ts PRECISION DEVICE
 import { readFileSync } from "node:fs";
 import { Checkpoint } from "../dist/models/checkpoint.js";
 import { newHead } from "../dist/reward/head.js";
@@ -28,7 +28,7 @@ const train = job.prompts.map(({ prompt, responses }) => ({
   }),
 }));
 
-await using device = await Device.open({ device: "cpu", threads: job.threads });
+await using device = await Device.open({ device: process.argv[3] ?? "cpu", threads: job.threads });
 await using storage = new Storage(device);
 const source = await openRewardSource(job.model);
 await using checkpoint = await Checkpoint.open(source);
@@ -64,6 +64,6 @@ for (let step = 0; step <= job.repeats; step++) {
 const timing: Timing = {
   seconds: seconds.slice(1),
   peak_mb: process.resourceUsage().maxRSS / 1024,
-  using: `${(precision === "q8" && device.kernel.tuned?.name) || "ggml"} kernel`,
+  using: device.isCpu ? `${(precision === "q8" && device.kernel.tuned?.name) || "ggml"} kernel` : device.description,
 };
 console.log(JSON.stringify(timing));
