@@ -2,7 +2,7 @@
 const layers = [
   ["cli", "index.ts"],
   ["commands"],
-  ["report"],
+  ["report", "serve"],
   ["audit", "critic"],
   ["policy"],
   ["reward", "latent", "shots"],

@@ -13,6 +13,7 @@ export { type GeneratorOptions, type LoadedGenerator, loadGenerator } from "./co
 export { type LoadedScorer, loadScorer, type ScorerOptions } from "./commands/load-scorer.js";
 export { merge, type MergeOptions } from "./commands/merge.js";
 export { score, type ScoreOptions, type ScoreResult } from "./commands/score.js";
+export { type RewardServer, serve, type ServeOptions } from "./commands/serve.js";
 export type { TrainCriticOptions } from "./commands/train-critic-options.js";
 export { trainCritic, type TrainCriticResult } from "./commands/train-critic.js";
 export { trainReward, type TrainRewardOptions, type TrainRewardResult } from "./commands/train-reward.js";

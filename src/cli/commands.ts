@@ -18,6 +18,7 @@ import { inspect, InspectOptions } from "../commands/inspect.js";
 import { merge, MergeOptions } from "../commands/merge.js";
 import { score, ScoreOptions } from "../commands/score.js";
 import { select, SelectOptions } from "../commands/select.js";
+import { serve, ServeOptions } from "../commands/serve.js";
 import { solve, SolveOptions } from "../commands/solve.js";
 import { TrainCriticOptions } from "../commands/train-critic-options.js";
 import { trainCritic } from "../commands/train-critic.js";
@@ -123,6 +124,15 @@ export const COMMANDS = [
     schema: ScoreOptions,
     run: score,
     print: ({ scores }) => scores.map((value) => value.toFixed(6)).join("\n"),
+  }),
+  command({
+    name: "serve",
+    summary: "Serve a reward model over HTTP, to OpenRLHF, verl or your own code",
+    example: "--model runs/reward --port 8000",
+    schema: ServeOptions,
+    // The result is printed once the server is ready, and the server keeps the process alive until the signal.
+    run: serve,
+    print: ({ url }) => `Serving at ${url}`,
   }),
   command({
     name: "generate",

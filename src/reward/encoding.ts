@@ -182,3 +182,9 @@ function positionsToRead({ ids, response }: Tokens, { pooling, padId }: Encoding
   const position = pooling === "last-non-pad" ? lastNonPad(ids, padId) : ids.length - 1;
   return [position, position + 1];
 }
+
+/** For ids that a caller made. They do not show where the response lies, which mean pooling needs. */
+export function encodeIds(tokenizer: Tokenizer, settings: EncodingSettings, ids: Int32Array): EncodedExample {
+  const tokens = dropOldestTokens({ ids }, settings.maxLength, tokenizer.bosId);
+  return { ids: tokens.ids, read: positionsToRead(tokens, settings), truncated: tokens.ids.length < ids.length };
+}

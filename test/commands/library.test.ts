@@ -7,7 +7,7 @@ const { inspect, loadScorer } = library;
 const options = { model: "test/fixtures/adapters/llama", precision: "f32" };
 
 test("the library exports these names and no others", () => {
-  const commands = ["demo", "evalReward", "generate", "inspect", "merge", "score", "trainReward"];
+  const commands = ["demo", "evalReward", "generate", "inspect", "merge", "score", "serve", "trainReward"];
   commands.push("collectLatent", "evalPrm", "gradeAnswers", "solve", "trainPolicy", "trainPrm");
   commands.push("audit", "collectResponses", "trainCritic");
   commands.push("gradeShots", "gradeVqa", "gradeGeneration", "readRlFile");

@@ -1,0 +1,99 @@
+import { Slots } from "../base/concurrent.js";
+import { InputError } from "../base/errors.js";
+import { cleanResponse } from "../reward/data/clean.js";
+import {
+  type EncodedExample,
+  encodeExample,
+  encodeIds,
+  type EncodingSettings,
+  type Example,
+} from "../reward/encoding.js";
+import type { RewardModel } from "../reward/model.js";
+import { characterCount, characterLimit, shortened } from "./shorten.js";
+import { findStartRule, type StartRule } from "./start-token.js";
+
+/** Text that the client has rendered, its token ids, or a conversation for the model's own encoding. */
+export type Input = { text: string; addSpecialTokens: boolean } | { ids: number[] } | Example;
+
+/** Cut an over-long input to this many tokens or to the model's limit, or refuse it with this remedy. */
+export type OverLong = { cutTo: number } | { remedy: string };
+
+/** The tokenizer runs on Node's pool of four threads, and the engine needs one of them. */
+const TOKENISING_THREADS = 2;
+/** A shortened conversation is over this many character limits only if it has no turns to drop. */
+const MOST_CHARACTER_LIMITS = 8;
+
+export const MEAN_POOLING =
+  "This model averages over the response's tokens, and a bare text does not show where those are. " +
+  'Use /rank, or /classify with "messages".';
+
+/** Turns a request's inputs into checked examples, so that nothing bad reaches a tree that other requests share. */
+export class InputEncoder {
+  private readonly slots = new Slots(TOKENISING_THREADS);
+  private readonly characters: number;
+
+  static async open(reward: RewardModel, keepMarkers: boolean): Promise<InputEncoder> {
+    return new InputEncoder(reward, keepMarkers, await findStartRule(reward.tokenizer, reward.encoding));
+  }
+
+  private constructor(
+    private readonly reward: RewardModel,
+    private readonly keepMarkers: boolean,
+    private readonly startRule: StartRule,
+  ) {
+    this.characters = characterLimit(reward.encoding.maxLength);
+  }
+
+  /** Requests take turns input by input, so that a large one does not hold up the small. */
+  async encode(inputs: readonly Input[], overLong: OverLong, signal: AbortSignal): Promise<EncodedExample[]> {
+    const { encoding, model } = this.reward;
+    const maxLength = Math.min(encoding.maxLength, "cutTo" in overLong ? overLong.cutTo : Infinity);
+    const examples: EncodedExample[] = [];
+    for (const [index, input] of inputs.entries()) {
+      const example = await this.slots.take(() => this.encodeOne(input, { ...encoding, maxLength }), signal);
+      const name = `The input at index ${index}`;
+      if (example.ids.length === 0) throw new InputError(`${name} has no tokens to score.`);
+      if (example.truncated && "remedy" in overLong)
+        throw new InputError(`${name} is over the limit of ${maxLength} tokens.`, overLong.remedy);
+      const { vocabulary } = model.architecture;
+      const stray = example.ids.find((id) => id >= vocabulary);
+      if (stray !== undefined)
+        throw new InputError(`${name} has the token id ${stray}, and the model's ids end at ${vocabulary - 1}.`);
+      examples.push(example);
+    }
+    return examples;
+  }
+
+  private async encodeOne(input: Input, settings: EncodingSettings): Promise<EncodedExample> {
+    if ("prompt" in input) return this.encodeConversation(input, settings);
+    if (settings.pooling === "mean") throw new InputError(MEAN_POOLING);
+    if ("ids" in input) return encodeIds(this.reward.tokenizer, settings, Int32Array.from(input.ids));
+    return this.encodeText(input.text, input.addSpecialTokens, settings);
+  }
+
+  private async encodeText(text: string, addBos: boolean, settings: EncodingSettings): Promise<EncodedExample> {
+    const { tokenizer } = this.reward;
+    const { bosId } = tokenizer;
+    const bos = bosId === undefined ? "" : tokenizer.tokenOf(bosId)!;
+    const hasBos = text.startsWith(bos);
+    const start = hasBos ? "text" : addBos ? this.startRule(text) : "none";
+    const rest = hasBos ? text.slice(bos.length) : text;
+
+    const kept = (start === "text" ? bos : "") + rest.slice(-this.characters);
+    const ids = await tokenizer.encode(kept, { addSpecialTokens: false });
+    const example = encodeIds(tokenizer, settings, start === "id" ? Int32Array.from([bosId!, ...ids]) : ids);
+    return { ...example, truncated: example.truncated || rest.length > this.characters };
+  }
+
+  private async encodeConversation(given: Example, settings: EncodingSettings): Promise<EncodedExample> {
+    const { tokenizer } = this.reward;
+    const cleaned = this.keepMarkers ? given.response : cleanResponse(given.response, tokenizer.eosToken).response;
+    const [prompt, response] = [shortened(given.prompt, this.characters), shortened(cleaned, this.characters)];
+    const kept = characterCount(prompt) + characterCount(response);
+    if (kept > MOST_CHARACTER_LIMITS * this.characters)
+      throw new InputError(`One turn of the conversation is far over ${settings.maxLength} tokens.`, "Shorten it.");
+    const example = await encodeExample(tokenizer, settings, { prompt, response });
+    const wasShortened = kept < characterCount(given.prompt) + characterCount(cleaned);
+    return { ...example, truncated: example.truncated || wasShortened };
+  }
+}

@@ -1,0 +1,103 @@
+import type { AddressInfo } from "node:net";
+import type { FastifyInstance } from "fastify";
+import { errorCode, InputError } from "../base/errors.js";
+import { sum } from "../base/numbers.js";
+import type { Owned } from "../base/owned.js";
+import { type Call, warn } from "../base/progress.js";
+import { type RewardModel, scoreExamples } from "../reward/model.js";
+import type { Calibration } from "../stats/calibration.js";
+import { exposureWarning } from "./access.js";
+import { Admission, type Limits } from "./admission.js";
+import { buildApp } from "./app.js";
+import { Batcher } from "./batcher.js";
+import { InputEncoder, MEAN_POOLING } from "./inputs.js";
+import { Metrics } from "./metrics.js";
+import { type ScoreInputs, scoringRoutes } from "./routes.js";
+
+interface ServedModel {
+  reward: RewardModel;
+  name: string;
+  calibration?: Calibration;
+  keepMarkers: boolean;
+}
+
+interface ServerSettings extends Limits {
+  host: string;
+  port: number;
+  apiKey?: string;
+}
+
+/** Once a stopping server has nothing left to score, clients get this long to finish sending or reading. */
+const GRACE_MS = 2000;
+const GRACE_CHECK_MS = 100;
+/** A trainer opens a connection for each response of a step, all at once. The kernel may cap this. */
+const BACKLOG = 4096;
+
+/** Gives the URL once requests are accepted. Disposing of `owned` answers those under way, and then stops. */
+export async function startServer(
+  owned: Owned,
+  served: ServedModel,
+  settings: ServerSettings,
+  call: Call,
+): Promise<string> {
+  const { reward } = served;
+  if (reward.encoding.pooling === "mean") warn(call, MEAN_POOLING);
+  const encoder = await InputEncoder.open(reward, served.keepMarkers);
+  const batcher = owned.add(new Batcher((examples) => scoreExamples(reward, examples), reward.maxTreeTokens));
+  const admission = new Admission(settings);
+
+  let hasCut = false;
+  const scorerFor =
+    (signal: AbortSignal, request: object): ScoreInputs =>
+    async (inputs, overLong) => {
+      admission.admitInputs(request, inputs.length);
+      const examples = await encoder.encode(inputs, overLong, signal);
+      const truncated = examples.map((example) => example.truncated);
+      if (!hasCut && truncated.includes(true)) {
+        hasCut = true;
+        warn(call, "Over-long texts lose their oldest part. --max-length sets the limit, and /metrics counts them.");
+      }
+      const tokens = sum(examples.map(({ ids }) => ids.length));
+      return { scores: await batcher.score(examples, signal), truncated, tokens };
+    };
+
+  // A request that the empty queue could not hold would be told to try again for ever.
+  const routes = scoringRoutes(served, Math.min(settings.maxInputs, settings.maxQueue));
+  const metrics = new Metrics(admission, batcher.totals);
+  const app = buildApp({ routes, scorerFor, admission, metrics, apiKey: settings.apiKey }, call);
+  owned.add({ [Symbol.asyncDispose]: () => drain(app, admission) });
+
+  const { address, family, port } = await listen(app, settings);
+  const warning = exposureWarning(address, settings.apiKey);
+  if (warning) warn(call, warning);
+  return `http://${family === "IPv6" ? `[${address}]` : address}:${port}`;
+}
+
+async function listen(app: FastifyInstance, { host, port }: ServerSettings): Promise<AddressInfo> {
+  try {
+    await app.listen({ host, port, backlog: BACKLOG });
+    return app.server.address() as AddressInfo;
+  } catch (error) {
+    const code = errorCode(error) ?? "";
+    if (code === "EADDRINUSE" || code === "EACCES") {
+      const cause = `Port ${port} of ${host} is ${code === "EACCES" ? "reserved" : "in use"}.`;
+      throw new InputError(cause, "Give another --port, or 0 for any free one.");
+    }
+    if (!/^(EADDRNOTAVAIL|ENOTFOUND|EAI_AGAIN|EAFNOSUPPORT|EINVAL)$/.test(code)) throw error;
+    throw new InputError(`--host ${host} is not an address of this machine.`, "Give one such as 127.0.0.1.");
+  }
+}
+
+/** Node stops timing requests out once it closes, so a stalled client would otherwise keep the server for ever. */
+async function drain(app: FastifyInstance, admission: Admission): Promise<void> {
+  let busyAt = performance.now();
+  const watch = setInterval(() => {
+    if (admission.inputs > 0) busyAt = performance.now();
+    else if (performance.now() - busyAt > GRACE_MS) app.server.closeAllConnections();
+  }, GRACE_CHECK_MS);
+  try {
+    await app.close();
+  } finally {
+    clearInterval(watch);
+  }
+}
