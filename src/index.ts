@@ -11,7 +11,8 @@ export { generate, type GenerateOptions, type GenerateResult } from "./commands/
 export { inspect, type InspectOptions, type InspectResult } from "./commands/inspect.js";
 export { type GeneratorOptions, type LoadedGenerator, loadGenerator } from "./commands/load-generator.js";
 export { type LoadedScorer, loadScorer, type ScorerOptions } from "./commands/load-scorer.js";
-export { merge, type MergeOptions } from "./commands/merge.js";
+export { merge, type MergeOptions, type MergeResult } from "./commands/merge.js";
+export { worker, type WorkerOptions, type WorkerResult } from "./commands/worker.js";
 export { score, type ScoreOptions, type ScoreResult } from "./commands/score.js";
 export type { TrainCriticOptions } from "./commands/train-critic-options.js";
 export { trainCritic, type TrainCriticResult } from "./commands/train-critic.js";

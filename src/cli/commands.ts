@@ -27,6 +27,8 @@ import { trainPrm, TrainPrmOptions } from "../commands/train-prm.js";
 import { trainReward, TrainRewardOptions } from "../commands/train-reward.js";
 import { TrainSelectorOptions } from "../commands/train-selector-options.js";
 import { trainSelector } from "../commands/train-selector.js";
+import { worker, WorkerOptions } from "../commands/worker.js";
+import { counted } from "../reward/data/counts.js";
 import { AuditFlags, auditStatus, runAuditCommand } from "./audit-command.js";
 import { auditSummary } from "./audit-summary.js";
 import { criticSummary } from "./critic-summary.js";
@@ -134,11 +136,11 @@ export const COMMANDS = [
   }),
   command({
     name: "merge",
-    summary: "Turn an adapter into a whole model",
+    summary: "Turn an adapter into a whole model, or the folders of shards into one collection",
     example: "--model runs/reward --out runs/merged",
     schema: MergeOptions,
     run: merge,
-    print: ({ out }) => `Saved to ${out}`,
+    print: ({ out, items }) => `Saved ${items === undefined ? "" : `${counted(items, "item")} `}to ${out}`,
   }),
   command({
     name: "collect responses",
@@ -225,6 +227,15 @@ export const COMMANDS = [
     schema: SelectOptions,
     run: select,
     print: selectionSummary,
+  }),
+  command({
+    name: "worker",
+    summary: "Do the items of collect commands that were given --queue",
+    example: "--queue redis://localhost:6379 --model models/student",
+    schema: WorkerOptions,
+    aliases: { model: ["student", "modelName", "vqaModel"], endpoint: ["studentEndpoint"] },
+    run: worker,
+    print: ({ items, failed }) => `Items finished: ${items}. Failed: ${failed}.`,
   }),
   command({
     name: "grade answers",

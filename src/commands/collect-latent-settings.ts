@@ -7,7 +7,17 @@ import { type Collecting, METHODS } from "../latent/collect.js";
 import { CONSISTENCY_METRICS } from "../latent/path-score.js";
 import { PRUNING_STRATEGIES } from "../latent/pruning.js";
 import { answerOptions, checkShape, levelCounts, perLevel, thinkingOptions, withFallbacks } from "./latent-options.js";
-import { count, engineOptions, jobOptions, name, outputOptions, parseOptions, rowOptions, toggle } from "./options.js";
+import {
+  count,
+  engineOptions,
+  jobOptions,
+  name,
+  outputOptions,
+  parseOptions,
+  queueOptions,
+  rowOptions,
+  toggle,
+} from "./options.js";
 
 const preset = (
   [numPaths, latentSteps, temperature, topP]: number[],
@@ -49,6 +59,7 @@ export const CollectLatentOptions = z.strictObject({
     .describe("Folder to write to; output/prm_data with --collect-prm-data, or else output/TASK_METHOD"),
   overwrite: outputOptions.overwrite,
   ...jobOptions,
+  ...queueOptions,
   configPreset: z
     .enum(Object.keys(PRESETS) as Preset[])
     .optional()

@@ -6,16 +6,15 @@ import { type Call, warn } from "../base/progress.js";
 import { OutputFolder } from "../formats/output-folder.js";
 import { loadProblems, type Problem } from "../grading/tasks.js";
 import { claimForJob } from "../jobs/job-folder.js";
+import { QueueAddress } from "../jobs/queue-address.js";
 import { inShard, type JobOutcome, runJob } from "../jobs/runner.js";
-import { collectQuestion } from "../latent/collect.js";
 import { COLLECTION_FILES, writeIndex } from "../latent/files/dataset-index.js";
 import { readCollection } from "../latent/files/read.js";
 import { finishedIndices, writeBatch, writeQuestion } from "../latent/files/write.js";
-import { loadLatentModel } from "../latent/latent-model.js";
 import { type CollectionStatistics, CollectionTally, statisticsWarnings } from "../latent/statistics.js";
 import { openSource } from "../models/source.js";
+import { here, LATENT_JOB, onWorkers } from "./collect-latent-work.js";
 import { collectingOf, type CollectLatentOptions, resolveFlags, reviewSettings } from "./collect-latent-settings.js";
-import { startEngine } from "./engine.js";
 import { columnMap } from "./options.js";
 
 /** The figures describe all that the folder holds, also from earlier runs. */
@@ -33,7 +32,9 @@ export interface CollectLatentResult extends JobOutcome {
 
 export async function collectLatent(given: CollectLatentOptions): Promise<CollectLatentResult> {
   const { grader, ...rest } = { ...given };
-  const [flags, call] = resolveFlags(rest);
+  // The flags are stored, and the queue's address may hold a password.
+  const [{ queue: url, ...flags }, call] = resolveFlags(rest);
+  const queue = QueueAddress.optional(url);
   if (grader !== undefined && typeof grader !== "function") throw new InputError("grader must be a function.");
   const settings = collectingOf(flags);
   reviewSettings(flags, settings, call);
@@ -44,19 +45,19 @@ export async function collectLatent(given: CollectLatentOptions): Promise<Collec
 
   await using owned = new Owned();
   const out = owned.add(await OutputFolder.open(flags.out, [source.folder.path, source.base.path]));
-  const { storage, availableBytes, kernel } = await startEngine(owned, flags, call);
-  const model = await loadLatentModel(storage, source, { ...flags, availableBytes }, call);
+  const work = { source, flags, settings, grader };
+  const { maker, fingerprint, conditions } = await (queue ? onWorkers(queue, work, call) : here(owned, work, call));
 
   const { task, method, precision, latentSpaceRealign } = flags;
   const { generateBs, shape, ...deciding } = settings;
   const job = {
-    kind: "collect latent",
+    kind: LATENT_JOB,
     settings: {
-      ...{ model: model.fingerprint, precision, latentSpaceRealign, task, split, grader: grader ? "own" : "built-in" },
+      ...{ model: fingerprint, precision, latentSpaceRealign, task, split, grader: grader ? "own" : "built-in" },
       ...{ branching: null, numPaths: null, numParentPaths: null, ...shape },
       ...deciding,
     },
-    conditions: { device: storage.device.name, threads: storage.device.threads, kernel, generateBs },
+    conditions: { ...conditions, generateBs },
   };
   const { overwrite } = flags;
   let claimed: Promise<void> | undefined;
@@ -72,7 +73,7 @@ export async function collectLatent(given: CollectLatentOptions): Promise<Collec
       unit: "question",
       items,
       finished: overwrite ? new Set() : await finishedIndices(out.path),
-      run: (problem) => collectQuestion(model, problem, settings, { ...call, grader }),
+      maker,
       async save({ index }, question) {
         await out.keepHold();
         await claim();

@@ -1,6 +1,15 @@
 import { z } from "zod";
 import type { Call } from "../base/progress.js";
-import { count, engineOptions, jobOptions, name, outputOptions, parseOptions, rowOptions } from "./options.js";
+import {
+  count,
+  engineOptions,
+  jobOptions,
+  name,
+  outputOptions,
+  parseOptions,
+  queueOptions,
+  rowOptions,
+} from "./options.js";
 import { endpointOptions, roleOptions } from "./roles.js";
 import { sampleCount, samplingOptions } from "./sampling-options.js";
 import { parseTemperatures } from "./temperatures.js";
@@ -25,6 +34,7 @@ export const CollectResponsesOptions = z.strictObject({
   holdOut: z.number().min(0).max(1).default(0.1).describe("Share of the prompts that form the fixed test set"),
   maxSamples: count.optional().describe("Read only this many rows"),
   ...jobOptions,
+  ...queueOptions,
   ...rowOptions,
   ...engineOptions,
   ...endpointOptions,

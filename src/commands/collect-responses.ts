@@ -5,7 +5,6 @@ import { InputError } from "../base/errors.js";
 import { Owned } from "../base/owned.js";
 import { type Call, warn } from "../base/progress.js";
 import {
-  type CollectedPrompt,
   readCollected,
   RESPONSE_FILES,
   type ResponseCounts,
@@ -15,12 +14,12 @@ import {
   writeCollected,
   writeSets,
 } from "../critic/collection-files.js";
-import { isHeldOut, loadPrompts, type PromptRow } from "../critic/collection-prompts.js";
-import { MANY_CUT, sampleResponses } from "../critic/sampling.js";
+import { loadPrompts, type PromptRow } from "../critic/collection-prompts.js";
+import { MANY_CUT } from "../critic/sampling.js";
 import { exists } from "../formats/files.js";
 import { OutputFolder } from "../formats/output-folder.js";
-import { failsEveryRequest } from "../inference/endpoint-errors.js";
 import { claimForJob } from "../jobs/job-folder.js";
+import { QueueAddress } from "../jobs/queue-address.js";
 import { inShard, type JobOutcome, runJob } from "../jobs/runner.js";
 import { counted } from "../reward/data/counts.js";
 import {
@@ -28,9 +27,8 @@ import {
   type CollectResponsesSettings,
   resolveOptions,
 } from "./collect-responses-options.js";
-import { type Engine, startEngine } from "./engine.js";
+import { here, onWorkers, type ResponseWork } from "./collect-responses-work.js";
 import { columnMap } from "./options.js";
-import { openWriter, type Writer } from "./roles.js";
 
 /** The counts describe all that the folder holds, also from earlier runs. */
 export interface CollectResponsesResult extends ResponseCounts, JobOutcome {
@@ -41,13 +39,9 @@ export interface CollectResponsesResult extends ResponseCounts, JobOutcome {
   seconds: number;
 }
 
-interface Writers {
-  student: Writer;
-  teacher?: Writer;
-}
-
 export async function collectResponses(given: CollectResponsesOptions): Promise<CollectResponsesResult> {
   const [options, call] = resolveOptions(given);
+  const queue = QueueAddress.optional(options.queue);
   const reading = { ...call, columns: columnMap(options.column), limit: options.maxSamples };
   const rows = await loadPrompts(options.data, reading);
   const items = inShard(rows, options.shard);
@@ -56,17 +50,10 @@ export async function collectResponses(given: CollectResponsesOptions): Promise<
   await refuseOwnOutput(options);
 
   await using owned = new Owned();
-  let engine: Engine | undefined;
-  const open = (role: "student" | "teacher"): Promise<Writer> =>
-    openWriter(
-      async () => (engine ??= await startEngine(owned, options, call)),
-      { ...options, role, model: options[role], endpoint: options[`${role}Endpoint`] },
-      call,
-    );
-  const writers = { student: await open("student"), teacher: hasTeacher ? await open("teacher") : undefined };
+  const work = await (queue ? onWorkers(queue, options, hasTeacher, call) : here(owned, options, hasTeacher, call));
   const out = owned.add(await OutputFolder.open(options.out));
   let claimed: Promise<void> | undefined;
-  const claimOnce = (): Promise<void> => (claimed ??= claim(out, options, writers, engine, call));
+  const claimOnce = (): Promise<void> => (claimed ??= claim(out, options, work, call));
   // Old results stay until there is a new one, since the first request may yet show that the server is down.
   if (!options.overwrite) await claimOnce();
 
@@ -79,9 +66,7 @@ export async function collectResponses(given: CollectResponsesOptions): Promise<
       unit: "prompt",
       items,
       finished,
-      concurrency: engine ? 1 : options.concurrency,
-      isFatal: failsEveryRequest,
-      run: (row, inner) => collectPrompt(row, writers, options, inner),
+      maker: work.maker,
       async save(_row, prompt) {
         await out.keepHold();
         await claimOnce();
@@ -110,30 +95,6 @@ export async function collectResponses(given: CollectResponsesOptions): Promise<
   };
 }
 
-async function collectPrompt(
-  { index, id, prompt, teacher: given }: PromptRow,
-  { student, teacher }: Writers,
-  options: CollectResponsesSettings,
-  call: Call,
-): Promise<CollectedPrompt> {
-  const { samples, topP, maxNewTokens, think, seed, teacherTemperature: temperature } = options;
-  const collected = {
-    index,
-    id,
-    split: isHeldOut(prompt, options.holdOut, seed) ? ("test" as const) : ("train" as const),
-    content: prompt,
-    students: (await sampleResponses(student, [{ prompt, key: index }], options, call))[0]!,
-    sampling: { model: student.name, samples, topP, maxNewTokens, think, seed },
-  };
-  if (given !== undefined) return { ...collected, teacherResponse: given };
-
-  // The teacher comes last, since it is usually the one that costs money.
-  const once = { ...options, samples: 1, temperatures: [temperature] };
-  const written = await sampleResponses(teacher!, [{ prompt, key: `teacher ${index}` }], once, call);
-  const { text, truncated } = written[0]![0]!;
-  return { ...collected, teacherResponse: text, teacher: { model: teacher!.name, temperature, truncated } };
-}
-
 function checkTeachers(rows: readonly PromptRow[], hasTeacher: boolean, call: Call): void {
   const lacking = rows.filter(({ teacher }) => teacher === undefined);
   if (hasTeacher && lacking.length === 0) warn(call, "Every row has a teacher_response, so the teacher writes none.");
@@ -152,22 +113,15 @@ async function refuseOwnOutput({ data, out }: CollectResponsesSettings): Promise
   throw new InputError("the results would replace this file", "Choose another --out.", { file: data });
 }
 
-function claim(
-  out: OutputFolder,
-  options: CollectResponsesSettings,
-  { student, teacher }: Writers,
-  engine: Engine | undefined,
-  call: Call,
-): Promise<void> {
+function claim(out: OutputFolder, options: CollectResponsesSettings, work: ResponseWork, call: Call): Promise<void> {
+  const { student, teacher, usesEngine, conditions } = work;
   const { samples, temperatures, teacherTemperature, topP, maxNewTokens, think, seed, holdOut, precision } = options;
   const settings = {
     ...{ student: student.identity, teacher: teacher?.identity ?? null, samples, temperatures },
     ...(teacher && { teacherTemperature }),
     ...{ topP, maxNewTokens, think, seed, holdOut },
-    ...(engine && { precision }),
+    ...(usesEngine && { precision }),
   };
-  const device = engine?.storage.device;
-  const conditions = device ? { device: device.name, threads: device.threads, kernel: engine.kernel } : {};
   const job = { kind: RESPONSES_JOB, settings, conditions };
   return claimForJob(out, job, { results: RESPONSE_FILES, overwrite: options.overwrite }, call);
 }

@@ -3,13 +3,13 @@ import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { snakeKeys } from "../base/names.js";
 import { note, warn } from "../base/progress.js";
-import type { JobOutcome } from "../jobs/runner.js";
+import { inShard, type JobOutcome } from "../jobs/runner.js";
 import { type BeamMeta, writeBeamFile } from "../shots/beam-file.js";
 import { BEAM_SCORERS, beamJob, type BeamQuery, type BeamScorer } from "../shots/beams.js";
 import { buildPool, drawQueries } from "../shots/pools.js";
 import type { JobProgress } from "../shots/query-job.js";
 import type { BeamRecord, Embedding, PoolRule, Sampler } from "../shots/types.js";
-import { count, parseOptions } from "./options.js";
+import { count, parseOptions, queueOptions } from "./options.js";
 import { progressOf, ShotRun, type ShotRunCall, shotRunOptions, stateCalls, takeAnswerer } from "./shot-run.js";
 import { loadShotTask, poolOptions } from "./shot-task.js";
 
@@ -23,6 +23,7 @@ export const CollectShotBeamsOptions = z.strictObject({
     .optional()
     .describe("What a sequence is worth; infoscore if the model can score a given reply"),
   ...shotRunOptions,
+  ...queueOptions,
 });
 export type CollectShotBeamsOptions = z.input<typeof CollectShotBeamsOptions> & ShotRunCall;
 type Options = z.output<typeof CollectShotBeamsOptions>;
@@ -99,7 +100,7 @@ export async function planBeams(run: ShotRun, options: Options): Promise<BeamPla
 export async function makeBeams(run: ShotRun, options: Options, plan: BeamPlan): Promise<CollectShotBeamsResult> {
   const { task, call } = run;
   const { file, progress, drafts } = plan;
-  const open = await run.model({ wantsScores: options.scorer !== "accuracy" });
+  const open = await run.modelOrWorkers({ wantsScores: options.scorer !== "accuracy" });
   const scorer = chooseScorer(options.scorer, open.model.scoresReplies, run);
   const embedded = options.sampler === "RandSampler" ? undefined : await run.embed();
   const items = drafts.map(({ index, pool }) => {
@@ -123,18 +124,30 @@ export async function makeBeams(run: ShotRun, options: Options, plan: BeamPlan):
   for (const { index } of items) if (progress.has(index)) records.push((await progress.read(index))!);
   const missing = items.length - records.length;
   const isDue = options.shard === undefined || missing === 0;
-  if (isDue) {
-    const { shots, beamWidth } = options;
-    const meta = {
-      ...poolRuleOf(options),
-      shots,
-      beamWidth,
-      scorer,
-      vqaModel: open.model.name,
-      encoder: embedded?.encoder.name,
-    };
-    await writeBeamFile(file, records, { ...(snakeKeys(meta) as BeamMeta), train_sha256: task.trainSha256 });
-  } else note(call, `${missing} of ${items.length} queries are not done. The shard that ends last writes ${file}.`);
+  const { shots, beamWidth } = options;
+  const origin = {
+    ...poolRuleOf(options),
+    shots,
+    beamWidth,
+    scorer,
+    vqaModel: open.model.name,
+    encoder: embedded?.encoder.name,
+  };
+  const meta = { ...(snakeKeys(origin) as BeamMeta), train_sha256: task.trainSha256 };
+  if (options.shard !== undefined) {
+    const own = new Set(inShard(items, options.shard).map(({ index }) => index));
+    await writeBeamFile(
+      progress.shardFile,
+      records.filter(({ queryId }) => own.has(queryId)),
+      meta,
+    );
+  }
+  if (isDue) await writeBeamFile(file, records, meta);
+  else
+    note(
+      call,
+      `${missing} of ${items.length} queries are not done. The shard that ends last writes ${file}, or else \`merge --shards\`.`,
+    );
   const seconds = (performance.now() - started) / 1000;
   return { file: isDue ? file : null, queries: records.length, modelCalls: plan.calls, seconds, ...outcome };
 }

@@ -17,7 +17,7 @@ import {
   toRlQuery,
   unanswered,
 } from "../shots/rl-collect.js";
-import { type RlMeta, type RlQuery, summariseRl, timestamp, writeRlFile } from "../shots/rl-file.js";
+import { type RlMeta, type RlQuery, type RlSummary, summariseRl, timestamp, writeRlFile } from "../shots/rl-file.js";
 import { checkIndices } from "../shots/selector/read-groups.js";
 import { checkEncoder } from "../shots/selector/selector.js";
 import type { BeamRecord, PoolRule } from "../shots/types.js";
@@ -89,7 +89,7 @@ export async function collectShots(given: CollectShotsOptions): Promise<CollectS
   const blank = { file: null, ...names, rl: null, skipped: 0, failures: [] };
   if (options.dryRun) return { ...blank, modelCalls: beamCalls + bound, seconds: 0 };
 
-  const open = await run.model({ wantsScores: true });
+  const open = await run.modelOrWorkers({ wantsScores: true });
   if (!open.model.scoresReplies) {
     warn(call, "The model gives no log-probabilities of a given reply, so vqa_gt_prob will be null.");
   }
@@ -110,9 +110,18 @@ export async function collectShots(given: CollectShotsOptions): Promise<CollectS
     const missing = gradable.filter(({ index }) => !progress.has(index)).length;
     const isDue = options.shard === undefined || missing === 0;
     if (!isDue)
-      note(call, `${missing} of ${gradable.length} queries are not done. The shard that ends last writes ${file}.`);
+      note(
+        call,
+        `${missing} of ${gradable.length} queries are not done. The shard that ends last writes ${file}, or else \`merge --shards\`.`,
+      );
     const meta = { ...metaOf(options, task, open.model), encoder, selector_sha256: selectorSha256 };
-    const rl = isDue ? await writeCollected(file, meta, { queries, progress }, run, options) : null;
+    if (options.shard !== undefined) {
+      const own = await gatherRl(meta, { queries: inShard(queries, options.shard), progress }, run, options);
+      await writeRlFile(progress.shardFile, own.meta, own.entries());
+    }
+    const rl = isDue
+      ? await writeCollected(file, await gatherRl(meta, { queries, progress }, run, options), call)
+      : null;
     await log.write(...(rl ? closingLines(rl) : []));
     const seconds = (performance.now() - started) / 1000;
     return { ...blank, file: rl && file, rl, modelCalls: beamCalls + calls, seconds, ...outcome };
@@ -190,7 +199,11 @@ function settingsOf(options: ShotCollection, task: ShotTask): Record<string, unk
   };
 }
 
-function metaOf(options: ShotCollection, task: ShotTask, { name, generation }: AnsweringModel): RlMeta {
+function metaOf(
+  options: ShotCollection,
+  task: ShotTask,
+  { name, generation }: Pick<AnsweringModel, "name" | "generation">,
+): RlMeta {
   const used = generation && { ...generation, minNewTokens: 0, doSample: false };
   return {
     created_at: timestamp(),
@@ -208,14 +221,21 @@ function metaOf(options: ShotCollection, task: ShotTask, { name, generation }: A
   };
 }
 
+interface GatheredRl {
+  /** With the counts. */
+  meta: RlMeta;
+  summary: RlSummary;
+  skipped: Pick<CollectedRl, "skippedQueries" | "skippedCandidates">;
+  entries: () => AsyncIterable<RlQuery>;
+}
+
 /** Goes over the stored answers twice, since the counts come first in the file. */
-async function writeCollected(
-  file: string,
+async function gatherRl(
   meta: RlMeta,
   { queries, progress }: { queries: ProposedQuery[]; progress: JobProgress<AnsweredQuery> },
   { task, call }: ShotRun,
   options: ShotCollection,
-): Promise<CollectedRl> {
+): Promise<GatheredRl> {
   async function* entries(): AsyncIterable<RlQuery> {
     for (const query of queries) {
       call.signal?.throwIfAborted();
@@ -224,21 +244,31 @@ async function writeCollected(
     }
   }
   const summary = await summariseRl(entries());
+  const { candidates, fallback } = summary;
+  const skippedQueries = queries.length - summary.queries;
+  const skippedCandidates = sum(queries.map(({ proposals }) => proposals.length)) - candidates;
+  const counts = { queries: summary.queries, candidates, skippedQueries, skippedCandidates, fallback };
+  const skipped = { skippedQueries, skippedCandidates };
+  return { meta: { ...meta, counts: snakeKeys(counts) as RlMeta["counts"] }, summary, skipped, entries };
+}
+
+async function writeCollected(
+  file: string,
+  { meta, summary, skipped, entries }: GatheredRl,
+  call: Call,
+): Promise<CollectedRl> {
   if (summary.accuracy === null) {
     throw new RunError(
       `No candidate could be graded, so ${file} was not written.\n  Check that the evaluation files hold the queries.`,
     );
   }
+  await writeRlFile(file, meta, entries());
   const { candidates, fallback } = summary;
-  const skippedQueries = queries.length - summary.queries;
-  const skippedCandidates = sum(queries.map(({ proposals }) => proposals.length)) - candidates;
-  const counts = { queries: summary.queries, candidates, skippedQueries, skippedCandidates, fallback };
-  await writeRlFile(file, { ...meta, counts: snakeKeys(counts) as RlMeta["counts"] }, entries());
   if (fallback > MUCH_FALLBACK * candidates) {
     warn(
       call,
       `${percent(fallback / candidates)} of the candidates were graded by the fallback rule, not by the metric.`,
     );
   }
-  return { ...summary, skippedQueries, skippedCandidates };
+  return { ...summary, ...skipped };
 }

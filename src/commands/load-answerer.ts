@@ -3,6 +3,7 @@ import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import type { Owned } from "../base/owned.js";
 import { type Call, note } from "../base/progress.js";
+import type { Settings } from "../formats/settings.js";
 import { ChatEndpoint } from "../inference/endpoint-chat.js";
 import { EndpointClient } from "../inference/endpoint-client.js";
 import { LanguageModel } from "../inference/language-model.js";
@@ -38,27 +39,54 @@ export const answererOptions = {
   ...engineOptions,
   ...endpointOptions,
 };
-type AnswererOptions = z.output<z.ZodObject<typeof answererOptions>>;
+export type AnswererOptions = z.output<z.ZodObject<typeof answererOptions>>;
 
 export interface AnswererUse {
-  task: ShotTask;
+  hasLabels: boolean;
+  hasImages: boolean;
   engine: () => Promise<Engine>;
   answerer?: Answerer;
   /** Whether given replies will be scored, which a server must be asked about. */
   wantsScores: boolean;
 }
 
+export function needsOf({ labels, train }: ShotTask): Pick<AnswererUse, "hasLabels" | "hasImages"> {
+  return { hasLabels: labels !== undefined, hasImages: train.some(needsImageEncoder) };
+}
+
+export const answerTokens = ({ maxNewTokens }: AnswererOptions, hasLabels: boolean): number =>
+  maxNewTokens ?? (hasLabels ? 32 : 5);
+
+export const localModelName = ({ model }: AnswererOptions, hasImages: boolean): string =>
+  model ?? (hasImages ? DEFAULT_VISION_MODEL : DEFAULT_MODEL);
+
+/** What a local model adds to the settings of a job. */
+export function localSettings(
+  { precision, splitImages }: AnswererOptions,
+  { identity, generation, hasImages }: { identity: string; generation: Generation; hasImages: boolean },
+): Settings {
+  return { model: identity, ...generation, precision, ...(hasImages && { splitImages }) };
+}
+
+export function checkEncoding({ encoding, endpoint }: AnswererOptions, hasImages: boolean, answerer?: Answerer): void {
+  if (encoding !== "plain" || !(answerer || endpoint !== undefined || hasImages)) return;
+  throw new InputError("--encoding plain is for a local model that reads text or captions.", "Leave it out.");
+}
+
+export function refuseTextModel(modelName: string): never {
+  const remedy = `Give --captions, or a model that reads images: ${DEFAULT_VISION_MODEL}, or one at --endpoint.`;
+  throw new InputError(`${modelName} reads text only, and the questions come with images.`, remedy);
+}
+
 export async function openAnswerer(
   owned: Owned,
   options: AnswererOptions,
-  { task, engine, answerer, wantsScores }: AnswererUse,
+  { hasLabels, hasImages, engine, answerer, wantsScores }: AnswererUse,
   call: Call,
 ): Promise<OpenModel> {
-  const { endpoint, numBeams, lengthPenalty, concurrency, maxNewTokens = task.labels ? 32 : 5 } = options;
-  const hasImages = task.train.some(needsImageEncoder);
-  if (options.encoding === "plain" && (answerer || endpoint !== undefined || hasImages)) {
-    throw new InputError("--encoding plain is for a local model that reads text or captions.", "Leave it out.");
-  }
+  const { endpoint, numBeams, lengthPenalty, concurrency } = options;
+  const maxNewTokens = answerTokens(options, hasLabels);
+  checkEncoding(options, hasImages, answerer);
   if (answerer) return remote(ownAnsweringModel(answerer, concurrency));
   refuseAddress(options.model, "model");
   if (endpoint === undefined) {
@@ -78,18 +106,16 @@ function remote(model: AnsweringModel): OpenModel {
 async function openLocal(
   owned: Owned,
   { storage, availableBytes, kernel }: Engine,
-  { model: given, precision, splitImages, encoding: wanted }: AnswererOptions,
+  options: AnswererOptions,
   { generation, hasImages }: { generation: Generation; hasImages: boolean },
   call: Call,
 ): Promise<OpenModel> {
-  const modelName = given ?? (hasImages ? DEFAULT_VISION_MODEL : DEFAULT_MODEL);
+  const { precision, splitImages, encoding: wanted } = options;
+  const modelName = localModelName(options, hasImages);
   const source = await openSource(modelName, call);
   const language = await LanguageModel.load(storage, source, { precision, availableBytes }, call);
   const vision = await VisionReader.load(storage, source, language.tokenizer, { precision, splitImages }, call);
-  if (hasImages && !vision) {
-    const remedy = `Give --captions, or a model that reads images: ${DEFAULT_VISION_MODEL}, or one at --endpoint.`;
-    throw new InputError(`${modelName} reads text only, and the questions come with images.`, remedy);
-  }
+  if (hasImages && !vision) refuseTextModel(modelName);
   language.spareBytes -= vision?.bytes ?? 0;
   await using checkpoint = await Checkpoint.open(source, call);
   const encoding = wanted ?? (language.tokenizer.hasTemplate ? "chat" : "plain");
@@ -97,7 +123,7 @@ async function openLocal(
     await checkpoint.fingerprint(),
     await chatFormatOf(language, encoding === "chat", vision),
   ];
-  const settings = { model: identity, ...generation, encoding, precision, ...(hasImages && { splitImages }) };
+  const settings = localSettings(options, { identity, generation: { ...generation, encoding }, hasImages });
   const conditions = { device: storage.device.name, threads: storage.device.threads, kernel };
   const model = owned.add(new LocalAnswerer(modelName, identity, { ...generation, encoding }, language, format));
   return { model, record: { settings, conditions } };

@@ -10,17 +10,41 @@ import { readHead, requireHead } from "../reward/head.js";
 import { chooseEncoding, openRewardSource } from "../reward/load.js";
 import { MODEL_FILES, saveRewardModel } from "../reward/save.js";
 import { refuseToReplace } from "../training/run-folder.js";
+import { mergeShards } from "./merge-shards.js";
 import { name, outputOptions, parseOptions } from "./options.js";
 
 export const MergeOptions = z.strictObject({
-  model: name.describe("The adapter of a reward model or a language model: a folder or a hub name"),
+  model: name.optional().describe("The adapter of a reward model or a language model: a folder or a hub name"),
+  shards: z
+    .array(name)
+    .default([])
+    .describe("The --out of a collect command's shard, or a folder of those; may repeat"),
   ...outputOptions,
 });
 export type MergeOptions = z.input<typeof MergeOptions> & Call;
 
+export interface MergeResult {
+  out: string;
+  /** After merging shards: the items that `out` holds. */
+  items?: number;
+}
+
+/** Makes a whole model of an adapter, or one collection of shards. */
+export async function merge(given: MergeOptions): Promise<MergeResult> {
+  const [{ model, shards, ...output }, call] = parseOptions(MergeOptions, given);
+  if (shards.length > 0) {
+    if (model !== undefined) throw new InputError("Give --model or --shards, not both.");
+    return { out: output.out, items: await mergeShards(shards, output, call) };
+  }
+  if (model !== undefined) return mergeAdapter({ model, ...output }, call);
+  throw new InputError("--model is required, or else --shards.", "Name an adapter, or the folders of a collection.");
+}
+
 /** Adds an adapter into its base's published weights, giving a whole model that transformers opens without PEFT. */
-export async function merge(given: MergeOptions): Promise<{ out: string }> {
-  const [options, call] = parseOptions(MergeOptions, given);
+async function mergeAdapter(
+  options: { model: string; out: string; overwrite: boolean },
+  call: Call,
+): Promise<MergeResult> {
   const source = await openRewardSource(options.model, call);
   const at = { file: options.model };
   if (!source.adapter) throw new InputError("this is a whole model, with no adapter to merge", "Use it as it is.", at);

@@ -64,6 +64,11 @@ export const jobOptions = {
     .describe("i/n: do every nth item only, from the ith on"),
 };
 
+export const queueOptions = {
+  // Checked on opening instead, because a schema's refusal would quote its password.
+  queue: z.custom<string>().optional().describe("redis://HOST:PORT: hand the items to `rewardtree worker` processes"),
+};
+
 export const loopOptions = {
   warmupRatio: z.number().min(0).max(1).default(0.03).describe("Share of the steps over which the rate rises"),
   weightDecay: z.number().min(0).default(0).describe("AdamW weight decay"),

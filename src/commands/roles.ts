@@ -40,7 +40,7 @@ export const endpointOptions = {
   timeout: z.number().positive().max(86_400).default(600).describe("Seconds to wait for a server's reply"),
   retries: z.int().min(0).max(100).default(6).describe("Times to repeat a request that fails"),
 };
-type EndpointOptions = z.output<z.ZodObject<typeof endpointOptions>>;
+export type EndpointOptions = z.output<z.ZodObject<typeof endpointOptions>>;
 
 interface Named {
   model?: string;

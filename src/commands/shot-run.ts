@@ -5,12 +5,14 @@ import { InputError } from "../base/errors.js";
 import { Owned } from "../base/owned.js";
 import { type Call, note } from "../base/progress.js";
 import { exists } from "../formats/files.js";
+import { QueueAddress } from "../jobs/queue-address.js";
 import { counted } from "../reward/data/counts.js";
 import { type Answerer, checkAnswerer } from "../shots/answering/answerer.js";
-import { JobProgress, type OpenModel } from "../shots/query-job.js";
+import { JobProgress, type OpenModel, type QueuedModel } from "../shots/query-job.js";
 import type { Embedding, Item, ItemEncoder } from "../shots/types.js";
+import { offerAnswerer } from "./collect-shots-work.js";
 import { type Engine, startEngine } from "./engine.js";
-import { answererOptions, openAnswerer } from "./load-answerer.js";
+import { answererOptions, needsOf, openAnswerer } from "./load-answerer.js";
 import { encoderOptions, openItemEncoder } from "./load-encoder.js";
 import { jobOptions, name, seed, toggle } from "./options.js";
 import { type ShotTask, shotTaskOptions, warnOfUnseenImages } from "./shot-task.js";
@@ -66,15 +68,24 @@ export class ShotRun implements AsyncDisposable {
   private readonly owned = new Owned();
   private started?: Promise<Engine>;
   private opened?: Promise<OpenModel>;
+  private readonly queue?: QueueAddress;
+  private queued?: Promise<QueuedModel>;
   private embedded?: Promise<Embedded>;
 
   constructor(
-    private readonly options: ShotRunOptions & { cacheFolder?: string },
+    private readonly options: ShotRunOptions & { cacheFolder?: string; queue?: string },
     readonly task: ShotTask,
     private readonly answerer: Answerer | undefined,
     readonly call: Call,
   ) {
     this.out = resultsFolder(options);
+    this.queue = QueueAddress.optional(options.queue);
+    if (this.queue && answerer) {
+      throw new InputError(
+        "An answerer is a function in this process, so workers cannot call it.",
+        "Serve it at an endpoint, or leave out queue.",
+      );
+    }
     warnOfUnseenImages(task, call);
   }
 
@@ -87,8 +98,15 @@ export class ShotRun implements AsyncDisposable {
   }
 
   model({ wantsScores }: { wantsScores: boolean }): Promise<OpenModel> {
-    const use = { task: this.task, engine: () => this.engine(), answerer: this.answerer, wantsScores };
+    const use = { ...needsOf(this.task), engine: () => this.engine(), answerer: this.answerer, wantsScores };
     return (this.opened ??= openAnswerer(this.owned, this.options, use, this.call));
+  }
+
+  /** The model, or with a queue only what the workers must open. */
+  modelOrWorkers({ wantsScores }: { wantsScores: boolean }): Promise<OpenModel | QueuedModel> {
+    const { queue, task, options, call } = this;
+    if (!queue) return this.model({ wantsScores });
+    return (this.queued ??= offerAnswerer(queue, options, { task, wantsScores }, call));
   }
 
   /** The encoder is closed again, and only names itself afterwards. `check` may refuse it before any work is done. */

@@ -53,6 +53,12 @@ export async function writeCollected(folder: string, prompt: CollectedPrompt): P
   await writeJson(file, snakeKeys({ formatVersion: VERSION, ...prompt }));
 }
 
+/** Undefined if `name` is not a prompt file's. */
+export function promptIndex(name: string): number | undefined {
+  const digits = PROMPT_FILE.exec(name)?.[1];
+  return digits === undefined ? undefined : Number(digits);
+}
+
 const isStudent = (value: unknown): boolean =>
   isObject(value) &&
   typeof value.text === "string" &&
@@ -62,8 +68,8 @@ const isStudent = (value: unknown): boolean =>
 /** In the data's order. */
 export async function* readCollected(folder: string, call: Call): AsyncGenerator<CollectedPrompt> {
   const files = (await readdir(folder)).flatMap((name) => {
-    const match = PROMPT_FILE.exec(name);
-    return match ? [{ file: join(folder, name), index: Number(match[1]) }] : [];
+    const index = promptIndex(name);
+    return index === undefined ? [] : [{ file: join(folder, name), index }];
   });
   for (const { file, index } of files.sort((a, b) => a.index - b.index)) {
     call.signal?.throwIfAborted();

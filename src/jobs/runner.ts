@@ -2,6 +2,35 @@ import { mapConcurrently } from "../base/concurrent.js";
 import { InputError, RunError } from "../base/errors.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { Turns } from "../base/turns.js";
+import type { QueueAddress } from "./queue-address.js";
+import type { Offer } from "./queue-protocol.js";
+
+/** Makes results in this process. */
+export interface Local<Item, Result> {
+  /** The result must follow from the item and the job's settings alone, whatever ran before. */
+  run(item: Item, call: Call): Promise<Result>;
+  /** How many items may be under way at once. One by default, as a local model needs. */
+  concurrency?: number;
+  /** Whether every other item would fail in this way too, as when a server is gone. That ends the run. */
+  isFatal?(error: unknown): boolean;
+}
+
+/** Has them made by workers, which share no disk with this process. */
+export interface Remote<Item, Result> {
+  queue: QueueAddress;
+  /** Where the results go. It tells two jobs with the same offer apart. */
+  folder: string;
+  offer: Offer;
+  /** All that a worker needs of the item, as JSON. `attach` sends a file along, and gives the hash that names it. */
+  pack(item: Item, attach: (path: string) => Promise<string>): Promise<unknown>;
+  /** Checks what a worker sent back, and completes it. */
+  unpack(item: Item, output: unknown, call: Call): Promise<Result>;
+}
+
+export type Maker<Item, Result> = Local<Item, Result> | Remote<Item, Result>;
+
+/** A job's conditions when they are each worker's own. */
+export const ON_WORKERS = { device: "workers" };
 
 /** All that a kind of collection supplies. */
 export interface Job<Item extends { index: number }, Result> {
@@ -10,14 +39,9 @@ export interface Job<Item extends { index: number }, Result> {
   items: readonly Item[];
   /** The indices of the items that have a result already. */
   finished: ReadonlySet<number>;
-  /** The result must follow from the item and the job's settings alone, whatever ran before. */
-  run(item: Item, call: Call): Promise<Result>;
+  maker: Maker<Item, Result>;
   /** Must store all of the result or nothing. Saves never overlap. */
   save(item: Item, result: Result): Promise<void>;
-  /** How many items may be under way at once. One by default, as a local model needs. */
-  concurrency?: number;
-  /** Whether every other item would fail in this way too, as when a server is gone. That ends the run. */
-  isFatal?(error: unknown): boolean;
   /** A few words for the progress line. */
   detail?(): string;
 }
@@ -46,7 +70,7 @@ export async function runJob<Item extends { index: number }, Result>(
 ): Promise<JobOutcome> {
   const waiting = job.items.filter(({ index }) => !job.finished.has(index));
   const [total, unit] = [job.items.length, `${job.unit}s`];
-  const [skipped, limit] = [total - waiting.length, job.concurrency ?? 1];
+  const skipped = total - waiting.length;
   if (skipped > 0) note(call, `${skipped} of ${total} ${unit} are finished already.`);
 
   const failures: JobOutcome["failures"] = [];
@@ -54,17 +78,21 @@ export async function runJob<Item extends { index: number }, Result>(
     call.onProgress?.({ kind: "advance", task: "Collecting", done, total, unit, detail: job.detail?.() });
   report(skipped);
   const saves = new Turns();
-  // Failures come back sooner than results, so the items that are still under way raise the bar.
-  const patience = HOPELESS_FAILURES * limit;
   let [succeeded, done] = [0, skipped];
-  await mapConcurrently(waiting, { limit, signal: call.signal }, async (item, signal) => {
-    const attempt = await job.run(item, { ...call, signal }).then(
+  const settle = async (
+    item: Item,
+    made: Promise<Result>,
+    lanes: number,
+    endsRun: (error: unknown) => unknown,
+  ): Promise<void> => {
+    const attempt = await made.then(
       (result) => ({ result }),
       (error: unknown) => {
-        const isItemsFault = (error instanceof InputError || error instanceof RunError) && !job.isFatal?.(error);
-        if (!isItemsFault || signal.aborted) throw error;
+        if (!(error instanceof InputError || error instanceof RunError) || endsRun(error)) throw error;
         failures.push({ index: item.index, reason: error.message });
         const nothingWorks = skipped + succeeded === 0;
+        // Failures come back sooner than results, so the items that are still under way raise the bar.
+        const patience = HOPELESS_FAILURES * Math.max(lanes, 1);
         if (nothingWorks && failures.length >= Math.min(waiting.length, patience)) throw error;
         warn(call, `Left out ${job.unit} ${item.index}: ${error.message}`);
       },
@@ -74,6 +102,17 @@ export async function runJob<Item extends { index: number }, Result>(
       await saves.take(() => job.save(item, attempt.result));
     }
     report(++done);
-  });
+  };
+
+  const { maker } = job;
+  if ("queue" in maker) {
+    const { coordinate } = await import("./queue-coordinator.js");
+    await coordinate(maker, waiting, (...made) => settle(...made, () => call.signal?.aborted), call);
+  } else {
+    const limit = maker.concurrency ?? 1;
+    await mapConcurrently(waiting, { limit, signal: call.signal }, (item, signal) =>
+      settle(item, maker.run(item, { ...call, signal }), limit, (error) => signal.aborted || maker.isFatal?.(error)),
+    );
+  }
   return { skipped, failures: failures.sort((a, b) => a.index - b.index) };
 }

@@ -6,6 +6,7 @@ import { assignLabels, rolloutsOf, tally } from "./labels.js";
 import type { LatentModel } from "./latent-model.js";
 import { heuristicSelection, type Pruning } from "./pruning.js";
 import { answerDirectly, growTree, type Search } from "./search.js";
+import type { Question } from "./thinker.js";
 import type { LatentQuestion, Rollout } from "./types.js";
 
 export const METHODS = ["latent_mas_multipath", "latent_mas", "baseline"] as const;
@@ -14,23 +15,30 @@ export interface Collecting extends Search, Pruning {
   method: (typeof METHODS)[number];
 }
 
-type Attempts = Pick<LatentQuestion, "nodes" | "rollouts">;
+export type Attempts = Pick<LatentQuestion, "nodes" | "rollouts">;
 
-/** One item of a collection: the question's tree, graded and labelled. */
-export async function collectQuestion(
+/** The model's part of one item of a collection. It needs no gold. */
+export async function attemptQuestion(
   model: LatentModel,
-  problem: Problem,
+  question: Question,
   settings: Collecting,
+  call: Call,
+): Promise<Attempts> {
+  if (settings.method === "baseline")
+    return { nodes: [], rollouts: await answerDirectly(model, question, settings, call) };
+  return { nodes: await growTree(model, question, settings, heuristicSelection(settings), call) };
+}
+
+/** The rest of it: the question's tree, graded and labelled. */
+export async function labelQuestion(
+  problem: Problem,
+  attempts: Attempts,
+  { latentSteps }: Collecting,
   { grader, ...call }: Call & { grader?: Grader },
 ): Promise<LatentQuestion> {
-  if (settings.method === "baseline") {
-    const rollouts = await answerDirectly(model, problem, settings, call);
-    return gradeQuestion(problem, { nodes: [], rollouts }, grader, call);
-  }
-  const nodes = await growTree(model, problem, settings, heuristicSelection(settings), call);
-  const graded = await gradeQuestion(problem, { nodes }, grader, call);
+  const graded = await gradeQuestion(problem, attempts, grader, call);
   // With no latent steps there are no vectors to keep.
-  return settings.latentSteps > 0 ? graded : { ...graded, nodes: [], rollouts: rolloutsOf(graded) };
+  return latentSteps > 0 ? graded : { ...graded, nodes: [], rollouts: rolloutsOf(graded) };
 }
 
 /** Grades every answer, averages the grades up the tree, and takes the vote. */

@@ -1,12 +1,17 @@
 // Beam search over example sequences, guided by the answering model.
+import { z } from "zod";
 import { mean, range } from "../base/numbers.js";
+import type { Call } from "../base/progress.js";
 import type { Settings } from "../formats/settings.js";
 import { gradeGeneration } from "../grading/vqa.js";
-import { type Answer, requireAnswers } from "./answering/answerer.js";
-import { type Asking, promptFor, ruleFor } from "./asking.js";
+import { received } from "../jobs/queue-protocol.js";
+import { type Answer, type AnsweringModel, requireAnswers } from "./answering/answerer.js";
+import { type Asking, promptFor, type QueryAsking, ruleFor } from "./asking.js";
+import { isIndexList } from "./keyed-file.js";
 import type { QueryJob } from "./query-job.js";
 import type { BeamRecord } from "./types.js";
 
+export const BEAMS_JOB = "collect shot-beams";
 export const BEAM_SCORERS = ["infoscore", "accuracy"] as const;
 export type BeamScorer = (typeof BEAM_SCORERS)[number];
 
@@ -55,32 +60,56 @@ export interface BeamQuery {
   pool: number[];
 }
 
+export type BeamSearch = BeamShape & { scorer: BeamScorer };
+
+export async function searchQuery(
+  { index, pool }: BeamQuery,
+  asking: QueryAsking,
+  search: BeamSearch,
+  model: AnsweringModel,
+  call: Call,
+): Promise<Pick<BeamRecord, "rows" | "gains">> {
+  const query = asking.train[index]!;
+  const generate = search.scorer === "accuracy";
+  const request = { generate, replies: generate ? [] : [query.shownAnswer.trim()] };
+  const valueOf = ({ text, logProbabilities: [tokens] }: Answer): number => {
+    // exp(mean log-probability) of the answer's own tokens, without the one that ends it.
+    if (tokens) return Math.exp(mean(tokens.length > 1 ? tokens.slice(0, -1) : tokens));
+    const { accuracy, relevance } = gradeGeneration(text, query.answers, ruleFor(asking, index));
+    return accuracy + RELEVANCE_WEIGHT * relevance;
+  };
+  return searchSequences(pool, search, async (sequences) => {
+    const prompts = sequences.map((examples) => promptFor(asking, examples, query));
+    return requireAnswers(await model.ask(prompts, request, call)).map(valueOf);
+  });
+}
+
 export function beamJob(
   items: readonly BeamQuery[],
   asking: Asking,
-  search: BeamShape & { scorer: BeamScorer },
+  search: BeamSearch,
   settings: Settings,
 ): QueryJob<BeamQuery, BeamRecord> {
+  const { shots, beamWidth, scorer } = search;
   return {
-    kind: "collect shot-beams",
+    kind: BEAMS_JOB,
     settings,
     items,
     callsLeft: ({ pool }, earlier) => (earlier ? 0 : beamCalls(pool.length, search)),
-    async run({ index, pool }, model, call) {
-      const query = asking.train[index]!;
-      const generate = search.scorer === "accuracy";
-      const request = { generate, replies: generate ? [] : [query.shownAnswer.trim()] };
-      const valueOf = ({ text, logProbabilities: [tokens] }: Answer): number => {
-        // exp(mean log-probability) of the answer's own tokens, without the one that ends it.
-        if (tokens) return Math.exp(mean(tokens.length > 1 ? tokens.slice(0, -1) : tokens));
-        const { accuracy, relevance } = gradeGeneration(text, query.answers, ruleFor(asking, index));
-        return accuracy + RELEVANCE_WEIGHT * relevance;
-      };
-      const found = await searchSequences(pool, search, async (sequences) => {
-        const prompts = sequences.map((examples) => promptFor(asking, examples, query));
-        return requireAnswers(await model.ask(prompts, request, call)).map(valueOf);
-      });
-      return { queryId: index, ...found, pool };
+    async run(query, model, call) {
+      return { queryId: query.index, ...(await searchQuery(query, asking, search, model, call)), pool: query.pool };
+    },
+    travel: {
+      asking,
+      settings: { shots, beamWidth, scorer },
+      sequences: ({ pool }) => [pool],
+      complete({ index, pool }, output) {
+        const row = z.array(z.literal(pool)).length(shots).refine(isIndexList);
+        const found = z
+          .object({ rows: z.array(row).min(1).max(beamWidth), gains: z.array(z.number()) })
+          .refine(({ rows, gains }) => rows.length === gains.length, "expected one gain for each row");
+        return { queryId: index, ...received(found, output, "a result"), pool };
+      },
     },
   };
 }

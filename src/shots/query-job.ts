@@ -1,6 +1,6 @@
 // A job with one plain-JSON result for each query, whose shards may share one progress folder.
 import { readdir, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { InputError } from "../base/errors.js";
 import { camelKeys, flagName, snakeKeys } from "../base/names.js";
 import type { Call } from "../base/progress.js";
@@ -10,11 +10,17 @@ import { firstChange, type Settings } from "../formats/settings.js";
 import { checkVersion } from "../formats/versions.js";
 import { failsEveryRequest } from "../inference/endpoint-errors.js";
 import { claimForJob, type JobRecord, readJob } from "../jobs/job-folder.js";
-import { inShard, type JobOutcome, runJob } from "../jobs/runner.js";
+import type { QueueAddress } from "../jobs/queue-address.js";
+import type { Offer } from "../jobs/queue-protocol.js";
+import { inShard, type JobOutcome, type Maker, runJob } from "../jobs/runner.js";
 import type { AnsweringModel } from "./answering/answerer.js";
+import type { Asking } from "./asking.js";
+import { packQuery } from "./query-parcel.js";
 
 const RESULT_VERSION = 1;
-const RESULT_FILE = /^query_(\d+)\.json$/;
+export const RESULT_FILE = /^query_(\d+)\.json$/;
+export const SHARD_FILE = "shard.json";
+export const WHOLE_PART = "all";
 const PART_FOLDER = /^(all|shard_\d+_of_\d+)$/;
 
 /** What a stage asks of the answering model. It knows nothing of where results go. */
@@ -27,12 +33,34 @@ export interface QueryJob<Query extends { index: number }, Result> {
   callsLeft(query: Query, earlier?: Result): number;
   /** `earlier` is what an earlier run stored. Its calls are not made again. */
   run(query: Query, model: AnsweringModel, call: Call, earlier?: Result): Promise<Result>;
+  /** For a stage that workers can do. */
+  travel?: Travel<Query, Result>;
+}
+
+export interface Travel<Query, Result> {
+  asking: Asking;
+  /** What the stage's worker needs beyond the model and the grading rule. */
+  settings?: Settings;
+  /** The examples that the worker is to use, by global index. */
+  sequences(query: Query, earlier?: Result): number[][];
+  /** Checks what the worker sent back, and makes the result of it. */
+  complete(query: Query, output: unknown, call: Call, earlier?: Result): Result;
 }
 
 /** What a model adds to the record of a job. */
 export interface OpenModel {
   model: AnsweringModel;
   record: Omit<JobRecord, "kind">;
+}
+
+/** A model that only workers open. */
+export interface QueuedModel {
+  model: Pick<AnsweringModel, "name" | "generation" | "scoresReplies">;
+  record: OpenModel["record"];
+  queue: QueueAddress;
+  offer: Pick<Offer, "model" | "precision">;
+  /** How the workers are to open it. */
+  answering: Settings;
 }
 
 /** Each shard has a folder of its own in `path`, with its own lock, and reads the others' results too. */
@@ -59,6 +87,15 @@ export class JobProgress<Result> {
     return this.files.size;
   }
 
+  /** The result file of this shard's queries alone, for `merge`. It is there only while no result is newer. */
+  get shardFile(): string {
+    return join(this.ownFolder, SHARD_FILE);
+  }
+
+  private get ownFolder(): string {
+    return join(this.path, this.shard === undefined ? WHOLE_PART : `shard_${this.shard.replace("/", "_of_")}`);
+  }
+
   has(index: number): boolean {
     return this.files.has(index);
   }
@@ -79,7 +116,7 @@ export class JobProgress<Result> {
 
   /** Refuses other settings than those of the stored results. Keys that `settings` lacks are not compared. */
   async check(settings: Settings): Promise<void> {
-    for (const part of this.overwrite ? [] : await this.parts()) {
+    for (const part of this.overwrite ? [] : await partsOf(this.path)) {
       const change = await changeIn(part, settings);
       if (!change) continue;
       const cause = `the results here were made with another ${flagName(change[0])} (${change[1]})`;
@@ -102,12 +139,12 @@ export class JobProgress<Result> {
 
   async run<Query extends { index: number }>(
     job: QueryJob<Query, Result>,
-    { model, record: about }: OpenModel,
+    open: OpenModel | QueuedModel,
     call: Call,
   ): Promise<JobOutcome> {
+    const about = open.record;
     const record = { kind: job.kind, settings: { ...job.settings, ...about.settings }, conditions: about.conditions };
-    const name = this.shard === undefined ? "all" : `shard_${this.shard.replace("/", "_of_")}`;
-    await using own = await OutputFolder.open(join(this.path, name));
+    await using own = await OutputFolder.open(this.ownFolder);
     await this.check(record.settings);
     let claimed: Promise<void> | undefined;
     const claim = (): Promise<void> => (claimed ??= this.claim(own, record, call));
@@ -120,14 +157,13 @@ export class JobProgress<Result> {
         unit: "item",
         items,
         finished: new Set(items.map(({ index }) => index).filter((index) => !indices.has(index))),
-        concurrency: model.concurrency,
-        isFatal: failsEveryRequest,
-        run: async (query, inner) => job.run(query, model, inner, await this.read(query.index)),
+        maker: this.maker(job, open),
         save: async ({ index }, result) => {
           await own.keepHold();
           await claim();
           // A result that another shard began is completed where it is, so that there is only ever one.
           const file = this.files.get(index) ?? join(own.path, `query_${index}.json`);
+          await rm(join(dirname(file), SHARD_FILE), { force: true });
           await writeAtomically(file, JSON.stringify(snakeKeys({ formatVersion: RESULT_VERSION, index, result })));
           this.files.set(index, file);
         },
@@ -138,8 +174,32 @@ export class JobProgress<Result> {
     return outcome;
   }
 
+  private maker<Query extends { index: number }>(
+    job: QueryJob<Query, Result>,
+    open: OpenModel | QueuedModel,
+  ): Maker<Query, Result> {
+    if (!("queue" in open)) {
+      return {
+        concurrency: open.model.concurrency,
+        isFatal: failsEveryRequest,
+        run: async (query, call) => job.run(query, open.model, call, await this.read(query.index)),
+      };
+    }
+    const travel = job.travel!;
+    const { labels, rule } = travel.asking;
+    const settings = { answering: open.answering, labels, rule, stage: travel.settings };
+    return {
+      queue: open.queue,
+      folder: this.ownFolder,
+      offer: { kind: job.kind, ...open.offer, settings },
+      pack: async (query, attach) =>
+        packQuery(query.index, travel.sequences(query, await this.read(query.index)), travel.asking, attach),
+      unpack: async (query, output, call) => travel.complete(query, output, call, await this.read(query.index)),
+    };
+  }
+
   private async claim(own: OutputFolder, record: JobRecord, call: Call): Promise<void> {
-    for (const part of this.overwrite ? await this.parts() : []) {
+    for (const part of this.overwrite ? await partsOf(this.path) : []) {
       // Another shard with the same settings may be running now.
       const isStale = this.shard === undefined || (await changeIn(part, record.settings));
       if (part !== own.path && isStale) await rm(part, { recursive: true, force: true });
@@ -147,22 +207,22 @@ export class JobProgress<Result> {
     await claimForJob(own, record, { results: RESULT_FILE, overwrite: this.overwrite }, call);
   }
 
-  private async parts(): Promise<string[]> {
-    const names = (await exists(this.path)) ? await readdir(this.path) : [];
-    return names
-      .filter((name) => PART_FOLDER.test(name))
-      .sort()
-      .map((name) => join(this.path, name));
-  }
-
   private async scan(): Promise<void> {
-    for (const part of await this.parts()) {
+    for (const part of await partsOf(this.path)) {
       for (const [index, file] of await resultsIn(part)) if (!this.files.has(index)) this.files.set(index, file);
     }
   }
 }
 
-async function resultsIn(part: string): Promise<[index: number, file: string][]> {
+export async function partsOf(path: string): Promise<string[]> {
+  const names = (await exists(path)) ? await readdir(path) : [];
+  return names
+    .filter((name) => PART_FOLDER.test(name))
+    .sort()
+    .map((name) => join(path, name));
+}
+
+export async function resultsIn(part: string): Promise<[index: number, file: string][]> {
   const found = (await readdir(part)).map((name) => RESULT_FILE.exec(name)).filter((match) => match !== null);
   return found.map(([name, index]) => [Number(index), join(part, name)]);
 }

@@ -1,13 +1,18 @@
 // Asks the answering model about each proposed pointer, and turns its answers into the queries of an RL file.
+import { z } from "zod";
 import { sum } from "../base/numbers.js";
+import type { Call } from "../base/progress.js";
 import type { Settings } from "../formats/settings.js";
 import { generationGrader, type Metric, normaliseAnswer } from "../grading/vqa.js";
-import { type Failure, isFailure, reportFailures } from "./answering/answerer.js";
-import { type Asking, promptFor, ruleFor } from "./asking.js";
+import { received } from "../jobs/queue-protocol.js";
+import { type AnsweringModel, type Failure, isFailure, reportFailures } from "./answering/answerer.js";
+import { type Asking, promptFor, type QueryAsking, ruleFor } from "./asking.js";
 import { promptText } from "./prompt.js";
 import type { QueryJob } from "./query-job.js";
 import { gradeFields, type RlCandidate, type RlQuery } from "./rl-file.js";
 import type { Proposal } from "./types.js";
+
+export const RL_JOB = "collect shots";
 
 export interface ProposedQuery {
   index: number;
@@ -20,6 +25,11 @@ interface Reply {
   gtProb: number | null;
   promptTokens: number | null;
 }
+
+const Outcome = z.union([
+  z.object({ error: z.string() }),
+  z.object({ text: z.string(), gtProb: z.number().min(0).max(1).nullable(), promptTokens: z.int().min(0).nullable() }),
+]);
 
 /** The model's raw work. Grading comes later, and needs no model. */
 export interface AnsweredQuery {
@@ -61,6 +71,47 @@ export function unanswered({ pool, proposals }: ProposedQuery): AnsweredQuery {
   return { pool, candidates: proposals.map((proposal) => ({ proposal, outcome: { error: "not asked" } })) };
 }
 
+/** The outcome of each sequence of examples before the query `index`. */
+export async function askPointers(
+  index: number,
+  pointers: readonly number[][],
+  asking: QueryAsking,
+  model: AnsweringModel,
+  call: Call,
+): Promise<(Reply | Failure)[]> {
+  const query = asking.train[index]!;
+  const weights = answerWeights(query.answers, ruleFor(asking, index).metric);
+  const outcomes = await model.ask(
+    pointers.map((pointer) => promptFor(asking, pointer, query)),
+    { generate: true, replies: model.scoresReplies ? [...weights.keys()] : [] },
+    call,
+  );
+  return outcomes.map((outcome) => {
+    if (isFailure(outcome)) return outcome;
+    const gtProb = model.scoresReplies ? groundTruthProbability(weights, outcome.logProbabilities) : null;
+    return { text: outcome.text, gtProb, promptTokens: outcome.promptTokens };
+  });
+}
+
+const openCandidates = ({ candidates }: AnsweredQuery): AnsweredQuery["candidates"] =>
+  candidates.filter(({ outcome }) => isFailure(outcome));
+
+function openPointers(item: ProposedQuery, result = unanswered(item)): number[][] {
+  return openCandidates(result).map(({ proposal }) => pointerOf(result.pool, proposal));
+}
+
+function withOutcomes(
+  item: ProposedQuery,
+  outcomes: (Reply | Failure)[],
+  call: Call,
+  earlier?: AnsweredQuery,
+): AnsweredQuery {
+  reportFailures(outcomes, item.index, !earlier, call);
+  const result = earlier ?? unanswered(item);
+  for (const [at, candidate] of openCandidates(result).entries()) candidate.outcome = outcomes[at]!;
+  return result;
+}
+
 /** A rerun asks again for the candidates whose call failed, and for no others. */
 export function rlJob(
   items: readonly ProposedQuery[],
@@ -68,30 +119,21 @@ export function rlJob(
   settings: Settings,
 ): QueryJob<ProposedQuery, AnsweredQuery> {
   return {
-    kind: "collect shots",
+    kind: RL_JOB,
     settings,
     items,
-    callsLeft: (item, earlier) =>
-      (earlier ?? unanswered(item)).candidates.filter(({ outcome }) => isFailure(outcome)).length,
+    callsLeft: (item, earlier) => openCandidates(earlier ?? unanswered(item)).length,
     async run(item, model, call, earlier) {
-      const [query, result] = [asking.train[item.index]!, earlier ?? unanswered(item)];
-      const open = result.candidates.filter(({ outcome }) => isFailure(outcome));
-      const weights = answerWeights(query.answers, ruleFor(asking, item.index).metric);
-      const outcomes = await model.ask(
-        open.map(({ proposal }) => promptFor(asking, pointerOf(result.pool, proposal), query)),
-        { generate: true, replies: model.scoresReplies ? [...weights.keys()] : [] },
-        call,
-      );
-      reportFailures(outcomes, item.index, !earlier, call);
-      for (const [at, outcome] of outcomes.entries()) {
-        if (isFailure(outcome)) {
-          open[at]!.outcome = outcome;
-          continue;
-        }
-        const gtProb = model.scoresReplies ? groundTruthProbability(weights, outcome.logProbabilities) : null;
-        open[at]!.outcome = { text: outcome.text, gtProb, promptTokens: outcome.promptTokens };
-      }
-      return result;
+      const outcomes = await askPointers(item.index, openPointers(item, earlier), asking, model, call);
+      return withOutcomes(item, outcomes, call, earlier);
+    },
+    travel: {
+      asking,
+      sequences: openPointers,
+      complete(item, output, call, earlier) {
+        const outcomes = received(z.array(Outcome).length(openPointers(item, earlier).length), output, "a result");
+        return withOutcomes(item, outcomes, call, earlier);
+      },
     },
   };
 }

@@ -13,6 +13,7 @@ test("the library exports these names and no others", () => {
   commands.push("gradeShots", "gradeVqa", "gradeGeneration", "readRlFile");
   commands.push("loadSelector", "select", "trainSelector");
   commands.push("collectShotBeams", "collectShots", "evalSelector");
+  commands.push("worker");
   const others = ["InputError", "gradeAnswer", "loadGenerator", "loadScorer", "readCollection"];
   expect(Object.keys(library).sort()).toEqual([...commands, ...others].sort());
 });

@@ -2,7 +2,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { Owned } from "../../src/base/owned.js";
 import { startEngine } from "../../src/commands/engine.js";
-import { answererOptions, openAnswerer } from "../../src/commands/load-answerer.js";
+import { answererOptions, needsOf, openAnswerer } from "../../src/commands/load-answerer.js";
 import { TreeCache } from "../../src/inference/tree-cache.js";
 import { VisionReader } from "../../src/models/vision-reader.js";
 import { beamCalls, beamJob, searchSequences } from "../../src/shots/beams.js";
@@ -19,7 +19,7 @@ const pictured = (file, answer) => item(`What is in ${file}?`, answer, { image: 
 async function open(given, train = []) {
   const owned = forThisTest(new Owned());
   const options = z.object(answererOptions).parse({ precision: "f32", threads: 1, device: "cpu", ...given });
-  const use = { task: { train }, engine: () => startEngine(owned, options, {}), wantsScores: true };
+  const use = { ...needsOf({ train }), engine: () => startEngine(owned, options, {}), wantsScores: true };
   return (await openAnswerer(owned, options, use, {})).model;
 }
 

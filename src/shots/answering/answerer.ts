@@ -117,12 +117,7 @@ export function requireAnswers(outcomes: readonly (Answer | Failure)[]): Answer[
 }
 
 /** For a stage that can do without some answers. A new query with none at all fails, and so stores nothing. */
-export function reportFailures(
-  outcomes: readonly (Answer | Failure)[],
-  index: number,
-  isNew: boolean,
-  call: Call,
-): void {
+export function reportFailures(outcomes: readonly object[], index: number, isNew: boolean, call: Call): void {
   const failures = outcomes.filter(isFailure);
   if (!failures[0]) return;
   if (isNew && failures.length === outcomes.length) throw new RunError(failures[0].error);

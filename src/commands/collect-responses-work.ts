@@ -1,0 +1,177 @@
+// Who writes the responses of `collect responses`: this process, or workers.
+import { z } from "zod";
+import { InputError } from "../base/errors.js";
+import type { Owned } from "../base/owned.js";
+import type { Call } from "../base/progress.js";
+import type { Text } from "../base/text.js";
+import { type CollectedPrompt, RESPONSES_JOB } from "../critic/collection-files.js";
+import { isHeldOut, type PromptRow } from "../critic/collection-prompts.js";
+import { type SampledResponse, sampleResponses } from "../critic/sampling.js";
+import type { Settings } from "../formats/settings.js";
+import { failsEveryRequest } from "../inference/endpoint-errors.js";
+import type { QueueAddress } from "../jobs/queue-address.js";
+import { type Offer, type OfferedModel, received } from "../jobs/queue-protocol.js";
+import type { Labour } from "../jobs/queue-shift.js";
+import { type Maker, ON_WORKERS } from "../jobs/runner.js";
+import { openSource } from "../models/source.js";
+import { parseText } from "../reward/data/text.js";
+import { CollectResponsesOptions, type CollectResponsesSettings } from "./collect-responses-options.js";
+import { type Engine, startEngine } from "./engine.js";
+import { openWriter, refuseAddress, type Writer } from "./roles.js";
+import { checkIdentity, chooseModel, offerModel, type Workshop } from "./worker-models.js";
+
+type Role = "student" | "teacher";
+type Cast<Model> = { student: Model; teacher?: Model };
+type Named = Pick<Writer, "name" | "identity">;
+
+export interface ResponseWork extends Cast<Named> {
+  maker: Maker<PromptRow, CollectedPrompt>;
+  /** Whether a model is local, so that the precision counts. */
+  usesEngine: boolean;
+  conditions: Settings;
+}
+
+const { samples, teacherTemperature, topP, maxNewTokens, think, seed } = CollectResponsesOptions.shape;
+const Writing = z.object({
+  ...{ samples, teacherTemperature, topP, maxNewTokens, think, seed },
+  temperatures: z.array(z.number().min(0)).min(1),
+});
+const Asked = z.object({ prompt: z.unknown(), needsTeacher: z.boolean() });
+const Sampled = z.object({ text: z.string(), temperature: z.number(), truncated: z.boolean() });
+
+interface Written {
+  students: SampledResponse[];
+  teacher?: SampledResponse;
+}
+
+async function write(
+  { index, prompt, needsTeacher }: { index: number; prompt: Text; needsTeacher: boolean },
+  { student, teacher }: Cast<Writer>,
+  writing: z.output<typeof Writing>,
+  call: Call,
+): Promise<Written> {
+  const students = (await sampleResponses(student, [{ prompt, key: index }], writing, call))[0]!;
+  if (!needsTeacher) return { students };
+  if (!teacher) throw new InputError("The item asks for a teacher, and the job has none.");
+  // The teacher comes last, since it is usually the one that costs money.
+  const once = { ...writing, samples: 1, temperatures: [writing.teacherTemperature] };
+  return {
+    students,
+    teacher: (await sampleResponses(teacher, [{ prompt, key: `teacher ${index}` }], once, call))[0]![0]!,
+  };
+}
+
+function collected(
+  { index, id, prompt, teacher: given }: PromptRow,
+  written: Written,
+  { student, teacher }: Cast<Named>,
+  { samples, topP, maxNewTokens, think, seed, holdOut, teacherTemperature: temperature }: CollectResponsesSettings,
+): CollectedPrompt {
+  const common = {
+    index,
+    id,
+    split: isHeldOut(prompt, holdOut, seed) ? ("test" as const) : ("train" as const),
+    content: prompt,
+    students: written.students,
+    sampling: { model: student.name, samples, topP, maxNewTokens, think, seed },
+  };
+  if (given !== undefined) return { ...common, teacherResponse: given };
+  const { text, truncated } = written.teacher!;
+  return { ...common, teacherResponse: text, teacher: { model: teacher!.name, temperature, truncated } };
+}
+
+function openRole(
+  role: Role,
+  engine: () => Promise<Engine>,
+  options: CollectResponsesSettings,
+  call: Call,
+): Promise<Writer> {
+  return openWriter(engine, { ...options, role, model: options[role], endpoint: options[`${role}Endpoint`] }, call);
+}
+
+export async function here(
+  owned: Owned,
+  options: CollectResponsesSettings,
+  hasTeacher: boolean,
+  call: Call,
+): Promise<ResponseWork> {
+  let engine: Engine | undefined;
+  const open = (role: Role): Promise<Writer> =>
+    openRole(role, async () => (engine ??= await startEngine(owned, options, call)), options, call);
+  const writers = { student: await open("student"), teacher: hasTeacher ? await open("teacher") : undefined };
+  const device = engine?.storage.device;
+  return {
+    ...writers,
+    usesEngine: engine !== undefined,
+    conditions: device ? { device: device.name, threads: device.threads, kernel: engine!.kernel } : {},
+    maker: {
+      concurrency: engine ? 1 : options.concurrency,
+      isFatal: failsEveryRequest,
+      async run(row, inner) {
+        const written = await write({ ...row, needsTeacher: row.teacher === undefined }, writers, options, inner);
+        return collected(row, written, writers, options);
+      },
+    },
+  };
+}
+
+export async function onWorkers(
+  queue: QueueAddress,
+  options: CollectResponsesSettings,
+  hasTeacher: boolean,
+  call: Call,
+): Promise<ResponseWork> {
+  const describe = async (role: Role): Promise<Named & { offered: OfferedModel }> => {
+    const given = options[role];
+    refuseAddress(given, role);
+    if (given !== undefined && options[`${role}Endpoint`] === undefined) {
+      const offered = await offerModel(await openSource(given, call), call);
+      return { name: given, identity: offered.identity, offered };
+    }
+    const noEngine = (): Promise<Engine> => Promise.reject(new Error("a model on a server needs no engine"));
+    const { name, identity } = await openRole(role, noEngine, options, call);
+    return { name, identity, offered: { identity, onServer: true } };
+  };
+  const cast = { student: await describe("student"), teacher: hasTeacher ? await describe("teacher") : undefined };
+  const [model, teacher] = [cast.student.offered, cast.teacher?.offered];
+  const usesEngine = !model.onServer || teacher?.onServer === false;
+  const students = z.array(Sampled).length(options.samples * options.temperatures.length);
+  return {
+    ...cast,
+    usesEngine,
+    conditions: usesEngine ? ON_WORKERS : {},
+    maker: {
+      queue,
+      folder: options.out,
+      // Parsing leaves out every other option, and with those the addresses.
+      offer: { kind: RESPONSES_JOB, model, teacher, precision: options.precision, settings: Writing.parse(options) },
+      pack: (row) => Promise.resolve({ prompt: row.prompt, needsTeacher: row.teacher === undefined }),
+      unpack(row, output) {
+        const schema = z.object({ students, teacher: row.teacher === undefined ? Sampled : Sampled.optional() });
+        return Promise.resolve(collected(row, received(schema, output, "a result"), cast, options));
+      },
+    },
+  };
+}
+
+export async function responsesLabour(offer: Offer, workshop: Workshop, call: Call): Promise<Labour> {
+  const writing = received(Writing, offer.settings, "a job");
+  const open = async (offered: OfferedModel, role: Role): Promise<Writer> => {
+    const ownRole = role === "student" ? "model" : role;
+    const { model, endpoint } = await chooseModel(offered, ownRole, workshop, call);
+    const writer = await openWriter(workshop.engine, { ...workshop, role, model, endpoint }, call);
+    checkIdentity(offered, writer.identity, ownRole);
+    return writer;
+  };
+  const writers = {
+    student: await open(offer.model, "student"),
+    teacher: offer.teacher && (await open(offer.teacher, "teacher")),
+  };
+  return {
+    lanes: offer.model.onServer && offer.teacher?.onServer !== false ? workshop.concurrency : 1,
+    run({ index, input }, inner) {
+      const { prompt, needsTeacher } = received(Asked, input, "an item");
+      return write({ index, prompt: parseText(prompt, "prompt"), needsTeacher }, writers, writing, inner);
+    },
+  };
+}

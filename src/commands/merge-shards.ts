@@ -1,0 +1,161 @@
+// Joins the folders of `--shard` runs into the folder that one run would have left.
+import { createHash } from "node:crypto";
+import { readdir, realpath, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { InputError } from "../base/errors.js";
+import { largest } from "../base/numbers.js";
+import { type Call, warn } from "../base/progress.js";
+import {
+  promptIndex,
+  readCollected,
+  RESPONSE_FILES,
+  RESPONSES_JOB,
+  SET_FILES,
+  writeSets,
+} from "../critic/collection-files.js";
+import { exists, isObject } from "../formats/files.js";
+import { OutputFolder } from "../formats/output-folder.js";
+import { claimForJob, JOB_FILE, type JobRecord } from "../jobs/job-folder.js";
+import { commonJob, copyResults } from "../jobs/shards.js";
+import { COLLECTION_FILES, readMetadata, writeIndex } from "../latent/files/dataset-index.js";
+import { filesIn, isFolder, questionFiles } from "../latent/files/listing.js";
+import { questionIndex } from "../latent/files/names.js";
+import { readCollection } from "../latent/files/read.js";
+import { writeBatch } from "../latent/files/write.js";
+import { counted } from "../reward/data/counts.js";
+import { GENERATED, mergeShotShards } from "../shots/merge-shards.js";
+import { LATENT_JOB } from "./collect-latent-work.js";
+
+/** A collection with a file for each item, numbered from 0. */
+interface Layout {
+  results: RegExp;
+  indexOf: (name: string) => number | undefined;
+  /** Reads every result of a folder, and gives its id with what it answers. */
+  asked(folder: string, call: Call): AsyncIterable<[id: string, input: unknown]>;
+  /** Made from the results, so they must not outlast a change to those. */
+  derived: string[];
+  finish(out: string, shards: readonly string[], job: JobRecord, call: Call): Promise<void>;
+}
+
+const LATENT: Layout = {
+  results: COLLECTION_FILES,
+  indexOf: questionIndex,
+  async *asked(folder, call) {
+    const files = questionFiles(await filesIn(folder));
+    const onError = (_file: string, { message }: InputError): never => {
+      throw new InputError(message.split("\n")[0]!, "Copy this file again, or remove it.");
+    };
+    if (files.length === 0) return;
+    for await (const { id, question, goldAnswer } of readCollection(files, { ...call, onError })) {
+      yield [id, [question, goldAnswer]];
+    }
+  },
+  derived: [],
+  async finish(out, shards, { settings }, call) {
+    // Only a shard that has ended has metadata, which names the model where the job's record has a hash.
+    let about = settings;
+    for (const shard of shards.toReversed()) about = (await readMetadata(shard)) ?? about;
+    const { shard: _, ...config } = isObject(about.config) ? about.config : settings;
+    const [task, split, method, model] = [about.task, about.split, about.method, about.model].map(String) as [
+      string,
+      string,
+      string,
+      string,
+    ];
+    await writeBatch(out, { task, split, method, model, config: { ...config, out } }, call);
+    await writeIndex(out, call);
+  },
+};
+
+const RESPONSES: Layout = {
+  results: RESPONSE_FILES,
+  indexOf: promptIndex,
+  async *asked(folder, call) {
+    for await (const { index, id, content } of readCollected(folder, call)) yield [`prompt ${index}`, [id, content]];
+  },
+  derived: [SET_FILES.test, SET_FILES.train],
+  finish: (out, _shards, _job, call) => writeSets(out, call),
+};
+
+const LAYOUTS = new Map([
+  [LATENT_JOB, LATENT],
+  [RESPONSES_JOB, RESPONSES],
+]);
+
+/** Gives the number of items that `out` then holds. The shards are only read. */
+export async function mergeShards(
+  paths: readonly string[],
+  options: { out: string; overwrite: boolean },
+  call: Call,
+): Promise<number> {
+  const shards = await findShards(paths, options.out);
+  await using out = await OutputFolder.open(options.out, paths);
+  const holdShots = await Promise.all(shards.map((shard) => exists(join(shard, GENERATED))));
+  if (holdShots.every(Boolean)) return await mergeShotShards(shards, options, call);
+
+  const job = await commonJob(shards, call);
+  const layout = LAYOUTS.get(job.kind);
+  if (!layout) {
+    throw new InputError("this is not the --out of a collect command", "Name the folder that was.", {
+      file: shards[0]!,
+    });
+  }
+  if ((await countSameItems(layout, options.overwrite ? shards : [...shards, out.path], call)) === 0) {
+    throw new InputError("The shards hold no results yet.");
+  }
+  await claimForJob(out, job, { results: layout.results, overwrite: options.overwrite }, call);
+  for (const name of layout.derived) await rm(join(out.path, name), { force: true });
+  const indices = await copyResults(shards, out, layout.indexOf, call);
+  await layout.finish(out.path, shards, job, call);
+  const gaps = largest(indices) + 1 - indices.length;
+  if (gaps > 0) {
+    warn(
+      call,
+      `No shard has ${counted(gaps, "item")} below the last. The collect command without --shard adds what is missing to ${out.path}.`,
+    );
+  }
+  return indices.length;
+}
+
+/** A job's record says nothing of its data, so an item that two folders hold is all that can show a mix-up. */
+async function countSameItems(layout: Layout, folders: readonly string[], call: Call): Promise<number> {
+  const seen = new Map<string, { hash: string; folder: string }>();
+  for (const folder of folders) {
+    for await (const [id, input] of layout.asked(folder, call)) {
+      const hash = createHash("sha256").update(JSON.stringify(input)).digest("base64");
+      const earlier = seen.get(id) ?? { hash, folder };
+      seen.set(id, earlier);
+      if (earlier.hash === hash) continue;
+      throw new InputError(`its ${id} is not that of ${earlier.folder}`, "Merge only shards of the same data.", {
+        file: folder,
+      });
+    }
+  }
+  return seen.size;
+}
+
+const isShard = async (path: string): Promise<boolean> =>
+  (await exists(join(path, JOB_FILE))) || exists(join(path, GENERATED));
+
+/** Each path is a shard, or holds shards directly below it. `out` may be among those, from an earlier merge. */
+async function findShards(paths: readonly string[], out: string): Promise<string[]> {
+  const taken = new Set([await realpath(out).catch(() => out)]);
+  const shards: string[] = [];
+  for (const file of paths) {
+    if (!(await isFolder(file))) throw new InputError("no such folder", "Check the path.", { file });
+    const found = (await isShard(file)) ? [file] : [];
+    for (const name of found.length > 0 ? [] : (await readdir(file)).sort()) {
+      if (await isShard(join(file, name))) found.push(join(file, name));
+    }
+    if (found.length === 0) {
+      throw new InputError("no collection is here", "Name the --out of a shard, or a folder of those.", { file });
+    }
+    for (const shard of found) {
+      const real = await realpath(shard);
+      if (!taken.has(real)) shards.push(shard);
+      taken.add(real);
+    }
+  }
+  if (shards.length > 0) return shards;
+  throw new InputError("this is the only collection that was named", "Choose another --out.", { file: out });
+}
