@@ -69,7 +69,9 @@ export class QueueConnection implements AsyncDisposable {
       );
       const reason = this.address.quote(errorMessage(lasting ?? error));
       if (lasting) throw new RunError(`The queue at ${this.address.shown} refuses a command (${reason}).`);
-      if (!this.isAway) warn(this.call, `Lost the queue at ${this.address.shown} (${reason}). Waiting for it.`);
+      // Without a connection, the client's words are only about its own options.
+      const why = this.redis.status === "ready" ? ` (${reason})` : "";
+      if (!this.isAway) warn(this.call, `Lost the queue at ${this.address.shown}${why}. Waiting for it.`);
       this.isAway = true;
       throw new Outage();
     }
