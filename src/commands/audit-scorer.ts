@@ -7,8 +7,9 @@ import { type Call, warn } from "../base/progress.js";
 import { requireMemory } from "../models/memory.js";
 import { asPlainText, withSeparator } from "../models/plain-text.js";
 import type { Tokenizer } from "../models/tokenizer.js";
-import { defaultEncoding, type Example, renderExample } from "../reward/encoding.js";
+import { defaultEncoding, type Example } from "../reward/encoding.js";
 import { type RewardSource, scoringNeeds } from "../reward/load.js";
+import { serverText } from "../reward/server-text.js";
 import type { Storage } from "../tensor/storage.js";
 import type { ParsedAudit } from "./audit-options.js";
 import type { Engine } from "./engine.js";
@@ -38,7 +39,7 @@ export async function openSubject(
     );
   const served = await openEndpointScorer(
     { ...options, endpoint: endpoint! },
-    renderer(options, tokenizer, verbatim),
+    await renderer(options, tokenizer, verbatim),
     call,
   );
   // An address may hold a key.
@@ -67,7 +68,11 @@ async function openCheckpoint(
   return subject;
 }
 
-function renderer(options: ParsedAudit, tokenizer: Tokenizer | undefined, verbatim: boolean): (row: Example) => string {
+async function renderer(
+  options: ParsedAudit,
+  tokenizer: Tokenizer | undefined,
+  verbatim: boolean,
+): Promise<(row: Example) => string> {
   const { separator = "\n" } = options;
   if (!tokenizer) {
     return ({ prompt, response, joined }) => {
@@ -78,5 +83,5 @@ function renderer(options: ParsedAudit, tokenizer: Tokenizer | undefined, verbat
   if (verbatim) return (row) => verbatimPrompt(tokenizer, row) + asPlainText(row.response);
   const defaults = defaultEncoding(tokenizer, Infinity);
   const settings = { ...defaults, format: options.encoding ?? defaults.format, separator };
-  return (row) => renderExample(tokenizer, settings, row).text;
+  return serverText(tokenizer, settings);
 }

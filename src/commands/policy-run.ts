@@ -13,8 +13,9 @@ import { policyNeeds } from "../policy/memory.js";
 import { Policy, type PolicySource } from "../policy/policy.js";
 import { policyFilesWith, savePolicy, trainedBody } from "../policy/save.js";
 import { cleanResponse } from "../reward/data/clean.js";
-import { defaultEncoding, renderExample } from "../reward/encoding.js";
+import { defaultEncoding } from "../reward/encoding.js";
 import { openRewardSource } from "../reward/load.js";
+import { serverText } from "../reward/server-text.js";
 import { type Position, RunFolder, type RunSettings } from "../training/run-folder.js";
 import { type Engine, startEngine } from "./engine.js";
 import { openScorer, ScorerOptions } from "./load-scorer.js";
@@ -84,12 +85,10 @@ export class PolicyRun {
       const named =
         options.rewardTokenizer && (await resolveModel(options.rewardTokenizer, { ...call, weights: false }));
       const tokenizer = named ? await Tokenizer.load(named.path) : this.source.tokenizer;
-      const encoding = defaultEncoding(tokenizer, Infinity);
+      const render = await serverText(tokenizer, defaultEncoding(tokenizer, Infinity));
       const scorer = await openEndpointScorer(
         { ...options, model, endpoint, role: "rewardModel" },
-        ({ prompt, response }) =>
-          renderExample(tokenizer, encoding, { prompt, response: cleanResponse(response, tokenizer.eosToken).response })
-            .text,
+        ({ prompt, response }) => render({ prompt, response: cleanResponse(response, tokenizer.eosToken).response }),
         call,
       );
       return { judge: scorerJudge(scorer), identity: model ?? "an endpoint" };

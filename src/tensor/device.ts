@@ -1,5 +1,5 @@
 import { availableParallelism, freemem, totalmem } from "node:os";
-import { RunError } from "../base/errors.js";
+import { InputError, RunError } from "../base/errors.js";
 import { roundUp, sum } from "../base/numbers.js";
 import { Turns } from "../base/turns.js";
 import { type DeviceKind, type Listed, pickDevice } from "./device-list.js";
