@@ -114,7 +114,7 @@ export function jointPage(
 ): Page {
   const chance = { name: "chance", value: 0.5 };
   const lead =
-    `The critic warmed up for ${counted(run.warmupSteps, "step")}, and then both trained in turn. d_acc falls towards 50% as the student catches up. ` +
+    `The critic warmed up for ${counted(run.warmupSteps, "step")}, and then both trained in turn. d_acc falls towards 50% if the student catches up. ` +
     "The fixed test set holds the starting student's samples. The reward is the changing critic's, so its level does not show progress.";
   const examples = range(Math.min(SHOWN_EXAMPLES, run.lastRows.length)).map((index) => {
     const { prompt, teacher, students } = run.lastRows[index]!;

@@ -225,6 +225,13 @@ test.each([{ warmupSteps: 0 }, { warmupSteps: 3, studentWarmup: true }])(
     expect(steps.at(-3).kl).toBeLessThan(1e-9);
     expect(steps.at(-2).kl).toBeGreaterThan(1e-4);
 
+    const plots = readFileSync(unbroken.joint.report, "utf8")
+      .split("<section>")
+      .filter((part) => /points="[\d.]+,[\d.]+ /.test(part));
+    expect(plots.map((part) => /<h2>(.*?)</.exec(part)[1]).join()).toBe(
+      "d_acc,Fixed test accuracy,Reward,KL,Length in tokens,Repetition",
+    );
+
     const files = [ADAPTER, `student/${ADAPTER}`, "samples.jsonl", "report.html"];
     for (const step of [1, steps.length - 1]) {
       const out = await stoppedAt(step, options, trainCritic);
@@ -236,7 +243,15 @@ test.each([{ warmupSteps: 0 }, { warmupSteps: 3, studentWarmup: true }])(
 
 test("the student is frozen in a plain warm-up, and then learns what the critic rewards", async () => {
   const run = await trained(
-    joint({ model: CRITIC, learningRate: 1e-9, warmupSteps: 2, jointSteps: 20, samples: 16, maxNewTokens: 2, holdOut: 0 }),
+    joint({
+      model: CRITIC,
+      learningRate: 1e-9,
+      warmupSteps: 2,
+      jointSteps: 20,
+      samples: 16,
+      maxNewTokens: 2,
+      holdOut: 0,
+    }),
     trainCritic,
   );
   const steps = stepsOf(run);
