@@ -26,6 +26,11 @@ import { counted } from "../reward/data/counts.js";
 import { GENERATED, mergeShotShards } from "../shots/merge-shards.js";
 import { LATENT_JOB } from "./collect-latent-work.js";
 
+interface Output {
+  out: string;
+  overwrite: boolean;
+}
+
 /** A collection with a file for each item, numbered from 0. */
 interface Layout {
   results: RegExp;
@@ -83,12 +88,8 @@ const LAYOUTS = new Map([
 ]);
 
 /** Gives the number of items that `out` then holds. The shards are only read. */
-export async function mergeShards(
-  paths: readonly string[],
-  options: { out: string; overwrite: boolean },
-  call: Call,
-): Promise<number> {
-  const shards = await findShards(paths, options.out);
+export async function mergeShards(paths: readonly string[], options: Output, call: Call): Promise<number> {
+  const shards = await findShards(paths, options);
   await using out = await OutputFolder.open(options.out, paths);
   const holdShots = await Promise.all(shards.map((shard) => exists(join(shard, GENERATED))));
   if (holdShots.every(Boolean)) return await mergeShotShards(shards, options, call);
@@ -138,8 +139,9 @@ const isShard = async (path: string): Promise<boolean> =>
   (await exists(join(path, JOB_FILE))) || exists(join(path, GENERATED));
 
 /** Each path is a shard, or holds shards directly below it. `out` may be among those, from an earlier merge. */
-async function findShards(paths: readonly string[], out: string): Promise<string[]> {
-  const taken = new Set([await realpath(out).catch(() => out)]);
+async function findShards(paths: readonly string[], { out, overwrite }: Output): Promise<string[]> {
+  const own = await realpath(out).catch(() => out);
+  const taken = new Set([own]);
   const shards: string[] = [];
   for (const file of paths) {
     if (!(await isFolder(file))) throw new InputError("no such folder", "Check the path.", { file });
@@ -152,6 +154,14 @@ async function findShards(paths: readonly string[], out: string): Promise<string
     }
     for (const shard of found) {
       const real = await realpath(shard);
+      // Nothing tells an earlier merge from a shard, whose results may be nowhere else.
+      if (overwrite && real === own) {
+        throw new InputError(
+          "--overwrite would empty this folder, which is one of the --shards",
+          "Choose another --out, or leave out --overwrite.",
+          { file: out },
+        );
+      }
       if (!taken.has(real)) shards.push(shard);
       taken.add(real);
     }

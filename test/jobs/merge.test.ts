@@ -51,6 +51,14 @@ test("response shards merge into a single run's sets", async () => {
   expect(setsIn(out)).toEqual(setsIn(whole.out));
 });
 
+test("--overwrite never empties a shard", async () => {
+  const parent = await sharded(collectResponses, responsesTask(2), ["0/2", "1/2"]);
+  const out = join(parent, "0-2");
+  const before = setsIn(out);
+  expect(await refusal(merge({ shards: [parent], out, overwrite: true }))).toContain("one of the --shards");
+  expect(setsIn(out)).toEqual(before);
+});
+
 test("shards of beam data and of RL data merge into a single run's files", async () => {
   const task = shotTask();
   const start = await withSelector(task);
