@@ -10,8 +10,11 @@ const MAX_SPREAD = 8;
  *
  * In depth-first order a block's keys are its own tokens and the ancestors of its first.
  */
-export function planAttention(cells: Int32Array, positions: Int32Array, parentOf: Int32Array): AttentionBlock[] {
-  const blocks: AttentionBlock[] = [];
+export function* planAttention(
+  cells: Int32Array,
+  positions: Int32Array,
+  parentOf: Int32Array,
+): Generator<AttentionBlock> {
   for (let first = 0; first < cells.length;) {
     const keys = new Set<number>();
     let [count, deepest] = [0, 0];
@@ -22,10 +25,9 @@ export function planAttention(cells: Int32Array, positions: Int32Array, parentOf
       if (keys.size + unseen.length > MAX_SPREAD * deepest + BLOCK_QUERIES) break;
       for (const cell of unseen.reverse()) keys.add(cell);
     }
-    blocks.push({ first, count, ...visibility(cells.subarray(first, first + count), keys, parentOf) });
+    yield { first, count, ...visibility(cells.subarray(first, first + count), keys, parentOf) };
     first += count;
   }
-  return blocks;
 }
 
 function visibility(

@@ -1,9 +1,10 @@
 import { InputError } from "../base/errors.js";
 import { range } from "../base/numbers.js";
+import { atOnce, type Steps } from "../base/steps.js";
 import type { Adapter } from "../models/adapter.js";
 import type { Architecture, Attend } from "../models/architecture.js";
 import type { Model } from "../models/model.js";
-import { attention } from "../tensor/attention.js";
+import { attention, type AttentionBlock, prepareBlock } from "../tensor/attention.js";
 import type { Graph } from "../tensor/graph.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { planAttention } from "./attention-blocks.js";
@@ -82,20 +83,35 @@ export interface TreePass {
 }
 
 /** The one forward pass, for scoring, training and generation. Gives [hidden, kept rows]. */
-export function forwardTree(g: Graph, model: Model, layout: Layout, { keepRows, adapter, attend }: TreePass): Tensor {
-  return model.forward(g, embed(g, model, layout), {
+export function forwardTree(g: Graph, model: Model, layout: Layout, pass: TreePass): Tensor {
+  return atOnce(forwardTreeInSteps(g, model, layout, pass));
+}
+
+/** A deep model's graph of a long text takes tenths of a second to build, for which a server cannot stand still. */
+export function* forwardTreeInSteps(
+  g: Graph,
+  model: Model,
+  layout: Layout,
+  { keepRows, adapter, attend }: TreePass,
+): Steps<Tensor> {
+  return yield* model.forward(g, embed(g, model, layout), {
     positions: g.indices(layout.positions),
     keepRows: g.indices(keepRows),
-    attend: attend ?? attendWithin(g, layout),
+    attend: attend ?? (yield* attendWithin(g, layout)),
     adapter,
   });
 }
 
-function attendWithin(g: Graph, layout: Layout): Attend {
+function* attendWithin(g: Graph, layout: Layout): Steps<Attend> {
   const cells = Int32Array.from(layout.positions.keys());
   const parentOf = cells.map((row) => row - 1);
   for (const [{ parent }, { firstRow }] of layout.placed) parentOf[firstRow] = parent ? layout.lastRow(parent) : -1;
-  const blocks = planAttention(cells, layout.positions, parentOf);
+  const blocks: AttentionBlock[] = [];
+  for (const block of planAttention(cells, layout.positions, parentOf)) {
+    prepareBlock(g, block);
+    blocks.push(block);
+    yield;
+  }
   return (_layer, q, k, v) => attention(g, blocks, q, k, v);
 }
 

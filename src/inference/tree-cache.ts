@@ -137,7 +137,7 @@ export class TreeCache implements AsyncDisposable {
 
   private async compute(layout: Layout, cells: Int32Array, withLogits: boolean): Promise<NodeState[]> {
     const { model, adapter } = this;
-    const blocks = planAttention(cells, layout.positions, this.parentOf);
+    const blocks = [...planAttention(cells, layout.positions, this.parentOf)];
     const [hidden, logits] = await evaluate(model.device, (g) => {
       const targets = g.indices(cells);
       const attend: Attend = (layer, q, k, v) => {

@@ -1,3 +1,4 @@
+import type { Steps } from "../base/steps.js";
 import type { Graph } from "../tensor/graph.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Adapter } from "./adapter.js";
@@ -53,8 +54,8 @@ export interface Architecture {
   tensors: TensorSpec[];
   /** For the text half of a vision-language model: starts the names of the other half's tensors. */
   visionPrefix?: string;
-  /** Input vectors [hidden, tokens] -> final states, after the last norm, [hidden, kept rows]. */
-  forward(g: Graph, w: Weights, x: Tensor, pass: Pass): Tensor;
+  /** Input vectors [hidden, tokens] -> final states, after the last norm, [hidden, kept rows]. A layer is a step. */
+  forward(g: Graph, w: Weights, x: Tensor, pass: Pass): Steps<Tensor>;
 }
 
 export interface LinearModule {

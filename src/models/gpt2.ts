@@ -46,7 +46,7 @@ export function gpt2(config: Config): Architecture {
     ...withBias("ln_f", hiddenSize),
   ];
 
-  const forward: Architecture["forward"] = (g, w, input, pass) => {
+  const forward: Architecture["forward"] = function* (g, w, input, pass) {
     const norm = (module: string, t: Tensor): Tensor =>
       g.layerNorm(t, w.tensor(`${module}.weight`), w.tensor(`${module}.bias`), epsilon);
 
@@ -61,6 +61,7 @@ export function gpt2(config: Config): Architecture {
 
       const inner = g.gelu(w.linear(`${at}.mlp.c_fc`, norm(`${at}.ln_2`, x)));
       x = g.add(x, w.linear(`${at}.mlp.c_proj`, inner));
+      yield;
     }
     return norm("ln_f", x);
   };

@@ -86,7 +86,7 @@ function llamaFamily(config: Config, variant: Variant): Architecture {
     ...projection(`${at}.mlp.down_proj`, hiddenSize, innerSize, biases.mlp),
   ];
 
-  const forward: Architecture["forward"] = (g, w, input, pass) => {
+  const forward: Architecture["forward"] = function* (g, w, input, pass) {
     const rotation = { theta, divisors: divisors && g.constant(divisors, divisors.length) };
     const norm = (module: string, t: Tensor): Tensor => g.rmsNorm(t, w.tensor(`${module}.weight`), epsilon);
     const rotated = (module: string, t: Tensor): Tensor => {
@@ -108,6 +108,7 @@ function llamaFamily(config: Config, variant: Variant): Architecture {
       const m = norm(`${at}.post_attention_layernorm`, x);
       const gated = g.swiglu(w.linear(`${at}.mlp.gate_proj`, m), w.linear(`${at}.mlp.up_proj`, m));
       x = g.add(x, w.linear(`${at}.mlp.down_proj`, gated));
+      yield;
     }
     return norm("norm", x);
   };

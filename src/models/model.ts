@@ -1,6 +1,7 @@
 import { InputError } from "../base/errors.js";
 import { transposed } from "../base/matrix.js";
 import type { Call } from "../base/progress.js";
+import type { Steps } from "../base/steps.js";
 import type { TensorToWrite } from "../formats/safetensors.js";
 import type { Device } from "../tensor/device.js";
 import type { Graph } from "../tensor/graph.js";
@@ -62,7 +63,7 @@ export class Model {
     );
   }
 
-  forward(g: Graph, x: Tensor, pass: Pass): Tensor {
+  forward(g: Graph, x: Tensor, pass: Pass): Steps<Tensor> {
     const weights: Weights = {
       tensor: (name) => this.plain.get(name)!,
       linear: (module, input) => {

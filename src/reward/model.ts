@@ -2,7 +2,8 @@ import { ScoreNotFinite } from "../base/errors.js";
 import { splitRows } from "../base/matrix.js";
 import { range, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
-import { forwardTree, Layout } from "../inference/forward.js";
+import { atOnce, type Steps } from "../base/steps.js";
+import { forwardTreeInSteps, Layout } from "../inference/forward.js";
 import { mergeSequences, partition } from "../inference/tree.js";
 import type { Adapter } from "../models/adapter.js";
 import type { Model } from "../models/model.js";
@@ -28,17 +29,17 @@ export interface RewardModel {
 type Examples = readonly EncodedExample[];
 
 /** The final states at every position that the examples read, from one tree: [hidden, positions read]. */
-function readStates(g: Graph, { model, adapter }: RewardModel, examples: Examples): Tensor {
+function readStates(g: Graph, { model, adapter }: RewardModel, examples: Examples): Steps<Tensor> {
   const { nodes, ends } = mergeSequences(examples.map(({ ids }) => [{ ids }]));
   const layout = new Layout(nodes, model.architecture);
   const keepRows = examples.flatMap(({ read: [start, end] }, i) =>
     range(end - start, start).map((position) => layout.rowAt(ends[i]!, position)),
   );
-  return forwardTree(g, model, layout, { keepRows, adapter });
+  return forwardTreeInSteps(g, model, layout, { keepRows, adapter });
 }
 
-function readScores(g: Graph, reward: RewardModel, examples: Examples): Tensor {
-  return g.matmul(readStates(g, reward, examples), reward.head);
+function* readScores(g: Graph, reward: RewardModel, examples: Examples): Steps<Tensor> {
+  return g.matmul(yield* readStates(g, reward, examples), reward.head);
 }
 
 const readCount = ({ read: [start, end] }: EncodedExample): number => end - start;
@@ -71,7 +72,9 @@ async function pooledOverTrees(
     call.signal?.throwIfAborted();
     report();
     const part = members.map((index) => examples[index]!);
-    const [values] = await evaluate(reward.model.device, (g) => [read(g, reward, part)]);
+    const [values] = await evaluate(reward.model.device, function* (g) {
+      return [yield* read(g, reward, part)];
+    });
     pool(values!, part).forEach((pooled, i) => (results[members[i]!] = pooled));
     done += members.length;
   }
@@ -101,7 +104,7 @@ export function backpropagateScores(
 ): Promise<void> {
   return backpropagate(
     reward.model.device,
-    (g) => readScores(g, reward, examples),
+    (g) => atOnce(readScores(g, reward, examples)),
     (values) => {
       const slopes = slope(pool(values, examples).map(([score]) => score! + reward.bias));
       const counts = examples.map(readCount);

@@ -60,6 +60,11 @@ export function attention(g: Graph, blocks: readonly AttentionBlock[], q: Tensor
   });
 }
 
+/** Makes the mask that all layers share, which the first would otherwise make for every block at once. */
+export function prepareBlock(g: Graph, block: AttentionBlock): void {
+  forwardKeys(g, block);
+}
+
 function writeBlock(g: Graph, whole: Tensor, block: AttentionBlock, part: Tensor): Tensor {
   const rows = g.once(block, "queries", () => g.indices(range(block.count, block.first)));
   return g.ops.setRows(whole, g.ops.reshape(part, [whole.width, block.count]), rows);

@@ -1,3 +1,4 @@
+import { eachInSteps, type Steps } from "../base/steps.js";
 import { runOnCpu } from "./cpu-fallback.js";
 import type { Device } from "./device.js";
 import { Contexts } from "./ggml-contexts.js";
@@ -62,20 +63,20 @@ export class Nodes {
   }
 
   /** Plans the memory of all nodes together, so that they can run in several parts, and uploads the inputs. */
-  allocate(): void {
+  *allocate(): Steps<void> {
     const { device, owners } = this;
     const { places, bufferBytes } = planMemory(owners, device.maxBufferBytes);
     const buffers = device.scratch(bufferBytes);
     const bases = buffers.map((buffer) => ggml().backend_buffer_get_base(buffer));
-    owners.forEach(({ tensor, data }, i) => {
+    yield* eachInSteps(owners, ({ tensor, data }, i) => {
       const { buffer, offset } = places[i]!;
       ggml().backend_tensor_alloc(buffers[buffer]!, tensor.pointer, bases[buffer]! + BigInt(offset));
       if (data) tensor.write(data);
     });
-    for (const view of this.views) ggml().backend_view_init(view);
+    yield* eachInSteps(this.views, (view) => ggml().backend_view_init(view));
     // Back ends skip a node that has never been expanded into a graph.
     const whole = this.contexts.newGraph(this.count + this.argumentCount + 1);
-    for (const node of this.order) ggml().build_forward_expand(whole, node);
+    yield* eachInSteps(this.order, (node) => ggml().build_forward_expand(whole, node));
   }
 
   /** A node that a GPU cannot run goes to the CPU, between the runs of nodes before and after it. */

@@ -1,3 +1,4 @@
+import { atOnce, inSlices, type Steps } from "../base/steps.js";
 import type { Device } from "./device.js";
 import { Graph } from "./graph.js";
 import { check, type Tensor } from "./tensor.js";
@@ -14,10 +15,11 @@ function withGraph<T>(device: Device, training: boolean, use: (g: Graph) => Prom
 }
 
 /** Builds a graph, runs it, and reads the tensors that `build` returns. */
-export function evaluate(device: Device, build: (g: Graph) => Tensor[]): Promise<Float32Array[]> {
+export function evaluate(device: Device, build: (g: Graph) => Tensor[] | Steps<Tensor[]>): Promise<Float32Array[]> {
   return withGraph(device, false, async (g) => {
-    const outputs = build(g).map((tensor) => g.ops.keep(tensor));
-    g.ops.allocate();
+    const built = build(g);
+    const outputs = (Array.isArray(built) ? built : await inSlices(built)).map((tensor) => g.ops.keep(tensor));
+    await inSlices(g.ops.allocate());
     await g.ops.compute();
     return outputs.map((tensor) => tensor.read());
   });
@@ -38,7 +40,7 @@ export function backpropagate(
     const pause = g.ops.count;
     const seed = g.ops.input("f32", result.shape);
     g.tape.backward(result, seed);
-    g.ops.allocate();
+    atOnce(g.ops.allocate());
     await g.ops.compute(0, pause);
     const gradient = slope(output.read());
     check(gradient.length === seed.size, `gradient of ${gradient.length} values`, seed);

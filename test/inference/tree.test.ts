@@ -156,7 +156,7 @@ test("ten times the branches cost about ten times the attention, in a tree and i
       cells.map((cell) => 100 + (cell % 50)),
       parentOf,
     );
-    return sum(blocks.map(({ count, keys }) => count * keys.length));
+    return sum([...blocks].map(({ count, keys }) => count * keys.length));
   };
   for (const queries of [50, 1]) expect(work(1000, queries) / work(100, queries)).toBeLessThan(11);
 });
