@@ -8,6 +8,10 @@ import { ProgressPrinter, writeOutput } from "./terminal.js";
 export async function runProgram(args: readonly string[], signal: AbortSignal): Promise<void> {
   const { version, description } = createRequire(import.meta.url)("../../package.json") as Record<string, string>;
   const program = new Command("rewardtree").description(description!).version(version!).exitOverride();
+  // A mistyped flag is quoted with its value, which may be a key or an address with a password.
+  program.configureOutput({
+    outputError: (text, write) => write(text.replace(/(unknown option '-[^=']*)=.*'/, "$1'")),
+  });
   for (const spec of COMMANDS) addCommand(program, spec, signal);
   const named = COMMANDS.find(({ name }) => name.split(" ").every((word, i) => word === args[i]));
   await program.parseAsync(named ? respelled(args, flagsOf(named)) : args, { from: "user" });

@@ -1,3 +1,4 @@
+import { isIP } from "node:net";
 import { unescape } from "node:querystring";
 import type { RedisOptions } from "ioredis";
 import { InputError } from "../base/errors.js";
@@ -23,13 +24,15 @@ export class QueueAddress {
       throw new InputError("--queue is not a Redis address.", remedy);
     }
     this.shown = `${url.protocol}//${url.host}${url.pathname}`;
+    const host = url.hostname.replace(/^\[|\]$/g, "");
     this.#options = {
-      host: url.hostname.replace(/^\[|\]$/g, ""),
+      host,
       port: Number(url.port || 6379),
       db: Number(url.pathname.slice(1)),
       username: unescape(url.username) || undefined,
       password: unescape(url.password) || process.env[PASSWORD_VARIABLE] || undefined,
-      ...(url.protocol === "rediss:" && { tls: {} }),
+      // Hosted services tell their customers apart by the server name.
+      ...(url.protocol === "rediss:" && { tls: isIP(host) ? {} : { servername: host } }),
     };
   }
 

@@ -73,3 +73,10 @@ test.each([
   expect([status, stdout, stderr]).toEqual([2, "", expect.stringContaining(message)]);
   expect(stderr).not.toMatch(/\n\s+at /);
 });
+
+test("a mistyped flag is named without its value, which may hold a password", async () => {
+  const { status, stderr } = await runCli(["worker", "--queu=redis://:secret@127.0.0.1"]);
+  expect(status).toBe(2);
+  expect(stderr).toContain("unknown option '--queu'");
+  expect(stderr).not.toContain("secret");
+});

@@ -110,6 +110,8 @@ test("bad requests are told what is wrong, and the server lives on", async () =>
     ["/get_reward", "", /not JSON/],
     ["/get_reward", Buffer.from('{"query":["caf\xe9"]}', "latin1"), /UTF-8/],
     ["/get_reward", "[".repeat(1e5) + "]".repeat(1e5), /JSON object.*query/],
+    ["/get_reward", { query: ["a"], labels: Array(2e5).fill({}) }, /objects and lists/],
+    ["/get_reward", { queries: [`"${"{".repeat(2e5)}`] }, /"query" is missing/],
     ["/get_reward", null, /JSON object/],
     ["/get_reward", { queries: ["a"] }, /"query" is missing/],
     ["/get_reward", { query: [1] }, /"query" is not valid.*list of rendered texts/],
