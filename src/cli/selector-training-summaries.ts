@@ -5,6 +5,9 @@ import { methodFigures, rlFacts } from "../report/rl-page.js";
 import { counted } from "../reward/data/counts.js";
 import { duration } from "./terminal.js";
 
+/** A bootstrap of fewer values gives an interval that is far too narrow. */
+const FEWEST_FOR_INTERVAL = 10;
+
 type Stage<Name> = Extract<TrainSelectorResult, { stage: Name }>;
 
 const decimal = (value: number): string => value.toFixed(3);
@@ -30,6 +33,8 @@ function rlLines({ skipped, heldOut, heldOutQueries, gain }: Stage<"rl">): strin
   lines.push("", row(`${queries(heldOutQueries)} held out`, "Loss", "Expected reward"));
   for (const at of heldOut) lines.push(row(at.checkpoint, decimal(at.loss), decimal(at.expectedReward)));
   if (!gain) return [...lines, ""];
+  if (heldOutQueries < FEWEST_FOR_INTERVAL)
+    return [...lines, "", `Change in expected reward: ${signed(gain.value)}, on too few queries to show a gain.`];
   const [low, high] = gain.interval;
   const verdict = low > 0 ? "Training raised it." : high < 0 ? "Training lowered it." : "This does not show a gain.";
   const interval = `95% interval ${signed(low)} to ${signed(high)}`;

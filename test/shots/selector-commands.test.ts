@@ -148,6 +148,7 @@ describe("RL training", () => {
     expect(result.heldOut.map(({ checkpoint }) => checkpoint)).toEqual(names);
     expect(result.gain.value).toBeCloseTo(result.heldOut[5].expectedReward - result.heldOut[0].expectedReward, 9);
     expect(selectorTrainingSummary(result)).toContain("Training raised it.");
+    expect(selectorTrainingSummary({ ...result, heldOutQueries: 7 })).toContain("too few queries to show a gain");
     expect(await helpfulShare(at("v3/start"))).toBeLessThan(0.5);
     expect(await helpfulShare(at("v3"))).toBe(1);
     expect(new Set(names.map((name) => weightsOf(at(`v3/${name}`)))).size).toBe(6);
