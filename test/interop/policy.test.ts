@@ -116,11 +116,7 @@ const PROMPTS = [
 ];
 
 test("beam search on published GPT-2 gives the tokens of transformers", async () => {
-  const [{ path }, maxNewTokens, widths] = [
-    await resolveModel("openai-community/gpt2"),
-    Number(process.env.REWARDTREE_BEAM_TOKENS ?? 12),
-    [2, 5],
-  ];
+  const [{ path }, maxNewTokens, widths] = [await resolveModel("openai-community/gpt2"), 20, [2, 5]];
   const theirs = await python("beams.py", path, maxNewTokens, widths.join(), ...PROMPTS);
   await using generator = await loadGenerator({ model: path, precision: "f32" });
   for (const [index, beams] of widths.entries()) {
