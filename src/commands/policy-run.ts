@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { digest } from "../base/digest.js";
 import { InputError } from "../base/errors.js";
 import type { Owned } from "../base/owned.js";
 import { type Call, note } from "../base/progress.js";
@@ -149,11 +149,4 @@ export class PolicyRun {
       kernel: this.engine.kernel,
     };
   }
-}
-
-/** Changes whenever one of the values does. */
-export function digest(values: readonly unknown[]): string {
-  const hash = createHash("sha256");
-  for (const value of values) hash.update(JSON.stringify(value ?? null));
-  return hash.digest("hex").slice(0, 16);
 }

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { digest } from "../base/digest.js";
 import { InputError } from "../base/errors.js";
 import { largest } from "../base/numbers.js";
 import { Owned } from "../base/owned.js";
@@ -20,7 +21,7 @@ import { train } from "../training/loop.js";
 import { readMetrics } from "../training/metrics-log.js";
 import { columnMap } from "./options.js";
 import { dropEarlierReports, REPLIES_FILE, REPORT_FILE } from "./policy-leftovers.js";
-import { digest, PolicyRun, type PolicyRunResult } from "./policy-run.js";
+import { PolicyRun, type PolicyRunResult } from "./policy-run.js";
 import type { PolicyOptions } from "./train-policy-options.js";
 
 const REPLIES_VERSION = 1;

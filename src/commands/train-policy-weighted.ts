@@ -1,3 +1,4 @@
+import { digest } from "../base/digest.js";
 import { InputError } from "../base/errors.js";
 import { largest } from "../base/numbers.js";
 import { Owned } from "../base/owned.js";
@@ -12,7 +13,7 @@ import { counted } from "../reward/data/counts.js";
 import { train } from "../training/loop.js";
 import { columnMap } from "./options.js";
 import { dropEarlierReports } from "./policy-leftovers.js";
-import { digest, PolicyRun, type PolicyRunResult } from "./policy-run.js";
+import { PolicyRun, type PolicyRunResult } from "./policy-run.js";
 import type { PolicyOptions } from "./train-policy-options.js";
 
 export interface WeightedResult extends PolicyRunResult {

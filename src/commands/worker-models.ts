@@ -1,5 +1,6 @@
 // How a job names its models, and which of a worker's own stand for them.
 import { join } from "node:path";
+import { digest } from "../base/digest.js";
 import { InputError } from "../base/errors.js";
 import { flagName } from "../base/names.js";
 import type { Call } from "../base/progress.js";
@@ -10,7 +11,8 @@ import { endpointFlag } from "../inference/endpoint-address.js";
 import type { OfferedModel } from "../jobs/queue-protocol.js";
 import { ADAPTER_CONFIG } from "../models/adapter-config.js";
 import { Checkpoint } from "../models/checkpoint.js";
-import { type ModelSource, openSource } from "../models/source.js";
+import { loadTokenizer, type ModelSource, openSource } from "../models/source.js";
+import { readSpeech } from "../models/speech.js";
 import type { Engine, EngineOptions } from "./engine.js";
 import { type EndpointOptions, refuseAddress } from "./roles.js";
 
@@ -28,7 +30,10 @@ export async function offerModel(source: ModelSource, call: Call): Promise<Offer
   await using checkpoint = await Checkpoint.open(source, call);
   const { name, revision } = source.folder;
   const hub = revision !== undefined && !source.adapter ? `${name}@${revision}` : undefined;
-  return { identity: await checkpoint.fingerprint(), onServer: false, hub };
+  const tokenizer = await loadTokenizer(source);
+  const { separator = "", stopIds } = await readSpeech(source, tokenizer);
+  const wording = digest([tokenizer.fingerprint(), separator, [...stopIds].sort()]);
+  return { identity: await checkpoint.fingerprint(), wording, onServer: false, hub };
 }
 
 /** Checks a local model before it is loaded. One on a server is for the caller to check, with `checkIdentity`. */
@@ -52,8 +57,11 @@ export async function chooseModel(
     );
   }
   const model = given ?? (await hubModel(offered, role, call));
-  checkIdentity(offered, (await offerModel(await openSource(model, call), call)).identity, role);
-  return { model };
+  const own = await offerModel(await openSource(model, call), call);
+  checkIdentity(offered, own.identity, role);
+  if (own.wording === offered.wording) return { model };
+  const cause = `This worker's ${role} has the job's weights, but another tokenizer, chat template or end token.`;
+  throw new InputError(cause, "Copy the coordinator's whole model folder.");
 }
 
 export function checkIdentity({ identity, onServer, hub }: OfferedModel, own: string, role: "model" | "teacher"): void {

@@ -34,6 +34,8 @@ const words = z.string().transform((text) => text.slice(0, 2000));
 const OfferedModel = z.object({
   /** A hash of the weights, or the model's name on a server. */
   identity: words,
+  /** Of a local model: a hash of its tokenizer, template, separator and end tokens. */
+  wording: words.optional(),
   onServer: z.boolean(),
   /** `org/name@commit`, for a worker that was given no model. */
   hub: z.string().optional(),

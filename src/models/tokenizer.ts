@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { Tokenizer as NativeTokenizer } from "tokenizers";
+import { digest } from "../base/digest.js";
 import { errorMessage, InputError } from "../base/errors.js";
 import type { Text } from "../base/text.js";
 import { writeAtomically, writeJson } from "../formats/files.js";
@@ -108,6 +109,11 @@ export class Tokenizer {
     if (ids.length > 0) return ids;
     if (this.bosId !== undefined) return Int32Array.of(this.bosId);
     throw new InputError("the prompt is empty, and this model has no start token", "Give a prompt with some text.");
+  }
+
+  /** Changes with the vocabulary, the way that text is split, and the chat template. */
+  fingerprint(): string {
+    return digest([this.saved.definition, this.template?.source, this.bosId, this.eosId]);
   }
 
   /** Writes the tokenizer as it runs here, so that any reader of the files gets the ids that the model was trained on. */

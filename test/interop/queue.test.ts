@@ -20,6 +20,7 @@ import { dataFolder, refusal } from "../support/data-files.js";
 import { questionsIn, SMALL, sums } from "../support/latent.js";
 import { MockHub } from "../support/mock-hub.js";
 import { mockServer, sendJson, vllmCompletion, withKeys } from "../support/mock-server.js";
+import { withJson } from "../support/model-folders.js";
 import { PASSWORD, testRedis, until } from "../support/redis.js";
 
 const SECRET = PASSWORD.slice(0, 6);
@@ -214,7 +215,9 @@ test("a worker that does not fit the job is refused, and takes no item", async (
   expect(await refused({ model: "test/fixtures/models/qwen3" })).toMatch(/another model than the job.*fingerprint/);
   expect(await refused({ model: SMALL.model, precision: "f32" })).toContain("f32, and the job's is q8");
   expect(await refused({})).toContain("name it with --model");
-  await until(() => coordinator.said().match(/Refused the worker/g)?.length === 3);
+  const reworded = withJson(SMALL.model, "tokenizer_config.json", { chat_template: "{{ messages[0].content }}" });
+  expect(await refused({ model: reworded })).toContain("another tokenizer, chat template");
+  await until(() => coordinator.said().match(/Refused the worker/g)?.length === 4);
   expect([await client.llen(`${job}wait`), await client.llen(`${job}active`)]).toEqual([4, 0]);
   const offer = JSON.parse(await client.get(`${job}offer`));
   await coordinator.stop();
