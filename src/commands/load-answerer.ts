@@ -119,6 +119,7 @@ async function openLocal(
   language.spareBytes -= vision?.bytes ?? 0;
   await using checkpoint = await Checkpoint.open(source, call);
   const encoding = wanted ?? (language.tokenizer.hasTemplate ? "chat" : "plain");
+  note(call, `The answering model is ${modelName}, with --encoding ${encoding}.`);
   const [identity, format] = [
     await checkpoint.fingerprint(),
     await chatFormatOf(language, encoding === "chat", vision),
