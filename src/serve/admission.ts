@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
-import { errorMessage } from "../base/errors.js";
+import { inSlices } from "../base/steps.js";
 import { CLIENT_LEFT, HttpError } from "./errors.js";
+import { parseBody } from "./json-body.js";
 
 export interface Limits {
   maxBodyBytes: number;
@@ -12,22 +13,6 @@ export interface Limits {
 
 /** A request is kept until it is answered, so the queue is bounded in bytes too: by this many of the largest bodies. */
 const QUEUED_BODIES = 64;
-
-/** A parsed `{}` takes twenty times its bytes, so a body may hold no more objects than it could hold messages. */
-const BYTES_PER_MESSAGE = 28;
-const LEAST_CONTAINERS = 2 ** 17;
-const [QUOTE, BACKSLASH, BRACE, BRACKET] = Buffer.from('"\\{[');
-
-function countContainers(json: Uint8Array): number {
-  let [count, isText] = [0, false];
-  for (let at = 0; at < json.length; at++) {
-    const byte = json[at];
-    if (byte === BACKSLASH) at++;
-    else if (byte === QUOTE) isText = !isText;
-    else if (!isText && (byte === BRACE || byte === BRACKET)) count++;
-  }
-  return count;
-}
 /** A body that is refused is still read, up to this many times the limit. */
 const DISCARDED_BODIES = 16;
 
@@ -75,14 +60,7 @@ export class Admission {
     if (size > maxBodyBytes)
       throw new HttpError(413, `The body is over ${maxBodyBytes} bytes. Send less at once, or raise --max-body-bytes.`);
     if (!isKept) throw busy();
-    const body = Buffer.concat(chunks);
-    const most = Math.max(LEAST_CONTAINERS, Math.floor(maxBodyBytes / BYTES_PER_MESSAGE));
-    if (countContainers(body) > most) throw new HttpError(400, `The body has over ${most} objects and lists.`);
-    try {
-      return JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(body));
-    } catch (error) {
-      throw new HttpError(400, `The body is not JSON in UTF-8 (${errorMessage(error)}).`);
-    }
+    return inSlices(parseBody(chunks, maxBodyBytes));
   }
 
   private hold(request: object, inputs: number, bytes: number): boolean {
