@@ -36,7 +36,7 @@ export function* parseBody(chunks: readonly Uint8Array[], maxBodyBytes: number):
       text += piece;
       yield;
     }
-    if (containers.count <= most) return JSON.parse(text + decoder.decode());
+    if (containers.count <= most) return JSON.parse(text + decoder.decode()) as unknown;
   } catch (error) {
     throw new HttpError(400, `The body is not JSON in UTF-8 (${errorMessage(error)}).`);
   }
