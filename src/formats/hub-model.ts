@@ -34,6 +34,7 @@ const SMALL_FILES = [
   "merges.txt",
   "chat_template.jinja",
   "reward_config.json",
+  "policy_config.json",
 ];
 const WEIGHTS = "model.safetensors";
 const WEIGHT_INDEX = "model.safetensors.index.json";

@@ -22,6 +22,8 @@ prompt = {
 }
 
 processor = AutoProcessor.from_pretrained(smolvlm, backend="pil")
+# The hub has the same template in a file of the processor's, which rewardtree does not fetch.
+processor.chat_template = processor.tokenizer.chat_template
 whole, split = (chat_inputs(processor, prompt, splits) for splits in (False, True))
 tiles, logits, greedy = answer(Idefics3ForConditionalGeneration.from_pretrained(smolvlm, dtype=torch.float32), whole, 8)
 tensors = {
