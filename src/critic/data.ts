@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { digest } from "../base/digest.js";
 import { InputError } from "../base/errors.js";
 import { largest, sum } from "../base/numbers.js";
 import { type Call, note, warn } from "../base/progress.js";
@@ -125,7 +125,5 @@ export async function fixTestSet(
 
 /** Of the rows as they were received. */
 export function rowsFingerprint(prompts: readonly CriticPrompt[]): string {
-  const hash = createHash("sha256");
-  for (const { rows } of prompts) hash.update(JSON.stringify(rows));
-  return hash.digest("hex").slice(0, 16);
+  return digest(prompts.map(({ rows }) => rows));
 }

@@ -1,8 +1,8 @@
 // Hands items to workers. Redis only carries them: whatever it loses is sent again, until the folder has its result.
-import { createHash } from "node:crypto";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { Queue } from "bullmq";
+import { digest } from "../base/digest.js";
 import { InputError, RunError } from "../base/errors.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { Outage, pause, QueueConnection, repeatedly, tryBriefly } from "./queue-connection.js";
@@ -21,9 +21,6 @@ const ABANDONED_MS = 24 * 3600 * 1000;
 
 /** Saves the result, or reports why there is none. `lanes` items are under way. */
 type Settle<Item, Result> = (item: Item, made: Promise<Result>, lanes: number) => Promise<void>;
-
-const digest = (value: unknown): string =>
-  createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 16);
 
 /** Calls `settle` exactly once for each item. */
 export async function coordinate<Item extends { index: number }, Result>(
@@ -128,7 +125,7 @@ class Coordinator<Item extends { index: number }, Result> {
       const parcel = await this.pack(item).catch((error: unknown) => this.fail(item, error));
       if (!parcel) continue;
       // By content, so that a reply to an earlier run's item of this index cannot pass for this one's.
-      const id = `item-${item.index}-${digest(parcel)}`;
+      const id = `item-${item.index}-${digest([parcel])}`;
       this.open.set(id, { item, parcel, sendings: 1 });
       await this.send(queue, id);
     }

@@ -7,10 +7,10 @@ import { type Architecture, linearModules } from "./architecture.js";
 import type { LoadOptions } from "./model.js";
 
 const GIB = 2 ** 30;
-const FLOAT = 4;
+export const FLOAT = 4;
 export const BYTES_PER_WEIGHT: Record<Precision, number> = { q8: 36 / 32, bf16: 2, f32: 4 };
 /** A weight, its gradient and Adam's two moments. */
-const TRAINED_COPIES = 4;
+export const TRAINED_COPIES = 4;
 /** Node, the tokenizer, and graph headers. */
 const PROCESS_BYTES = 0.3 * GIB;
 /** The allocator leaves gaps. */

@@ -1,12 +1,17 @@
-import { adapterNeed, graphBytes, type Need, parameterCount, weightNeed } from "../models/memory.js";
+import {
+  adapterNeed,
+  FLOAT,
+  graphBytes,
+  type Need,
+  parameterCount,
+  TRAINED_COPIES,
+  weightNeed,
+} from "../models/memory.js";
 import { CHUNK_LOGITS } from "../tensor/targets.js";
 import { policyLoadOptions, type PolicySource, type PolicyTuning } from "./policy.js";
 
-const FLOAT = 4;
 /** Logits, probabilities, their gradient, and a transposed or rounded copy. */
 const CHUNK_COPIES = 4;
-/** A weight, its gradient and Adam's two moments. */
-const TRAINED_COPIES = 4;
 
 /** `depth` is the longest sequence, and `tokens` bounds a step's batch. */
 export function policyNeeds(

@@ -7,6 +7,7 @@ import { type LoadOptions, Model } from "../models/model.js";
 import { loadTokenizer, type ModelSource, openSource, refuseVisionModel } from "../models/source.js";
 import { readSpeech, type Speech } from "../models/speech.js";
 import type { Tokenizer } from "../models/tokenizer.js";
+import { PLACEHOLDER } from "../reward/encoding.js";
 import type { Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -28,9 +29,6 @@ export interface PolicyTuning {
   maxTreeTokens: number;
   seed: number;
 }
-
-/** A private-use character, which stands in for a reply to show what a template puts after it. */
-const PLACEHOLDER = "\uE000";
 
 /** Without `separator`, a policy keeps its own, and any other model gets a line feed. */
 export async function openPolicySource(name: string, separator: string | undefined, call: Call): Promise<PolicySource> {

@@ -43,7 +43,7 @@ interface Tokens {
 const DEFAULT_MAX_LENGTH = 1024;
 
 /** A private-use character, which stands in for the response to show where a template puts it. */
-const PLACEHOLDER = "\uE000";
+export const PLACEHOLDER = "\uE000";
 
 export function defaultEncoding(tokenizer: Tokenizer, modelLimit: number): EncodingSettings {
   return {

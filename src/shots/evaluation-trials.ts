@@ -1,5 +1,5 @@
 // Which examples each method shows for a held-out query, and the job that has the prompts answered.
-import { createHash } from "node:crypto";
+import { digest } from "../base/digest.js";
 import { largest, range } from "../base/numbers.js";
 import { Random } from "../base/random.js";
 import type { Settings } from "../formats/settings.js";
@@ -91,7 +91,7 @@ function keyOf(examples: readonly number[], train: readonly Item[]): string {
     const { caption, image, imageId, question, shownAnswer } = train[index]!;
     return [caption?.trim() ?? (image && [imageId ?? index]), question.trim(), shownAnswer.trim()];
   });
-  return createHash("sha256").update(JSON.stringify(shown)).digest("hex").slice(0, 16);
+  return digest([shown]);
 }
 
 function unasked({ trials }: TrialQuery, earlier?: Generations): Trial[] {
