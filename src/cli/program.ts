@@ -1,68 +1,56 @@
 import { createRequire } from "node:module";
-import { Command, Option } from "commander";
-import { flagName, snakeKeys } from "../base/names.js";
-import { COMMANDS, type CommandSpec, GROUPS } from "./commands.js";
-import { type Flag, flagsOf, fromText, readConfigFile, respelled } from "./flags.js";
-import { ProgressPrinter, writeOutput } from "./terminal.js";
+import { Command } from "commander";
+import { COMMANDS, GROUPS } from "./commands.js";
+import type { CommandSpec } from "./commands/spec.js";
+import { didYouMean, nearest } from "./nearest.js";
 
 export async function runProgram(args: readonly string[], signal: AbortSignal): Promise<void> {
   const { version, description } = createRequire(import.meta.url)("../../package.json") as Record<string, string>;
   const program = new Command("rewardtree").description(description!).version(version!).exitOverride();
-  // A mistyped flag is quoted with its value, which may be a key or an address with a password.
-  program.configureOutput({
-    outputError: (text, write) => write(text.replace(/(unknown option '-[^=']*)=.*'/, "$1'")),
+  // `help score` needs the flags of score, as `score --help` does.
+  const words = args.filter((arg) => arg !== "help" && arg !== "--");
+  const named = COMMANDS.find(({ name }) => name.split(" ").every((word, i) => word === words[i]));
+
+  let spellings = new Map<string, string>();
+  program.showSuggestionAfterError(false).configureOutput({
+    outputError: (text, write) => write(withSuggestion(text, words, spellings)),
   });
-  for (const spec of COMMANDS) addCommand(program, spec, signal);
-  const named = COMMANDS.find(({ name }) => name.split(" ").every((word, i) => word === args[i]));
-  await program.parseAsync(named ? respelled(args, flagsOf(named)) : args, { from: "user" });
+  for (const spec of COMMANDS) {
+    const command = addCommand(program, spec);
+    if (spec !== named) continue;
+    const [{ bindCommand }, implementation] = await Promise.all([import("./bind-command.js"), spec.load()]);
+    ({ args, spellings } = bindCommand(command, { ...spec, ...implementation }, args, signal));
+  }
+  await program.parseAsync(args, { from: "user" });
 }
 
-function addCommand(program: Command, spec: CommandSpec, signal: AbortSignal): void {
-  const [first, second] = spec.name.split(" ") as [string, string?];
+/** Enough of a command for the lists in --help. */
+function addCommand(program: Command, { name, summary, argument }: CommandSpec): Command {
+  const [first, second] = name.split(" ") as [string, string?];
   const group =
     second &&
     (program.commands.find((known) => known.name() === first) ?? program.command(first).description(GROUPS[first]!));
-  const command = (group ? group.command(second) : program.command(first)).description(spec.summary);
-  const flags = flagsOf(spec);
-  for (const flag of flags) {
-    if (flag.key === spec.argument) command.argument(`<${flag.key}>`, flag.help);
-    else command.addOption(toOption(flag));
-  }
-  command
-    .option("--config <file>", "YAML or JSON file of these options; a flag wins over it")
-    .option("--json", "Print the result as one JSON object")
-    .addHelpText("after", `\nExample:\n  rewardtree ${spec.name} ${spec.example}`)
-    .action(async () => {
-      const { config, json, ...typed } = command.opts<{ config?: string; json?: boolean }>();
-      const stored = config === undefined ? {} : await readConfigFile(config, flags);
-      const argument = spec.argument ? { [spec.argument]: command.args[0] } : {};
-      await runCommand(spec, { ...stored, ...typed, ...argument, signal }, json ?? false);
-    });
+  const command = (group ? group.command(second) : program.command(first)).description(summary);
+  return argument ? command.argument(`<${argument}>`) : command;
 }
 
-/** Commander holds no defaults, so a flag that is absent cannot override a config file. */
-function toOption(flag: Flag): Option {
-  const note = flag.required
-    ? " (required)"
-    : flag.fallback === undefined
-      ? ""
-      : ` (default: ${JSON.stringify(flag.fallback)})`;
-  if (flag.kind === "toggle") return new Option(flag.flag, flag.help);
-  const value = flag.choices?.join("|") ?? (flag.kind === "number" ? "n" : "text");
-  const others = flag.aliases.map((alias) => `; also ${flagName(alias)}`).join("");
-  return new Option(`${flag.flag} <${value}>`, flag.help + others + note).argParser((text: string, earlier: unknown) =>
-    flag.kind === "list" ? [...((earlier as string[] | undefined) ?? []), text] : fromText(flag, text),
+/** `spellings` leads from every name of a flag to the flag. */
+function withSuggestion(error: string, words: readonly string[], spellings: ReadonlyMap<string, string>): string {
+  // A mistyped flag is quoted with its value, which may be a key or an address with a password.
+  const flag = /unknown option '(-[^=']*)/.exec(error)?.[1];
+  const suggestion = didYouMean(
+    flag
+      ? nearest(flag, [...spellings.keys(), "--help"]).map((name) => spellings.get(name) ?? name)
+      : error.includes("unknown command")
+        ? nearestCommands(words)
+        : [],
   );
+  return (flag ? `error: unknown option '${flag}'\n` : error) + (suggestion ? `(${suggestion})\n` : "");
 }
 
-async function runCommand(spec: CommandSpec, options: object, json: boolean): Promise<void> {
-  const printer = new ProgressPrinter(!json);
-  try {
-    const result = await spec.run({ ...options, onProgress: printer.show } as never);
-    printer.clear();
-    writeOutput(`${json ? JSON.stringify(snakeKeys(result)) : printer.streamed ? "" : spec.print(result)}\n`);
-    process.exitCode = spec.status?.(result, options as never);
-  } finally {
-    printer.clear();
-  }
+function nearestCommands([first = "", second]: readonly string[]): string[] {
+  const names = COMMANDS.map(({ name }) => name);
+  const asPair = second && !second.startsWith("-") ? nearest(`${first} ${second}`, names) : [];
+  if (asPair.length > 0 || Object.hasOwn(GROUPS, first)) return asPair;
+  return nearest(first, [...names, ...Object.keys(GROUPS)]);
 }

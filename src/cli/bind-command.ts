@@ -1,0 +1,62 @@
+import { type Command, Option } from "commander";
+import { flagName, snakeKeys } from "../base/names.js";
+import type { CommandSpec, Implementation } from "./commands/spec.js";
+import { type Flag, flagsOf, fromText, readConfigFile, respelled } from "./flags.js";
+import { ProgressPrinter, writeOutput } from "./terminal.js";
+
+/**
+ * Gives the named command its flags and its action.
+ * Returns the arguments as the command spells them, and the flag that each accepted name stands for.
+ */
+export function bindCommand(
+  command: Command,
+  spec: CommandSpec & Implementation,
+  args: readonly string[],
+  signal: AbortSignal,
+): { args: string[]; spellings: Map<string, string> } {
+  const flags = flagsOf(spec);
+  for (const flag of flags) {
+    if (flag.key === spec.argument) command.registeredArguments[0]!.description = flag.help;
+    else command.addOption(toOption(flag));
+  }
+  command
+    .option("--config <file>", "YAML or JSON file of these options; a flag wins over it")
+    .option("--json", "Print the result as one JSON object")
+    .addHelpText("after", `\nExample:\n  rewardtree ${spec.name} ${spec.example}`)
+    .action(async () => {
+      const { config, json, ...typed } = command.opts<{ config?: string; json?: boolean }>();
+      const stored = config === undefined ? {} : await readConfigFile(config, flags);
+      const argument = spec.argument ? { [spec.argument]: command.args[0] } : {};
+      await runCommand(spec, { ...stored, ...typed, ...argument, signal }, json ?? false);
+    });
+  const spellings = new Map(command.options.map(({ long }) => [long!, long!]));
+  for (const { flag, aliases } of flags) for (const alias of aliases) spellings.set(flagName(alias), flag);
+  return { args: respelled(args, flags), spellings };
+}
+
+/** Commander holds no defaults, so a flag that is absent cannot override a config file. */
+function toOption(flag: Flag): Option {
+  const note = flag.required
+    ? " (required)"
+    : flag.fallback === undefined
+      ? ""
+      : ` (default: ${JSON.stringify(flag.fallback)})`;
+  if (flag.kind === "toggle") return new Option(flag.flag, flag.help);
+  const value = flag.choices?.join("|") ?? (flag.kind === "number" ? "n" : "text");
+  const others = flag.aliases.map((alias) => `; also ${flagName(alias)}`).join("");
+  return new Option(`${flag.flag} <${value}>`, flag.help + others + note).argParser((text: string, earlier: unknown) =>
+    flag.kind === "list" ? [...((earlier as string[] | undefined) ?? []), text] : fromText(flag, text),
+  );
+}
+
+async function runCommand(spec: Implementation, options: object, json: boolean): Promise<void> {
+  const printer = new ProgressPrinter(!json);
+  try {
+    const result = await spec.run({ ...options, onProgress: printer.show } as never);
+    printer.clear();
+    writeOutput(`${json ? JSON.stringify(snakeKeys(result)) : printer.streamed ? "" : spec.print(result)}\n`);
+    process.exitCode = spec.status?.(result, options as never);
+  } finally {
+    printer.clear();
+  }
+}
