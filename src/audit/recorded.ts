@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { errorCode, InputError } from "../base/errors.js";
 import { snakeKeys } from "../base/names.js";
 import { warn } from "../base/progress.js";
+import { matchKey } from "../formats/field-names.js";
 import { describeFields, hasField, numberField } from "../formats/fields.js";
 import { exists, explainWriteFailure, writeAtomically } from "../formats/files.js";
 import { readRows, type Row } from "../formats/rows.js";
@@ -47,6 +48,14 @@ export interface Recorded {
   /** The texts are only token ids, spelled out. */
   lacksText?: boolean;
   sampling?: SamplingRecord;
+}
+
+/** For an audit of both kinds of file: the mappings for files of pairs, and those that only a score file can take. */
+export function splitColumns(columns: Record<string, string>): Record<"pairs" | "scores", Record<string, string>> {
+  const own = [...SCORE_FIELDS, "step"].map(matchKey);
+  const part = (isOwn: boolean): Record<string, string> =>
+    Object.fromEntries(Object.entries(columns).filter(([ours]) => own.includes(matchKey(ours)) === isOwn));
+  return { pairs: part(false), scores: part(true) };
 }
 
 /** The content decides the format. */

@@ -2,7 +2,7 @@ import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import { type Inputs, LATER_RUNGS, type Student } from "../audit/plan.js";
 import { type PairFile, readPairs } from "../audit/read-pairs.js";
-import { readRecorded, type Recorded } from "../audit/recorded.js";
+import { readRecorded, type Recorded, splitColumns } from "../audit/recorded.js";
 import { InputError } from "../base/errors.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { sampleResponses } from "../critic/sampling.js";
@@ -23,7 +23,8 @@ export async function readInputs(
   call: Call,
 ): Promise<Inputs> {
   const hasPairFiles = [options.data, options.evalData, LATER_RUNGS.map((rung) => options[rung])].flat().some(Boolean);
-  const columns = columnMap(options.column);
+  const given = columnMap(options.column);
+  const { pairs: columns, scores } = hasPairFiles ? splitColumns(given) : { pairs: given, scores: given };
   const pairFiles = async (names: readonly string[], defaultSplit: "train" | "test"): Promise<PairFile[]> => {
     const read: PairFile[] = [];
     for (const name of names) read.push(await readPairs(name, { ...call, columns, defaultSplit, seed: options.seed }));
@@ -31,8 +32,7 @@ export async function readInputs(
   };
   const records = async (path: string | undefined): Promise<Recorded | undefined> => {
     if (path === undefined) return undefined;
-    // Two kinds of file have no column in common to rename.
-    const recorded = await readRecorded(path, { ...call, tokenizer, columns: hasPairFiles ? {} : columns });
+    const recorded = await readRecorded(path, { ...call, tokenizer, columns: scores });
     note(call, `${path}: ${counted(recorded.pairs.length, "pair")} with scores.`);
     return recorded;
   };

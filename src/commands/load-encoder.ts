@@ -4,6 +4,7 @@ import type { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { Owned } from "../base/owned.js";
 import { type Call, note } from "../base/progress.js";
+import { columnsOf } from "../formats/field-names.js";
 import { type EncoderHost, openEncoderSource, openImageEmbedder, openTextEmbedder } from "../models/encoders/open.js";
 import type { Embedder } from "../models/encoders/types.js";
 import { requireMemory } from "../models/memory.js";
@@ -18,7 +19,7 @@ import {
 } from "../shots/embeddings.js";
 import type { Embeddable, ItemEncoder } from "../shots/types.js";
 import { closable, type Engine, type EngineOptions, startEngine } from "./engine.js";
-import { name } from "./options.js";
+import { columnMap, name } from "./options.js";
 
 /** Only safetensors weights are read, which rules out OpenAI's own ViT-B/32. */
 const IMAGE_DEFAULT = "laion/CLIP-ViT-B-32-laion2B-s34B-b79K";
@@ -42,7 +43,7 @@ export interface EncoderUse {
 
 /** `encoder` may be the `name` of an encoder that was open before. A model runs on an engine of its own. */
 export async function openItemEncoder(
-  options: EncoderOptions & EngineOptions,
+  options: EncoderOptions & EngineOptions & { column?: string[] },
   { items, cacheFolder }: EncoderUse,
   call: Call,
 ): Promise<ItemEncoder & AsyncDisposable> {
@@ -51,7 +52,10 @@ export async function openItemEncoder(
   const encoder =
     names.embeddings === undefined
       ? await openEmbedders(names, items, engineHost(owned, options, call), cacheFolder, call)
-      : await fileEncoder(names.embeddings, call);
+      : await fileEncoder(names.embeddings, {
+          ...call,
+          columns: columnsOf(columnMap(options.column ?? []), "embeddings"),
+        });
   const { handle, whileOpen } = closable(owned);
   return { ...encoder, ...handle, embed: (batch, each = call) => whileOpen(() => encoder.embed(batch, each)) };
 }

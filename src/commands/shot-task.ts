@@ -4,6 +4,7 @@ import { basename, dirname } from "node:path";
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { type Call, warn } from "../base/progress.js";
+import { columnsOf } from "../formats/field-names.js";
 import {
   checkAnswerCount,
   FEWEST_VQA_ANSWERS,
@@ -84,7 +85,7 @@ const MOST_LABELS = 256;
 export async function loadShotTask(options: ShotTaskOptions, call: Call = {}): Promise<ShotTask> {
   checkCombination(options);
   const { trainQuesPath, trainAnnPath, valQuesPath, valAnnPath, data, evalData } = options;
-  const reading = { ...call, columns: columnMap(options.column) };
+  const reading = { ...call, columns: columnsOf(columnMap(options.column)) };
   const trainPair = trainQuesPath ? await readOfficialItems(trainQuesPath, trainAnnPath, call) : undefined;
   const valPair = valQuesPath ? await readOfficialItems(valQuesPath, valAnnPath, call) : undefined;
   const plain = data ? await readPlainItems(data, reading) : undefined;
@@ -150,11 +151,13 @@ export function checkSameTrain(meta: { train_sha256?: string }, task: ShotTask, 
 
 function checkCombination(options: ShotTaskOptions): void {
   const { trainQuesPath, valQuesPath, data, evalData, images } = options;
+  const columns = columnMap(options.column);
   const needs: [given: unknown, needed: unknown, message: string][] = [
     [options.trainAnnPath, trainQuesPath, "--train-ann-path needs --train-ques-path."],
     [options.valAnnPath, valQuesPath, "--val-ann-path needs --val-ques-path."],
     [options.imagePattern.length, images, "--image-pattern needs --images."],
-    [options.column.length, data ?? evalData, "--column needs --data or --eval-data."],
+    [Object.keys(columnsOf(columns)).length, data ?? evalData, "--column needs --data or --eval-data."],
+    [Object.keys(columnsOf(columns, "captions")).length, options.captions, "--column captions.FIELD needs --captions."],
     [options.holdOut, !valQuesPath && !evalData, "Give --hold-out or a file of held-out items, not both."],
     [options.captions, !images, "Captions stand in for images: give --captions or --images, not both."],
   ];
@@ -187,10 +190,11 @@ function answerLookup(
 
 /** Adds captions or image files. Without --images, a plain row's `image` is relative to its file. */
 async function illustrator(
-  { captions: captionFile, images, imagePattern }: ShotTaskOptions,
+  { captions: captionFile, images, imagePattern, column }: ShotTaskOptions,
   call: Call,
 ): Promise<(items: Item[], plainFile: string | undefined) => Promise<Item[]>> {
-  const captions = captionFile === undefined ? undefined : await readCaptions(captionFile, call);
+  const reading = { ...call, columns: columnsOf(columnMap(column), "captions") };
+  const captions = captionFile === undefined ? undefined : await readCaptions(captionFile, reading);
   const named = images === undefined ? undefined : new ImageFolder(images, imagePattern);
   return async (items, plainFile) => {
     if (captions) return items.map((item) => withCaption(item, captions, captionFile!));

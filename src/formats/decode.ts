@@ -4,7 +4,7 @@ import { type Call, warn } from "../base/progress.js";
 
 const SAVE_AS_UTF8 = 'Save the file as UTF-8 (in Excel, "CSV UTF-8").';
 const LINE_FEED = 0x0a;
-const COMMA = 0x2c;
+const CARRIAGE_RETURN = 0x0d;
 
 // These patterns read bytes as Latin-1 characters.
 const UTF8_LETTER = /[\xc2-\xc5\xce-\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}/;
@@ -23,6 +23,7 @@ export async function* decodeText(
   // ASCII reads alike in both encodings, so the first other byte decides. That takes one pass, even on a pipe.
   let encoding: "utf8" | "windows-1252" | undefined;
   let line = 1;
+  let startsLine = true;
   for await (const piece of pieces) {
     const latin = piece.toString("latin1");
     const place = (index: number): Place => ({ file, line: line + countLineFeeds(latin.slice(0, index)) });
@@ -36,7 +37,7 @@ export async function* decodeText(
     } else if (encoding !== "windows-1252" && isUtf8(piece)) {
       encoding = "utf8";
       // A mark after a line break comes from joining files.
-      yield piece.toString("utf8").replace(/(^|\n)\uFEFF+/g, "$1");
+      yield piece.toString("utf8").replace(startsLine ? /(^|[\r\n])\uFEFF+/g : /([\r\n])\uFEFF+/g, "$1");
     } else if (encoding === "utf8" || UTF8_LETTER.test(latin)) {
       const index = encoding === "windows-1252" ? latin.search(UTF8_LETTER) : firstInvalidLine(piece);
       throw new InputError(
@@ -59,7 +60,14 @@ export async function* decodeText(
       yield text;
     }
     line += countLineFeeds(latin);
+    startsLine = latin.endsWith("\n");
   }
+}
+
+/** False for gzip, UTF-16 and Windows-1252. */
+export async function isPlainUtf8(bytes: AsyncIterable<Buffer>): Promise<boolean> {
+  for await (const piece of wholeCharacters(bytes)) if (!isUtf8(piece) || piece.includes(0)) return false;
+  return true;
 }
 
 export function countLineFeeds(text: string): number {
@@ -88,18 +96,25 @@ async function* utf16ToUtf8(bytes: AsyncIterable<Buffer>, order: string, file: s
   yield convert();
 }
 
-/** Cuts after a line feed, or in a long line after a comma, so that no piece ends inside a character or an escape. */
+/** Cuts after a line feed where there is one, and never inside a character or a line end. */
 async function* wholeCharacters(bytes: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
-  let unfinished: Buffer[] = [];
+  let rest: Buffer = Buffer.alloc(0);
   for await (const chunk of bytes) {
-    const end = chunk.lastIndexOf(chunk.includes(LINE_FEED) ? LINE_FEED : COMMA) + 1;
-    if (end > 0) {
-      yield Buffer.concat([...unfinished, chunk.subarray(0, end)]);
-      unfinished = [];
-    }
-    if (end < chunk.length) unfinished.push(chunk.subarray(end));
+    const joined = Buffer.concat([rest, chunk]);
+    const end = joined.lastIndexOf(LINE_FEED) + 1 || cutInLine(joined);
+    if (end > 0) yield joined.subarray(0, end);
+    rest = joined.subarray(end);
   }
-  if (unfinished.length > 0) yield Buffer.concat(unfinished);
+  if (rest.length > 0) yield rest;
+}
+
+/** Near the end, before the first byte of a character. Nothing is held back for long, so memory stays bounded. */
+function cutInLine(bytes: Buffer): number {
+  const isInside = (index: number): boolean => (bytes[index]! & 0xc0) === 0x80 || bytes[index - 1] === CARRIAGE_RETURN;
+  const earliest = Math.max(0, bytes.length - 1024);
+  let end = Math.max(0, bytes.length - 1);
+  while (end > earliest && isInside(end)) end--;
+  return end;
 }
 
 function firstInvalidLine(piece: Buffer): number {

@@ -9,11 +9,20 @@ export interface NamingOptions {
 }
 
 /** Equal for `teacher_response`, ` Teacher Response` and `teacherResponse`. */
-function matchKey(name: string): string {
+export function matchKey(name: string): string {
   return name
     .normalize("NFKC")
     .replace(/[\s_\u200b-]+/g, "")
     .toLowerCase();
+}
+
+/** From `--column`: the mappings written `FILE.FIELD`, for a command's second file, or else those with no such part. */
+export function columnsOf(columns: Record<string, string>, file?: "captions" | "embeddings"): Record<string, string> {
+  const entries = Object.entries(columns).flatMap(([ours, theirs]): [string, string][] => {
+    const [, named, field = ours] = /^(captions|embeddings)\.(.+)$/.exec(ours) ?? [];
+    return named === file ? [[field, theirs]] : [];
+  });
+  return Object.fromEntries(entries);
 }
 
 /** Turns the names in a file into the caller's: an expected name as the caller spells it, any other in lower case. */
@@ -38,9 +47,10 @@ export class FieldNames {
   }
 
   rename({ entries, at, numberStyle }: RawRow): Row {
+    const lowerUser = this.userBesideAi(entries);
     const found = new Map<string, { written: string; value: unknown }>();
     for (const [written, value] of entries) {
-      const names = this.resolve(written);
+      const names = this.resolve(written === lowerUser ? "User" : written);
       if (value === null || value === undefined) continue;
       for (const name of names) {
         const rival = found.get(name);
@@ -67,6 +77,13 @@ export class FieldNames {
     }
   }
 
+  /** `user` mostly holds an account, but beside `ai` it is the prompt. Returns its name as written in that case. */
+  private userBesideAi(entries: RawRow["entries"]): string | undefined {
+    const user = entries.find(([written]) => this.resolve(written)[0] === "user");
+    if (!user || !this.expected.has("user") || entries.some(([written]) => this.resolve(written)[0] === "User")) return;
+    return entries.some(([written]) => matchKey(written) === "ai") ? user[0] : undefined;
+  }
+
   private isRead(name: string): boolean {
     return this.expected.size === 0 || this.expected.get(matchKey(name)) === name;
   }
@@ -87,9 +104,8 @@ export class FieldNames {
   private ownName(written: string): string {
     const lower = written.trim().toLowerCase();
     const known = this.expected.get(matchKey(written));
-    // A name gains no capitals: `User` holds a prompt in some data sets, while `user` mostly holds an account.
-    const gainsCapitals = known !== undefined && known !== known.toLowerCase() && lower === written.trim();
+    const isAccount = written.trim() === "user";
     // `_score` and `_label` are an export's own bookkeeping.
-    return known === undefined || gainsCapitals || lower.startsWith("_") ? lower : known;
+    return known === undefined || isAccount || lower.startsWith("_") ? lower : known;
   }
 }

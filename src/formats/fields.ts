@@ -20,7 +20,7 @@ export function describeFields(row: Row): string {
 
 export function listField(row: Row, name: string): unknown[] {
   const value = row.fields[name];
-  const list = row.untyped && typeof value === "string" ? parseListLiteral(value) : value;
+  const list = row.untyped && typeof value === "string" ? parseListLiteral(value, row.at) : value;
   if (Array.isArray(list)) return list;
   throw new InputError(
     `"${name}" must be a list, not ${describeValue(value)}`,
@@ -40,7 +40,7 @@ export function numberField(row: Row, name: string): number {
 const PLAIN = /^[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?$/i;
 const GROUPED = /^[-+]?[1-9]\d{0,2}([.,'’\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?$/;
 /** 1,234 or 1.234: a fraction in one country and a thousand in another. */
-const EITHER_WAY = /^[-+]?[1-9]\d{0,2}[.,]\d{3}$/;
+export const EITHER_WAY = /^[-+]?[1-9]\d{0,2}[.,]\d{3}$/;
 
 function parseNumberCell(cell: string, name: string, { numberStyle, at }: Row): number {
   const written = cell.trim().replaceAll("−", "-");
@@ -50,17 +50,20 @@ function parseNumberCell(cell: string, name: string, { numberStyle, at }: Row): 
 
   const mark = /[.,]/.exec(text)?.[0] as "." | "," | undefined;
   if (mark && numberStyle) {
-    const seen = numberStyle.seen.get(name) ?? {};
+    // A spreadsheet writes every column in one style, so with semicolons one column speaks for the others.
+    const scope = numberStyle.semicolons ? "" : name;
+    const seen = numberStyle.seen.get(scope) ?? {};
     const other = seen[mark === "." ? "," : "."];
     const commaIsDecimal = numberStyle.semicolons || seen[","] !== undefined;
     const doubtful = EITHER_WAY.test(written) && (other !== undefined || (mark === "," && !commaIsDecimal));
     if (doubtful || (other !== undefined && EITHER_WAY.test(other))) {
-      const context = other === undefined ? "" : ` (this column has both ${other} and ${written})`;
-      const cause = `in "${name}", ${doubtful ? written : other} could be a fraction or a number in the thousands${context}`;
+      const context =
+        other === undefined ? "" : ` (this ${scope ? "column" : "table"} has both ${other} and ${written})`;
+      const cause = `${doubtful || scope ? `in "${name}", ` : ""}${doubtful ? written : other} could be a fraction or a number in the thousands${context}`;
       throw new InputError(cause, "Write numbers with a decimal point and no thousands separator.", at);
     }
     seen[mark] ??= written;
-    numberStyle.seen.set(name, seen);
+    numberStyle.seen.set(scope, seen);
   }
   return Number(text.replace(",", "."));
 }

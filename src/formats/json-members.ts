@@ -1,14 +1,15 @@
 // One JSON object, read a member at a time and in any order, so that it may be larger than memory.
-import { isUtf8 } from "node:buffer";
-import { createReadStream } from "node:fs";
-import { open, stat } from "node:fs/promises";
+import { StringDecoder } from "node:string_decoder";
 import { errorMessage, InputError } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
-import { decodeText } from "./decode.js";
-import { explainReadFailure, parsePythonJson, refuseLfsPointer } from "./files.js";
-import { peek } from "./peek.js";
+import { countLineFeeds } from "./decode.js";
+import { explainReadFailure, parsePythonJson } from "./files.js";
+import { readJsonArray } from "./json-array.js";
+import type { RawRow } from "./row.js";
+import { checkJsonShape, checkRecordLength } from "./text-limits.js";
+import { openUtf8, type ReadBytes } from "./utf8-file.js";
 
-/** Where a member's value lies, in bytes. */
+/** Where a member's value lies, in bytes of UTF-8. */
 export interface Member {
   key: string;
   start: number;
@@ -20,23 +21,24 @@ export interface JsonMembers {
   /** In the file's order. No key repeats. */
   members: Member[];
   values(members: readonly Member[]): AsyncIterable<[Member, unknown]>;
+  /** The objects of a list, which may be far longer than one value. None if the member is not a list. */
+  rows(member: Member): AsyncIterable<RawRow>;
 }
 
 const CHUNK = 2 ** 20;
-/** A file up to this size is held in memory, and may be in any encoding. A larger one must be UTF-8. */
 const LARGEST_HELD = 2 ** 25;
 const MEND = "Check that the file was copied whole, and is the one you meant.";
 
 export async function openJsonMembers(file: string, call: Call = {}, largestHeld = LARGEST_HELD): Promise<JsonMembers> {
   try {
-    const found = await stat(file);
-    const held = found.isFile() && found.size > largestHeld ? undefined : await readAsUtf8(file, call);
+    const read = await openUtf8(file, call, largestHeld);
     const scanner = new MemberScanner(file);
-    for await (const chunk of held ? [held] : createReadStream(file, { highWaterMark: CHUNK })) {
-      call.signal?.throwIfAborted();
-      scanner.scan(chunk as Buffer);
-    }
-    return { members: scanner.finish(), values: (members) => readValues(file, held, members, call) };
+    for await (const chunk of chunksOf(read, 0, Infinity, call)) scanner.scan(chunk);
+    return {
+      members: scanner.finish(),
+      values: (members) => readValues(read, members, file, call),
+      rows: (member) => readList(read, member, file, call),
+    };
   } catch (error) {
     throw explainReadFailure(error, file);
   }
@@ -48,45 +50,52 @@ export async function memberValue(object: JsonMembers, name: string): Promise<un
   return undefined;
 }
 
-async function readAsUtf8(file: string, call: Call): Promise<Buffer> {
-  const { head, all } = await peek<Buffer>(createReadStream(file), (chunks) => chunks.length > 0);
-  const opening = Buffer.concat(head);
-  refuseLfsPointer(opening.toString("latin1", 0, 64), file);
-  const pieces: Buffer[] = [];
-  for await (const piece of decodeText(all, opening, file, call)) pieces.push(Buffer.from(piece));
-  return Buffer.concat(pieces);
-}
-
-async function* readValues(
-  file: string,
-  held: Buffer | undefined,
-  members: readonly Member[],
-  call: Call,
-): AsyncIterable<[Member, unknown]> {
-  await using handle = held ? undefined : await open(file);
-  let [window, windowStart] = [held ?? Buffer.alloc(0), 0];
-  for (const [index, member] of members.entries()) {
+async function* chunksOf(read: ReadBytes, start: number, end: number, call: Call): AsyncIterable<Buffer> {
+  for (let offset = start; offset < end; offset += CHUNK) {
     call.signal?.throwIfAborted();
-    const { start, end } = member;
-    if (handle && (start < windowStart || end > windowStart + window.length)) {
-      // Reading ahead pays only while the members are wanted in the file's order.
-      const nextStart = members[index + 1]?.start ?? 0;
-      const size = Math.max(end - start, nextStart > start && nextStart < start + CHUNK ? CHUNK : 0);
-      const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(size), 0, size, start);
-      [window, windowStart] = [buffer.subarray(0, bytesRead), start];
-    }
-    yield [member, parseValue(window.subarray(start - windowStart, end - windowStart), member, file)];
+    const chunk = await read(offset, Math.min(CHUNK, end - offset));
+    if (chunk.length === 0) return;
+    yield chunk;
   }
 }
 
-function parseValue(bytes: Buffer, { key, line }: Member, file: string): unknown {
-  if (!isUtf8(bytes)) throw new InputError(`"${key}" is not UTF-8`, "Save the file as UTF-8.", { file, line });
+async function* readList(read: ReadBytes, { start, end }: Member, file: string, call: Call): AsyncIterable<RawRow> {
+  async function* text(): AsyncIterable<string> {
+    const decoder = new StringDecoder("utf8");
+    for await (const chunk of chunksOf(read, start, end, call)) yield decoder.write(chunk);
+  }
+  const opening = await read(start, Math.min(CHUNK, end - start));
+  if (opening.toString().trimStart().startsWith("[")) yield* readJsonArray(text(), file, parsePythonJson);
+}
+
+async function* readValues(
+  read: ReadBytes,
+  members: readonly Member[],
+  file: string,
+  call: Call,
+): AsyncIterable<[Member, unknown]> {
+  let [window, windowStart]: [Buffer, number] = [Buffer.alloc(0), 0];
+  for (const [index, member] of members.entries()) {
+    call.signal?.throwIfAborted();
+    const { start, end } = member;
+    checkRecordLength(end - start, { file, line: member.line });
+    if (start < windowStart || end > windowStart + window.length) {
+      // Reading ahead pays only while the members are wanted in the file's order.
+      const nextStart = members[index + 1]?.start ?? 0;
+      const size = Math.max(end - start, nextStart > start && nextStart < start + CHUNK ? CHUNK : 0);
+      [window, windowStart] = [await read(start, size), start];
+    }
+    yield [member, parseValue(window.toString("utf8", start - windowStart, end - windowStart), member, file)];
+  }
+}
+
+function parseValue(json: string, { key, line }: Member, file: string): unknown {
+  checkJsonShape(json, { file, line });
   try {
-    return parsePythonJson(bytes.toString());
+    return parsePythonJson(json);
   } catch (error) {
-    if (!(error instanceof SyntaxError)) throw explainReadFailure(error, file);
     const position = Number(/position (\d+)/.exec(error.message)?.[1] ?? 0);
-    const at = { file, line: line + bytes.toString().slice(0, position).split("\n").length - 1 };
+    const at = { file, line: line + countLineFeeds(json.slice(0, position)) };
     throw new InputError(`"${key}" is not valid JSON (${errorMessage(error).replace(/\s+/g, " ")})`, MEND, at);
   }
 }

@@ -1,9 +1,11 @@
 import { errorMessage, InputError, type Place } from "../base/errors.js";
 import { describeValue, isRecord, type RawRow } from "./row.js";
+import { checkJsonShape, checkRecordLength } from "./text-limits.js";
+
+export type ParseJson = (json: string) => unknown;
 
 const ONE_PER_LINE = "Write one whole JSON object on each line, or make the file one JSON array of objects.";
 
-/** Only LF ends a record; to JSON, a CR before it is white space. */
 export async function* readJsonLines(text: AsyncIterable<string>, file: string): AsyncIterable<RawRow> {
   let line = 0;
   let unfinished = "";
@@ -15,14 +17,17 @@ export async function* readJsonLines(text: AsyncIterable<string>, file: string):
       line++;
       if (record.trim() !== "") yield parseJsonRow(record, { file, line }, ONE_PER_LINE);
     }
+    checkRecordLength(unfinished.length, { file, line: line + 1 });
   }
   if (unfinished.trim() !== "") yield parseJsonRow(unfinished, { file, line: line + 1 }, ONE_PER_LINE);
 }
 
-export function parseJsonRow(json: string, at: Place, remedy: string): RawRow {
+export function parseJsonRow(json: string, at: Place, remedy: string, parse: ParseJson = JSON.parse): RawRow {
+  checkRecordLength(json.length, at);
+  checkJsonShape(json, at);
   let value: unknown;
   try {
-    value = JSON.parse(json);
+    value = parse(json);
   } catch (error) {
     throw new InputError(`not valid JSON (${errorMessage(error).replace(/\s+/g, " ")})`, remedy, at);
   }

@@ -1,5 +1,7 @@
-const TOKEN =
-  /\s*(?:([[\]{}:,])|'([^'\\]*(?:\\.[^'\\]*)*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|([-+]?[\d.]+(?:e[-+]?\d+)?)|(True|False|None))/sy;
+import type { Place } from "../base/errors.js";
+import { checkJsonShape, checkValueCount, closingQuote, fitsJsonLimits } from "./text-limits.js";
+
+const TOKEN = /(\s*)(?:([[\]{}:,])|(['"])|([-+]?[\d.]+(?:e[-+]?\d+)?)|(True|False|None))/y;
 const ESCAPE = /\\(x[\da-fA-F]{2}|u[\da-fA-F]{4}|U00(?:0[\da-fA-F]|10)[\da-fA-F]{4}|.)/gs;
 const ESCAPED: Record<string, string> = { n: "\n", r: "\r", t: "\t", "\\": "\\", "'": "'", '"': '"' };
 const CONSTANTS: Record<string, string> = { True: "true", False: "false", None: "null" };
@@ -8,8 +10,13 @@ const CONSTANTS: Record<string, string> = { True: "true", False: "false", None: 
  * A list or object held in one table cell: JSON, or what pandas writes there, which is Python's printed form
  * (with no commas between items, for a NumPy array). Nothing is evaluated. Undefined if it is neither.
  */
-export function parseListLiteral(cell: string): unknown {
-  return parseJson(cell) ?? parseJson(pythonToJson(cell.trim()));
+export function parseListLiteral(cell: string, at?: Place): unknown {
+  // Brackets inside Python's single quotes are miscounted here, so only the converted text can be refused.
+  const value = fitsJsonLimits(cell) ? parseJson(cell) : undefined;
+  if (value !== undefined) return value;
+  const json = pythonToJson(cell.trim(), at);
+  checkJsonShape(json, at);
+  return parseJson(json);
 }
 
 function parseJson(text: string): unknown {
@@ -20,21 +27,29 @@ function parseJson(text: string): unknown {
   }
 }
 
-function pythonToJson(text: string): string {
-  let json = "";
+function pythonToJson(text: string, at?: Place): string {
+  const json: string[] = [];
   let afterValue = false;
   for (TOKEN.lastIndex = 0; TOKEN.lastIndex < text.length;) {
     const token = TOKEN.exec(text);
     if (!token) return "";
-    const [, mark, single, double, number, constant] = token;
-    if (afterValue && (!mark || "[{".includes(mark))) json += ",";
+    const [, space, mark, quote, number, constant] = token;
+    const startsValue = !mark || "[{".includes(mark);
+    // Only white space stands for a comma: 1-2 and 'it''s' are not two items.
+    if (afterValue && startsValue && !space) return "";
+    if (afterValue && startsValue) json.push(",");
     afterValue = !mark || "]}".includes(mark);
-    if (mark) json += mark;
-    else if (number) json += String(Number(number));
-    else if (constant) json += CONSTANTS[constant];
-    else json += JSON.stringify((single ?? double!).replace(ESCAPE, unescape));
+    checkValueCount(json.length / 2, at); // A value and its comma.
+    if (quote) {
+      const end = closingQuote(text, TOKEN.lastIndex - 1);
+      if (end === text.length) return "";
+      json.push(JSON.stringify(text.slice(TOKEN.lastIndex, end).replace(ESCAPE, unescape)));
+      TOKEN.lastIndex = end + 1;
+    } else {
+      json.push(mark ?? (constant ? CONSTANTS[constant]! : String(Number(number))));
+    }
   }
-  return json;
+  return json.join("");
 }
 
 function unescape(whole: string, code: string): string {

@@ -15,7 +15,7 @@ export interface Row {
 export interface NumberStyle {
   /** Spreadsheets separate cells by semicolons where the comma is the decimal mark. */
   semicolons: boolean;
-  /** By field, the first cell read with each decimal mark. */
+  /** By field, or for the whole table under "", the first cell read with each decimal mark. */
   seen: Map<string, Partial<Record<"." | ",", string>>>;
 }
 

@@ -1,17 +1,15 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
-import { pipeline, Readable } from "node:stream";
-import { createGunzip } from "node:zlib";
-import { errorCode, errorMessage, InputError } from "../base/errors.js";
+import { errorCode, InputError } from "../base/errors.js";
 import { sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
-import { decodeText } from "./decode.js";
 import { FieldNames, type NamingOptions } from "./field-names.js";
 import { readJsonArray } from "./json-array.js";
 import { readJsonLines } from "./jsonl.js";
 import { readParquet } from "./parquet.js";
 import { peek } from "./peek.js";
 import type { RawRow, Row } from "./row.js";
+import { textOf, withSignature } from "./text-file.js";
 
 export type { Row } from "./row.js";
 
@@ -21,19 +19,8 @@ export interface RowOptions extends Call, NamingOptions {
 }
 
 const FORMATS = "JSON Lines, JSON, Parquet, CSV or TSV";
-const SIGNATURE_LENGTH = 64;
-
-/** Files that are often mistaken for data, by their first bytes. */
-const OTHER_FORMATS: [signature: string, cause: string, remedy: string][] = [
-  ["PK\x03\x04", "this is a zip archive or an Excel workbook", 'Unpack it, or save the sheet as "CSV UTF-8".'],
-  ["\xd0\xcf\x11\xe0", "this is an Excel workbook", 'Save the sheet as "CSV UTF-8".'],
-  ["\x28\xb5\x2f\xfd", "this file is compressed with Zstandard", "Unpack it with `zstd -d`; gzip is read directly."],
-  ["\xfd7zXZ", "this file is compressed with xz", "Unpack it with `xz -d`; gzip is read directly."],
-  ["ARROW1", "this is an Arrow file", "Export it as Parquet."],
-  ["\xff\xff\xff\xff", "this is an Arrow file", "Export it as Parquet."],
-  ["PAR1", "this is a Parquet file inside gzip", "Unpack it with `gunzip`."],
-  ["version https://git-lfs", "this is a Git LFS pointer, not the data", "Fetch the data with `git lfs pull`."],
-];
+/** How much text may be read to tell the format. White space can go on for ever. */
+const [SHORTEST_OPENING, LONGEST_OPENING] = [64, 2 ** 20];
 
 /** The rows of a file or a hub data set, in order. The content decides the format. */
 export async function* readRows(source: string, options: RowOptions = {}): AsyncIterable<Row> {
@@ -68,25 +55,18 @@ async function findFiles(
 async function* readFile(file: string, names: FieldNames, call: Call): AsyncIterable<RawRow> {
   const stream = createReadStream(file);
   try {
-    let { signature, bytes } = await withSignature(stream);
-    if (signature.startsWith("PAR1")) {
+    const stored = await withSignature(stream);
+    if (stored.signature.startsWith("PAR1")) {
       yield* readParquet(file);
       return;
     }
-    if (signature.startsWith("\x1f\x8b")) {
-      // A failure reaches the reader through the last stream, so the callback has nothing to do.
-      ({ signature, bytes } = await withSignature(pipeline(Readable.from(bytes), createGunzip(), () => {})));
-    }
-    const other = OTHER_FORMATS.find(([start]) => signature.startsWith(start));
-    if (other) throw new InputError(other[1], other[2], { file });
-
-    const decoded = decodeText(bytes, Buffer.from(signature, "latin1"), file, call);
-    const { head, all: text } = await peek(decoded, (pieces) => /\S/.test(pieces.at(-1) ?? ""));
+    const { head, all: text } = await peek(textOf(stored, file, call), showsFormat);
     const opening = head.join("").trimStart();
-    const isNamedTable = /\.[ct]sv(\.gz)?$/i.test(file);
-    if (/^\[\s*\{\s*"/.test(opening) || (opening.startsWith("[") && !isNamedTable)) {
+    // A table's title may open with a bracket too.
+    const mayBeJson = !/\.[ct]sv(\.gz)?$/i.test(file) || /^(\[\s*)?\{\s*"/.test(opening);
+    if (mayBeJson && opening.startsWith("[")) {
       yield* readJsonArray(text, file);
-    } else if (opening.startsWith("{") || /\.(jsonl?|ndjson)(\.gz)?$/i.test(file)) {
+    } else if ((mayBeJson && opening.startsWith("{")) || /\.(jsonl?|ndjson)(\.gz)?$/i.test(file)) {
       yield* readJsonLines(text, file);
     } else {
       const { readTable } = await import("./table.js");
@@ -97,11 +77,9 @@ async function* readFile(file: string, names: FieldNames, call: Call): AsyncIter
   }
 }
 
-async function withSignature(
-  stream: AsyncIterable<Buffer>,
-): Promise<{ signature: string; bytes: AsyncIterable<Buffer> }> {
-  const { head, all } = await peek(stream, (chunks) => sum(chunks.map((chunk) => chunk.length)) >= SIGNATURE_LENGTH);
-  return { signature: Buffer.concat(head).toString("latin1", 0, SIGNATURE_LENGTH), bytes: all };
+function showsFormat(pieces: string[]): boolean {
+  const length = sum(pieces.map((piece) => piece.length));
+  return length >= LONGEST_OPENING || (length >= SHORTEST_OPENING && /\S/.test(pieces.at(-1)!));
 }
 
 function explain(error: unknown, file: string): unknown {
@@ -113,6 +91,5 @@ function explain(error: unknown, file: string): unknown {
   if (code === "EISDIR") return fault("this is a folder", `Name one ${FORMATS} file in it.`);
   if (code === "EACCES" || code === "EPERM")
     return fault("no permission to read this file", "Check its owner and mode.");
-  if (code.startsWith("Z_")) return fault(`damaged gzip data (${errorMessage(error)})`, "Copy or download it again.");
   return error;
 }

@@ -9,29 +9,62 @@ export interface TableLayout {
   padded: boolean;
 }
 
+type Header = Omit<TableLayout, "padded">;
+
 const DELIMITERS = [",", "\t", ";", "|"];
+/** No text holds it, so each line is one cell. Whoever saves one column has no reason to quote its commas. */
+const NO_DELIMITER = "\0";
 const LINES_SEARCHED = 50;
+/** In lines, above a table of one column. */
+const LONGEST_TITLE = 5;
 
 /** Finds the delimiter and the header in a table's opening text. */
 export function findLayout(head: string, recognises: (name: string) => boolean): TableLayout {
-  const lines = head.split("\n", LINES_SEARCHED);
-  const { delimiter, skip } = byNames(lines, recognises) ?? byShape(head);
-  const header = (lines[skip] ?? "").split(delimiter);
-  return { delimiter, skip, padded: header.length > 1 && header.slice(1).every((cell) => cell.startsWith(" ")) };
+  const lines = head.split("\n");
+  const { delimiter, skip } = findHeader(lines, namedLines(lines, recognises));
+  return { delimiter, skip, padded: isPadded(lines, { delimiter, skip }) };
 }
 
-/** The header is the first line with two known names; a title may well hold one. */
-function byNames(lines: string[], recognises: (name: string) => boolean): Omit<TableLayout, "padded"> | undefined {
-  for (const [skip, line] of lines.entries()) {
-    const known = DELIMITERS.map((delimiter) => line.replaceAll('"', "").split(delimiter).filter(recognises).length);
-    const most = Math.max(...known);
-    if (most >= 2) return { delimiter: DELIMITERS[known.indexOf(most)]!, skip };
+/** The first line with two known names, since a title may well hold one. Failing that, a line with one. */
+function findHeader(lines: string[], named: (Header & { known: number })[]): Header {
+  const [first, best] = [named[0], named.find(({ known }) => known >= 2)];
+  if (!first) return byShape(lines.join("\n"));
+  if (best) {
+    // After an odd number of quotes, it is a line inside a cell: a prompt may well quote a table.
+    const between = lines.slice(first.skip + 1, best.skip).join("");
+    return between.split('"').length % 2 === 0 ? first : best;
   }
-  return undefined;
+  const shaped = byShape(lines.join("\n"));
+  const isNamed = named.some(({ skip, delimiter }) => skip === shaped.skip && delimiter === shaped.delimiter);
+  // Under a lone name, "Question, then answer" is a sentence.
+  if (isNamed && !(first.delimiter === NO_DELIMITER && isPadded(lines, shaped))) return shaped;
+  // Below a header of unknown names, a row may hold a word such as "question".
+  const isData =
+    first.delimiter === NO_DELIMITER
+      ? lines.slice(0, first.skip).filter(isFilled).length > LONGEST_TITLE
+      : shaped.delimiter === first.delimiter && shaped.skip < first.skip;
+  return isData ? shaped : first;
+}
+
+/** The lines that hold a known name, each with the delimiter that shows the most. */
+function namedLines(lines: string[], recognises: (name: string) => boolean): (Header & { known: number })[] {
+  const searched = [...lines.entries()].filter(([, line]) => /[^\s,;|"]/.test(line)).slice(0, LINES_SEARCHED);
+  return searched.flatMap(([skip, line]) => {
+    const present = DELIMITERS.filter((delimiter) => line.includes(delimiter));
+    const delimiters = present.length > 0 ? present : [NO_DELIMITER];
+    const counts = delimiters.map((delimiter) => line.replaceAll('"', "").split(delimiter).filter(recognises).length);
+    const known = Math.max(...counts);
+    return known === 0 ? [] : [{ delimiter: delimiters[counts.indexOf(known)]!, skip, known }];
+  });
+}
+
+function isPadded(lines: string[], { delimiter, skip }: Header): boolean {
+  const cells = (lines[skip] ?? "").split(delimiter);
+  return cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(" "));
 }
 
 /** With no names to go by: the delimiter that gives most records one width, and the first record that fills it. */
-function byShape(head: string): Omit<TableLayout, "padded"> {
+function byShape(head: string): Header {
   let best = { delimiter: ",", skip: Math.max(0, head.split("\n").findIndex(isFilled)), agreeing: 0 };
   for (const delimiter of DELIMITERS) {
     const records = parse(head, {

@@ -6,9 +6,13 @@ import { countLineFeeds } from "./decode.js";
 import { peek } from "./peek.js";
 import type { NumberStyle, RawRow } from "./row.js";
 import { findLayout, isFilled, type TableLayout } from "./table-layout.js";
+import { type TableRecord, withoutTotals } from "./table-totals.js";
+import { checkRecordLength, checkValueCount, overLimit } from "./text-limits.js";
 
 const QUOTE_CELLS = 'Put double quotes around a cell that holds a separator, a line break or a quote; write " as "".';
 const HEAD_LENGTH = 32_768;
+/** As in Excel. */
+const MOST_COLUMNS = 16_384;
 
 /** CSV and TSV. `recognises` tells a column name that the caller reads, which marks the header. */
 export async function* readTable(
@@ -17,7 +21,7 @@ export async function* readTable(
   recognises: (name: string) => boolean,
   call: Call,
 ): AsyncIterable<RawRow> {
-  const { head, all } = await peek(withLineFeeds(text), (pieces) => sum(pieces.map((p) => p.length)) >= HEAD_LENGTH);
+  const { head, all } = await peek(text, (pieces) => sum(pieces.map((p) => p.length)) >= HEAD_LENGTH);
   const opening = head.join("").slice(0, HEAD_LENGTH);
   const layout = findLayout(opening, recognises);
   if (opening.split("\n", layout.skip).some(isFilled)) {
@@ -25,37 +29,34 @@ export async function* readTable(
   }
 
   const numberStyle: NumberStyle = { semicolons: layout.delimiter === ";", seen: new Map() };
-  let header: string[] | undefined;
+  const names: string[] = [];
   let warned = false;
-  for await (const { cells, at } of splitRecords(all, layout, file)) {
-    if (!cells.some(isFilled)) continue;
-    const names = (header ??= cells.slice(0, cells.findLastIndex(isFilled) + 1).map((name) => name.trim()));
-    // This also skips a header repeated by joining files.
-    if (names.every((name, column) => cells[column]?.trim() === name)) continue;
-
+  for await (const { cells, at } of withoutTotals(belowHeader(splitRecords(all, layout, file), names), call)) {
     const shape = `this row has ${cells.length} cells and the header names ${names.length}`;
     if (cells.slice(names.length).some(isFilled)) throw new InputError(shape, QUOTE_CELLS, at);
+    // The first short row still shows every name, for --column to be checked against.
+    const named = warned ? names.slice(0, cells.length) : names;
     if (cells.length < names.length && !warned) {
       warn(call, `${file}, line ${at.line}: ${shape}. The last columns of short rows count as absent.`);
       warned = true;
     }
-    const entries = names.map((name, column): [string, unknown] => [name, cells[column]]);
+    const entries = named.map((name, column): [string, unknown] => [name, cells[column]]);
     yield { entries: entries.filter(([name]) => name !== ""), at, numberStyle };
   }
 }
 
-/** CRLF becomes LF, inside cells too. So does a lone CR if it ends the first line, as in old Mac exports. */
-async function* withLineFeeds(text: AsyncIterable<string>): AsyncIterable<string> {
-  let lineEnd: RegExp | undefined;
-  for await (const piece of text) {
-    lineEnd ??= /^[^\r\n]*\r+[^\r\n]/.test(piece) ? /\r\n?/g : /\r?\r\n/g;
-    yield piece.replace(lineEnd, "\n");
+/** The records that hold data. The header's names are put in `names`. */
+async function* belowHeader(records: AsyncIterable<TableRecord>, names: string[]): AsyncIterable<TableRecord> {
+  for await (const record of records) {
+    const { cells, at } = record;
+    const width = cells.findLastIndex(isFilled) + 1;
+    // A table copied from Markdown ends in a fence.
+    if (width === 0 || (width === 1 && cells[0]!.trim() === "```")) continue;
+    if (width > MOST_COLUMNS) throw overLimit("this row is wider than", MOST_COLUMNS, "columns", at);
+    if (names.length === 0) names.push(...cells.slice(0, width).map((name) => name.trim()));
+    // This also skips a header repeated by joining files.
+    if (!names.every((name, column) => cells[column]?.trim() === name)) yield record;
   }
-}
-
-interface TableRecord {
-  cells: string[];
-  at: Place;
 }
 
 async function* splitRecords(
@@ -77,9 +78,14 @@ async function* splitRecords(
     on_record: (parsed) => {
       const { record: cells, raw } = parsed as unknown as { record: string[]; raw: string };
       const at = { file, line };
+      checkRecordLength(raw.length, at);
       // A stray opening quote would swallow the cells and rows up to the next quote.
       const spanning = cells.filter((cell) => cell.includes("\n") || cell.includes(delimiter));
-      if (spanning.some((cell) => !raw.includes(`"${cell.replaceAll('"', '""')}"`))) throw unclosedQuote(at);
+      let searched = 0;
+      for (const cell of spanning) {
+        searched = raw.indexOf(`"${cell.replaceAll('"', '""')}"`, searched) + 1;
+        if (searched === 0) throw unclosedQuote(at);
+      }
       ready.push({ cells, at });
       line += 1 + sum(spanning.map(countLineFeeds));
       return null;
@@ -99,9 +105,17 @@ async function* splitRecords(
   }
 
   let skip = layout.skip;
+  // What the parser holds of a record that has not ended.
+  let [length, separators] = [0, 0];
   for await (let piece of text) {
     for (; skip > 0 && piece.includes("\n"); skip--) piece = piece.slice(piece.indexOf("\n") + 1);
+    if (skip > 0) continue;
+    const lineBefore = line;
     yield* feed(piece);
+    [length, separators] =
+      line > lineBefore ? [0, 0] : [length + piece.length, separators + piece.split(delimiter).length - 1];
+    checkRecordLength(length, { file, line });
+    checkValueCount(separators, { file, line });
   }
   yield* feed();
 }

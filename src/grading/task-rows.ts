@@ -83,7 +83,7 @@ export const medqaForm: RowForm = {
 /** A table holds a list or an object as text. */
 function structuredField(row: Row, name: string): unknown {
   const value = row.fields[filledField(row, [name])];
-  return row.untyped ? parseListLiteral(value as string) : value;
+  return row.untyped ? parseListLiteral(value as string, row.at) : value;
 }
 
 function isTextList(value: unknown): value is (string | number)[] {

@@ -2,7 +2,8 @@
 import { InputError, type Place } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
 import { describeFields, hasField, listField } from "../formats/fields.js";
-import { memberValue, openJsonMembers } from "../formats/json-members.js";
+import { FieldNames, matchKey } from "../formats/field-names.js";
+import { openJsonMembers } from "../formats/json-members.js";
 import { describeValue, isRecord, type Row } from "../formats/row.js";
 
 /** Compared as a string, and written back with the type it came in. */
@@ -21,6 +22,11 @@ export interface Annotation {
   questionType?: string;
   answerType?: string;
 }
+
+const OFFICIAL_FIELDS = [
+  ...["question_id", "image_id", "question"],
+  ...["answers", "multiple_choice_answer", "question_type", "answer_type"],
+];
 
 /** By question id, in the file's order. */
 export function readQuestions(file: string, call: Call): Promise<Map<string, Question>> {
@@ -49,22 +55,20 @@ async function readById<T>(
   convert: (row: Row, questionId: Id) => T,
 ): Promise<Map<string, T>> {
   const object = await openJsonMembers(file, call);
-  const records = await memberValue(object, list);
-  if (!Array.isArray(records) || records.length === 0) {
-    const keys = object.members.slice(0, 12).map(({ key }) => key);
-    const cause = `no list of "${list}" with entries (its keys are: ${keys.join(", ") || "none"})`;
-    throw new InputError(cause, `Give the official ${list} file here.`, { file });
-  }
+  const member =
+    object.members.find(({ key }) => key === list) ?? object.members.find(({ key }) => matchKey(key) === list);
+  const names = new FieldNames({ expected: OFFICIAL_FIELDS });
   const byId = new Map<string, T>();
-  records.forEach((fields: unknown, index) => {
-    const at = { file, row: index + 1 };
-    if (!isRecord(fields)) throw new InputError(`expected an object, not ${describeValue(fields)}`, undefined, at);
-    const row = { fields, at, untyped: false };
+  for await (const raw of member ? object.rows(member) : []) {
+    const row = names.rename(raw);
     const id = idField(row, "question_id");
-    refuseRepeat(byId, id, at);
+    refuseRepeat(byId, id, row.at);
     byId.set(String(id), convert(row, id));
-  });
-  return byId;
+  }
+  if (byId.size > 0) return byId;
+  const keys = object.members.slice(0, 12).map(({ key }) => key);
+  const cause = `no list of "${list}" with entries (its keys are: ${keys.join(", ") || "none"})`;
+  throw new InputError(cause, `Give the official ${list} file here.`, { file });
 }
 
 export function refuseRepeat(seen: { has(key: string): boolean }, id: Id, at: Place): void {
@@ -74,15 +78,13 @@ export function refuseRepeat(seen: { has(key: string): boolean }, id: Id, at: Pl
 
 function present(row: Row, name: string): unknown {
   const value = row.fields[name];
-  if (value !== undefined && value !== null) return value;
+  if (value !== undefined) return value;
   throw new InputError(
     `no "${name}" (${describeFields(row)})`,
     "Add it, or check that this is the right file.",
     row.at,
   );
 }
-
-const isGiven = (row: Row, name: string): boolean => hasField(row, name) && row.fields[name] !== null;
 
 export function idField(row: Row, name: string): Id {
   const value = present(row, name);
@@ -94,13 +96,13 @@ export function idField(row: Row, name: string): Id {
 }
 
 export const optionalId = (row: Row, name: string): Id | undefined =>
-  isGiven(row, name) ? idField(row, name) : undefined;
+  hasField(row, name) ? idField(row, name) : undefined;
 
 /** Untrimmed, since the metric has its own idea of white space. A number counts as its digits. */
 export const exactText = (row: Row, name: string): string => asText(present(row, name), `"${name}"`, row.at);
 
 export const optionalText = (row: Row, name: string): string | undefined =>
-  isGiven(row, name) ? exactText(row, name) : undefined;
+  hasField(row, name) ? exactText(row, name) : undefined;
 
 /** A list of texts or of `{answer}` objects, or one answer alone. */
 export function answersField(row: Row, name = "answers"): string[] {

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { resolve } from "node:path";
 import { describePlace, InputError, type Place } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
+import type { NamingOptions } from "../formats/field-names.js";
 import { describeFields, hasField, listField } from "../formats/fields.js";
 import { describeValue } from "../formats/row.js";
 import { readRows, type Row } from "../formats/rows.js";
@@ -34,7 +35,7 @@ function readVector(row: Row): Float32Array {
   throw new InputError(`"embedding" ${found}`, "It must be a list of finite numbers.", row.at);
 }
 
-async function readEntries(file: string, call: Call): Promise<Map<string, Entry>> {
+async function readEntries(file: string, call: Call & NamingOptions): Promise<Map<string, Entry>> {
   const entries = new Map<string, Entry>();
   let first: Entry | undefined;
   for await (const row of readRows(file, { ...call, expected: FIELDS })) {
@@ -57,7 +58,7 @@ async function readEntries(file: string, call: Call): Promise<Map<string, Entry>
 }
 
 /** Embeddings that were made elsewhere, by question id. */
-export async function fileEncoder(file: string, call: Call = {}): Promise<ItemEncoder> {
+export async function fileEncoder(file: string, call: Call & NamingOptions = {}): Promise<ItemEncoder> {
   const entries = await readEntries(file, call);
   const [first] = entries.values();
   if (!first) throw new InputError("it holds no embeddings", ROW_FORM, { file });

@@ -3,6 +3,7 @@ import { readdir } from "node:fs/promises";
 import { isAbsolute, join, parse, resolve } from "node:path";
 import { errorCode, InputError } from "../base/errors.js";
 import { type Call, note } from "../base/progress.js";
+import type { NamingOptions } from "../formats/field-names.js";
 import { hasField } from "../formats/fields.js";
 import { exists, explainReadFailure, staysInsideFolder } from "../formats/files.js";
 import { readRows } from "../formats/rows.js";
@@ -15,7 +16,7 @@ export const ID_SLOT = /\{(?:image_)?id(?::(\d{1,2}))?\}/g;
 const IMAGE_FILE = /^[^.].*\.(jpe?g|png|webp|gif|tiff?|avif)$/i;
 
 /** By image id. The first caption of an image counts. */
-export async function readCaptions(file: string, call: Call): Promise<Map<string, string>> {
+export async function readCaptions(file: string, call: Call & NamingOptions): Promise<Map<string, string>> {
   const captions = new Map<string, string>();
   let repeats = 0;
   for await (const row of readRows(file, { ...call, expected: ["image_id", "caption"] })) {

@@ -44,7 +44,7 @@ function textValue(row: Row, name: string): unknown {
   const value = row.fields[name];
   if (!row.untyped || typeof value !== "string" || !OPENS_AS_MESSAGE.test(value) || !HAS_SPEAKER.test(value))
     return value;
-  const messages = parseListLiteral(value);
+  const messages = parseListLiteral(value, row.at);
   if (messages !== undefined) return messages;
   const remedy = "Mend the JSON in this cell. If it is meant as plain text, use a JSON Lines file.";
   throw new InputError(`"${name}" opens like a list of messages but is not valid JSON`, remedy, row.at);
