@@ -1,4 +1,3 @@
-import { resolve } from "node:path";
 import { readCurve } from "../audit/curve.js";
 import { checkScorePath, writeScores } from "../audit/recorded.js";
 import { runAudit } from "../audit/run.js";
@@ -7,6 +6,7 @@ import { InputError, RunError, ScoreNotFinite } from "../base/errors.js";
 import { Owned } from "../base/owned.js";
 import { note, warn } from "../base/progress.js";
 import { resolveModel } from "../formats/hub.js";
+import { inputAt } from "../formats/output-folder.js";
 import { Tokenizer } from "../models/tokenizer.js";
 import { auditPage } from "../report/audit-page.js";
 import { checkPagePath, writePage } from "../report/page.js";
@@ -21,10 +21,11 @@ import { refuseAddress } from "./roles.js";
 export async function audit(given: AuditOptions): Promise<AuditResult> {
   const [options, call] = parseAuditOptions(given);
   const { model, endpoint, html, saveScores } = options;
+  const { data, evalData, saved, trainScores, testScores, fresh, shifted, unseen } = options;
+  const files = [data, evalData, saved, trainScores, testScores, fresh, shifted, unseen].flat();
   if (html) await checkPagePath(html);
   if (saveScores) {
-    const others = [options.saved, options.trainScores, options.testScores, html];
-    if (others.some((path) => path && resolve(path) === resolve(saveScores)))
+    if (await inputAt(saveScores, [...files, html]))
       throw new InputError("this audit uses that file already", "Give --save-scores another name.", {
         file: saveScores,
       });

@@ -5,9 +5,9 @@ import { snakeKeys } from "../base/names.js";
 import { type Call, warn } from "../base/progress.js";
 import { OutputFolder } from "../formats/output-folder.js";
 import { loadProblems, type Problem } from "../grading/tasks.js";
-import { claimForJob } from "../jobs/job-folder.js";
+import { JobFolder } from "../jobs/job-folder.js";
 import { QueueAddress } from "../jobs/queue-address.js";
-import { inShard, type JobOutcome, runJob } from "../jobs/runner.js";
+import { failIfNothingAdded, inShard, type JobOutcome, runJob } from "../jobs/runner.js";
 import { COLLECTION_FILES, writeIndex } from "../latent/files/dataset-index.js";
 import { readCollection } from "../latent/files/read.js";
 import { finishedIndices, writeBatch, writeQuestion } from "../latent/files/write.js";
@@ -44,7 +44,8 @@ export async function collectLatent(given: CollectLatentOptions): Promise<Collec
   const source = await openSource(flags.model, call);
 
   await using owned = new Owned();
-  const out = owned.add(await OutputFolder.open(flags.out, [source.folder.path, source.base.path]));
+  const home = owned.add(await OutputFolder.open(flags.out, [source.folder.path, source.base.path]));
+  await home.refuseToReplaceInputs(COLLECTION_FILES, [flags.data]);
   const work = { source, flags, settings, grader };
   const { maker, fingerprint, conditions } = await (queue ? onWorkers(queue, work, call) : here(owned, work, call));
 
@@ -59,24 +60,19 @@ export async function collectLatent(given: CollectLatentOptions): Promise<Collec
     },
     conditions: { ...conditions, generateBs },
   };
-  const { overwrite } = flags;
-  let claimed: Promise<void> | undefined;
-  const claim = (): Promise<void> =>
-    (claimed ??= claimForJob(out, job, { results: COLLECTION_FILES, overwrite }, call));
-  // Old results stay until there is a new one, since the first question may yet show that the settings cannot run.
-  if (!overwrite) await claim();
+  const claimed = owned.add(await JobFolder.claim(home, job, { ...flags, results: COLLECTION_FILES }, call));
+  const out = claimed.folder;
 
   const started = performance.now();
-  const tally = overwrite ? new CollectionTally() : await tallyFinished(out, problems, call);
+  const tally = await tallyFinished(out, problems, call);
   const outcome = await runJob(
     {
       unit: "question",
       items,
-      finished: overwrite ? new Set() : await finishedIndices(out.path),
+      finished: await finishedIndices(out.path),
       maker,
       async save({ index }, question) {
         await out.keepHold();
-        await claim();
         await writeQuestion(out.path, index, question);
         tally.add(question);
       },
@@ -94,9 +90,11 @@ export async function collectLatent(given: CollectLatentOptions): Promise<Collec
       { task, split, method, model: flags.model, config: config as typeof job.settings },
       call,
     );
-    await writeIndex(out.path, call);
+    await claimed.finish();
+    await writeIndex(home.path, call);
     for (const message of statisticsWarnings(statistics)) warn(call, message);
   }
+  failIfNothingAdded(outcome, items.length, flags.out);
   return {
     out: flags.out,
     questions: statistics.totalQuestions,

@@ -1,5 +1,4 @@
-import { realpath, rm } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../base/errors.js";
 import { Owned } from "../base/owned.js";
@@ -16,11 +15,10 @@ import {
 } from "../critic/collection-files.js";
 import { loadPrompts, type PromptRow } from "../critic/collection-prompts.js";
 import { MANY_CUT } from "../critic/sampling.js";
-import { exists } from "../formats/files.js";
 import { OutputFolder } from "../formats/output-folder.js";
-import { claimForJob } from "../jobs/job-folder.js";
+import { JobFolder } from "../jobs/job-folder.js";
 import { QueueAddress } from "../jobs/queue-address.js";
-import { inShard, type JobOutcome, runJob } from "../jobs/runner.js";
+import { failIfNothingAdded, inShard, type JobOutcome, runJob } from "../jobs/runner.js";
 import { counted } from "../reward/data/counts.js";
 import {
   type CollectResponsesOptions,
@@ -47,19 +45,17 @@ export async function collectResponses(given: CollectResponsesOptions): Promise<
   const items = inShard(rows, options.shard);
   const hasTeacher = options.teacher !== undefined || options.teacherEndpoint !== undefined;
   checkTeachers(rows, hasTeacher, call);
-  await refuseOwnOutput(options);
 
   await using owned = new Owned();
   const work = await (queue ? onWorkers(queue, options, hasTeacher, call) : here(owned, options, hasTeacher, call));
-  const out = owned.add(await OutputFolder.open(options.out));
-  let claimed: Promise<void> | undefined;
-  const claimOnce = (): Promise<void> => (claimed ??= claim(out, options, work, call));
-  // Old results stay until there is a new one, since the first request may yet show that the server is down.
-  if (!options.overwrite) await claimOnce();
+  const home = owned.add(await OutputFolder.open(options.out));
+  await home.refuseToReplaceInputs(RESPONSE_FILES, [options.data]);
+  const claimed = owned.add(await claim(home, options, work, call));
+  const out = claimed.folder;
 
   const started = performance.now();
   const tally = new ResponseTally();
-  const finished = options.overwrite ? new Set<number>() : await readFinished(out.path, rows, tally, call);
+  const finished = await readFinished(out.path, rows, tally, call);
   const [trainFile, testFile] = [join(options.out, SET_FILES.train), join(options.out, SET_FILES.test)];
   const outcome = await runJob(
     {
@@ -69,9 +65,6 @@ export async function collectResponses(given: CollectResponsesOptions): Promise<
       maker: work.maker,
       async save(_row, prompt) {
         await out.keepHold();
-        await claimOnce();
-        // Sets that lack a stored prompt must not pass for whole.
-        for (const file of [testFile, trainFile]) await rm(file, { force: true });
         await writeCollected(out.path, prompt);
         tally.add(prompt);
       },
@@ -80,8 +73,9 @@ export async function collectResponses(given: CollectResponsesOptions): Promise<
     call,
   );
   await out.keepHold();
-  await claimOnce();
   await writeSets(out.path, call);
+  await claimed.finish();
+  failIfNothingAdded(outcome, items.length, options.out);
 
   const counts = tally.result();
   review(counts, options, call);
@@ -106,14 +100,12 @@ function checkTeachers(rows: readonly PromptRow[], hasTeacher: boolean, call: Ca
   );
 }
 
-async function refuseOwnOutput({ data, out }: CollectResponsesSettings): Promise<void> {
-  if (!(await exists(data)) || !(await exists(out))) return;
-  const file = await realpath(data).catch(() => data); // A pipe has no real path.
-  if (!RESPONSE_FILES.test(basename(file)) || dirname(file) !== (await realpath(out))) return;
-  throw new InputError("the results would replace this file", "Choose another --out.", { file: data });
-}
-
-function claim(out: OutputFolder, options: CollectResponsesSettings, work: ResponseWork, call: Call): Promise<void> {
+function claim(
+  out: OutputFolder,
+  options: CollectResponsesSettings,
+  work: ResponseWork,
+  call: Call,
+): Promise<JobFolder> {
   const { student, teacher, usesEngine, conditions } = work;
   const { samples, temperatures, teacherTemperature, topP, maxNewTokens, think, seed, holdOut, precision } = options;
   const settings = {
@@ -123,7 +115,7 @@ function claim(out: OutputFolder, options: CollectResponsesSettings, work: Respo
     ...(usesEngine && { precision }),
   };
   const job = { kind: RESPONSES_JOB, settings, conditions };
-  return claimForJob(out, job, { results: RESPONSE_FILES, overwrite: options.overwrite }, call);
+  return JobFolder.claim(out, job, { results: RESPONSE_FILES, overwrite: options.overwrite }, call);
 }
 
 /** Also checks that they answer the same rows. That allows a rerun with more of them, which a hash would not. */

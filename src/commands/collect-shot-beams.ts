@@ -3,14 +3,15 @@ import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { snakeKeys } from "../base/names.js";
 import { note, warn } from "../base/progress.js";
-import { inShard, type JobOutcome } from "../jobs/runner.js";
+import { refuseToReplaceInputs } from "../formats/output-folder.js";
+import { failIfNothingAdded, inShard, type JobOutcome } from "../jobs/runner.js";
 import { type BeamMeta, writeBeamFile } from "../shots/beam-file.js";
 import { BEAM_SCORERS, beamJob, type BeamQuery, type BeamScorer } from "../shots/beams.js";
 import { buildPool, drawQueries } from "../shots/pools.js";
-import type { JobProgress } from "../shots/query-job.js";
+import { type JobProgress, progressOf } from "../shots/query-job.js";
 import type { BeamRecord, Embedding, PoolRule, Sampler } from "../shots/types.js";
 import { count, parseOptions, queueOptions } from "./options.js";
-import { progressOf, ShotRun, type ShotRunCall, shotRunOptions, stateCalls, takeAnswerer } from "./shot-run.js";
+import { ShotRun, type ShotRunCall, shotRunOptions, stateCalls, takeAnswerer } from "./shot-run.js";
 import { loadShotTask, poolOptions } from "./shot-task.js";
 
 export const CollectShotBeamsOptions = z.strictObject({
@@ -45,8 +46,11 @@ export async function collectShotBeams(given: CollectShotBeamsOptions): Promise<
   const [options, call] = parseOptions(CollectShotBeamsOptions, rest);
   await using run = new ShotRun(options, await loadShotTask(options, call), answerer, call);
   const plan = await planBeams(run, options);
-  if (!options.dryRun) return await makeBeams(run, options, plan);
-  return { file: null, queries: plan.drafts.length, modelCalls: plan.calls, seconds: 0, skipped: 0, failures: [] };
+  if (options.dryRun)
+    return { file: null, queries: plan.drafts.length, modelCalls: plan.calls, seconds: 0, skipped: 0, failures: [] };
+  const result = await makeBeams(run, options, plan);
+  failIfNothingAdded(result, inShard(plan.drafts, options.shard).length, run.out);
+  return result;
 }
 
 export interface BeamPlan {
@@ -90,6 +94,7 @@ export async function planBeams(run: ShotRun, options: Options): Promise<BeamPla
     pool: buildPool(query, NO_EMBEDDING, task.train, [], random, options.shots),
   }));
   const file = beamFileIn(run.out, options.sampler);
+  await refuseToReplaceInputs([file], [options.data, options.trainQuesPath, options.trainAnnPath]);
   const progress = await progressOf<BeamRecord>(file, options);
   await progress.check(settingsOf(run, options));
   const { calls, indices } = await progress.waiting(beamJob(drafts, task, { ...options, scorer: "accuracy" }, {}));

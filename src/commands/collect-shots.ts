@@ -4,11 +4,12 @@ import { snakeKeys } from "../base/names.js";
 import { percent, sum } from "../base/numbers.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { exists } from "../formats/files.js";
-import { inShard, type JobOutcome } from "../jobs/runner.js";
+import { refuseToReplaceInputs } from "../formats/output-folder.js";
+import { failIfNothingAdded, inShard, type JobOutcome } from "../jobs/runner.js";
 import type { AnsweringModel } from "../shots/answering/answerer.js";
 import { type BeamFile, readBeamFile } from "../shots/beam-file.js";
 import { drawQueries } from "../shots/pools.js";
-import type { JobProgress } from "../shots/query-job.js";
+import { type JobProgress, progressOf } from "../shots/query-job.js";
 import {
   type AnsweredQuery,
   isGradable,
@@ -33,7 +34,7 @@ import {
 import { findProposer, proposeAll, type Proposer } from "./collect-shots-proposals.js";
 import { parseOptions } from "./options.js";
 import { checkHoldOut, recallInputs, withBeamEncoder } from "./selector-inputs.js";
-import { progressOf, resultsFolder, ShotRun, stateCalls, takeAnswerer } from "./shot-run.js";
+import { resultsFolder, ShotRun, stateCalls, takeAnswerer } from "./shot-run.js";
 import { checkSameTrain, loadShotTask, requireEvaluationFiles, type ShotTask } from "./shot-task.js";
 
 export interface CollectShotsResult extends JobOutcome {
@@ -73,6 +74,7 @@ export async function collectShots(given: CollectShotsOptions): Promise<CollectS
   await using run = new ShotRun(options, task, answerer, call);
   const stem = join(run.out, "generated_data", `rl_data_${options.sampler}_${options.suffix}`);
   const [file, names] = [`${stem}.json`, { log: `${stem}.log`, beamFile, selector: proposer.folder }];
+  await refuseToReplaceInputs([file], [beamFile, options.data, options.trainQuesPath, options.trainAnnPath]);
   const progress = await progressOf<AnsweredQuery>(file, options);
   const jobSettings = settingsOf(options, task);
   await progress.check(jobSettings);
@@ -123,6 +125,7 @@ export async function collectShots(given: CollectShotsOptions): Promise<CollectS
       ? await writeCollected(file, await gatherRl(meta, { queries, progress }, run, options), call)
       : null;
     await log.write(...(rl ? closingLines(rl) : []));
+    failIfNothingAdded(outcome, inShard(job.items, options.shard).length, run.out);
     const seconds = (performance.now() - started) / 1000;
     return { ...blank, file: rl && file, rl, modelCalls: beamCalls + calls, seconds, ...outcome };
   } catch (error) {

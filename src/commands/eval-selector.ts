@@ -1,10 +1,12 @@
 import { dirname, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { snakeKeys } from "../base/names.js";
-import { note, warn } from "../base/progress.js";
-import { writeJson } from "../formats/files.js";
+import { type Call, note, warn } from "../base/progress.js";
+import { exists, readJsonObject, writeJson } from "../formats/files.js";
 import { inShard } from "../jobs/runner.js";
+import { copyWhole } from "../jobs/shards.js";
 import { FEWEST_PAIRS, type MethodScore, scoreMethods } from "../shots/evaluation-scores.js";
 import {
   evaluationJob,
@@ -113,11 +115,23 @@ export async function evalSelector(given: EvalSelectorOptions): Promise<EvalSele
   const file = join(run.out, "evaluation", "scores.json");
   const result = { ...blank, file, ...scores, modelCalls, seconds: (performance.now() - started) / 1000 };
   const about = { model: open.model.name, ...open.model.generation, postprocess: task.rule.postprocess };
-  await writeJson(
-    file,
-    snakeKeys({ formatVersion: REPORT_VERSION, ...about, selectors: folders, seed: options.seed, ...result }),
-  );
+  const report = { formatVersion: REPORT_VERSION, ...about, selectors: folders, seed: options.seed, ...result };
+  if (!options.overwrite) await keepOtherScores(file, result.methods, call);
+  await writeJson(file, snakeKeys(report));
   return result;
+}
+
+/** A rerun may well have other selectors, shots or queries. It is not refused, but the earlier scores are kept. */
+async function keepOtherScores(file: string, methods: MethodScore[], call: Call): Promise<void> {
+  if (!(await exists(file))) return;
+  const earlier = await readJsonObject(file).catch(() => undefined);
+  if (isDeepStrictEqual(earlier?.methods, JSON.parse(JSON.stringify(snakeKeys(methods))))) return;
+  for (let number = 1; ; number++) {
+    const copy = file.replace(/json$/, `${number}.json`);
+    if (await exists(copy)) continue;
+    await copyWhole(file, copy);
+    return note(call, `The earlier scores are now in ${copy}.`);
+  }
 }
 
 /** Without 0, since zero-shot is always there. */

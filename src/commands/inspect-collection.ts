@@ -2,6 +2,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { InputError } from "../base/errors.js";
 import type { Call, Progress } from "../base/progress.js";
 import { exists, readJsonObject } from "../formats/files.js";
+import { OutputFolder } from "../formats/output-folder.js";
 import { JOB_FILE, readJob } from "../jobs/job-folder.js";
 import { readMetadata, writeIndex } from "../latent/files/dataset-index.js";
 import { filesIn, filesWithShards, isFolder, isTorchFile } from "../latent/files/listing.js";
@@ -64,7 +65,10 @@ export async function inspectCollection(
     throw new InputError("an index belongs to a folder", "Give --rebuild-index the folder itself.", { file: path });
   }
   if (html !== undefined) await checkPagePath(html);
-  if (rebuildIndex) await writeIndex(path, call);
+  if (rebuildIndex) {
+    await using folder = await OutputFolder.open(path);
+    await writeIndex(folder.path, call);
+  }
 
   const [tally, check] = [new CollectionTally(), new IntegrityCheck()];
   const page = html === undefined ? undefined : new CollectionPage(maxQuestions);

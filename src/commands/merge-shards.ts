@@ -1,21 +1,14 @@
 // Joins the folders of `--shard` runs into the folder that one run would have left.
 import { createHash } from "node:crypto";
-import { readdir, realpath, rm } from "node:fs/promises";
+import { readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../base/errors.js";
 import { largest } from "../base/numbers.js";
 import { type Call, warn } from "../base/progress.js";
-import {
-  promptIndex,
-  readCollected,
-  RESPONSE_FILES,
-  RESPONSES_JOB,
-  SET_FILES,
-  writeSets,
-} from "../critic/collection-files.js";
+import { promptIndex, readCollected, RESPONSE_FILES, RESPONSES_JOB, writeSets } from "../critic/collection-files.js";
 import { exists, isObject } from "../formats/files.js";
-import { OutputFolder } from "../formats/output-folder.js";
-import { claimForJob, JOB_FILE, type JobRecord } from "../jobs/job-folder.js";
+import { adoptedPath, OutputFolder } from "../formats/output-folder.js";
+import { JOB_FILE, JobFolder, type JobRecord } from "../jobs/job-folder.js";
 import { commonJob, copyResults } from "../jobs/shards.js";
 import { COLLECTION_FILES, readMetadata, writeIndex } from "../latent/files/dataset-index.js";
 import { filesIn, isFolder, questionFiles } from "../latent/files/listing.js";
@@ -37,9 +30,9 @@ interface Layout {
   indexOf: (name: string) => number | undefined;
   /** Reads every result of a folder, and gives its id with what it answers. */
   asked(folder: string, call: Call): AsyncIterable<[id: string, input: unknown]>;
-  /** Made from the results, so they must not outlast a change to those. */
-  derived: string[];
   finish(out: string, shards: readonly string[], job: JobRecord, call: Call): Promise<void>;
+  /** Lists the folder, once the results are in their place. */
+  index?(out: string, call: Call): Promise<unknown>;
 }
 
 const LATENT: Layout = {
@@ -55,7 +48,6 @@ const LATENT: Layout = {
       yield [id, [question, goldAnswer]];
     }
   },
-  derived: [],
   async finish(out, shards, { settings }, call) {
     // Only a shard that has ended has metadata, which names the model where the job's record has a hash.
     let about = settings;
@@ -67,9 +59,9 @@ const LATENT: Layout = {
       string,
       string,
     ];
-    await writeBatch(out, { task, split, method, model, config: { ...config, out } }, call);
-    await writeIndex(out, call);
+    await writeBatch(out, { task, split, method, model, config: { ...config, out: adoptedPath(out) } }, call);
   },
+  index: writeIndex,
 };
 
 const RESPONSES: Layout = {
@@ -78,7 +70,6 @@ const RESPONSES: Layout = {
   async *asked(folder, call) {
     for await (const { index, id, content } of readCollected(folder, call)) yield [`prompt ${index}`, [id, content]];
   },
-  derived: [SET_FILES.test, SET_FILES.train],
   finish: (out, _shards, _job, call) => writeSets(out, call),
 };
 
@@ -104,10 +95,11 @@ export async function mergeShards(paths: readonly string[], options: Output, cal
   if ((await countSameItems(layout, options.overwrite ? shards : [...shards, out.path], call)) === 0) {
     throw new InputError("The shards hold no results yet.");
   }
-  await claimForJob(out, job, { results: layout.results, overwrite: options.overwrite }, call);
-  for (const name of layout.derived) await rm(join(out.path, name), { force: true });
-  const indices = await copyResults(shards, out, layout.indexOf, call);
-  await layout.finish(out.path, shards, job, call);
+  await using claimed = await JobFolder.claim(out, job, { ...options, results: layout.results }, call);
+  const indices = await copyResults(shards, claimed.folder, layout.indexOf, call);
+  await layout.finish(claimed.folder.path, shards, job, call);
+  await claimed.finish();
+  await layout.index?.(out.path, call);
   const gaps = largest(indices) + 1 - indices.length;
   if (gaps > 0) {
     warn(
@@ -147,7 +139,7 @@ async function findShards(paths: readonly string[], { out, overwrite }: Output):
     if (!(await isFolder(file))) throw new InputError("no such folder", "Check the path.", { file });
     const found = (await isShard(file)) ? [file] : [];
     for (const name of found.length > 0 ? [] : (await readdir(file)).sort()) {
-      if (await isShard(join(file, name))) found.push(join(file, name));
+      if (!name.startsWith(".") && (await isShard(join(file, name)))) found.push(join(file, name));
     }
     if (found.length === 0) {
       throw new InputError("no collection is here", "Name the --out of a shard, or a folder of those.", { file });

@@ -9,7 +9,8 @@ import { checkHashes } from "../reward/drift.js";
 import { readHead, requireHead } from "../reward/head.js";
 import { chooseEncoding, openRewardSource } from "../reward/load.js";
 import { MODEL_FILES, saveRewardModel } from "../reward/save.js";
-import { refuseToReplace } from "../training/run-folder.js";
+import { refuseToReplaceRun } from "../training/run-folder.js";
+import { replaceEarlierResults } from "./earlier-results.js";
 import { mergeShards } from "./merge-shards.js";
 import { name, outputOptions, parseOptions } from "./options.js";
 
@@ -62,25 +63,23 @@ async function mergeAdapter(
   if (source.card) await checkHashes(source.card, checkpoint.ownFiles);
 
   await using out = await OutputFolder.open(options.out, [source.folder.path, source.base.path]);
-  if (!options.overwrite) await refuseToReplace(out, head ? MODEL_FILES : policyFilesWith());
-  if (!head) {
-    const speech = await readSpeech(source, source.tokenizer);
-    await savePolicy(out, { ...source, speech }, mergedBody(checkpoint), call);
-    return { out: options.out };
-  }
-  await saveRewardModel(
-    out,
-    {
-      source,
-      head: head.weight,
-      body: { backbone: checkpoint.mergedTensors() },
-      encoding: chooseEncoding(source, head),
-      keepMarkers: source.card?.keepMarkers ?? false,
-      calibration: source.card?.calibration,
+  if (!options.overwrite) await refuseToReplaceRun(out, head ? MODEL_FILES : policyFilesWith());
+  await out.discardNext();
+  try {
+    if (head) {
+      const { card } = source;
+      const model = { source, head: head.weight, body: { backbone: checkpoint.mergedTensors() } };
+      const reading = { encoding: chooseEncoding(source, head), keepMarkers: card?.keepMarkers ?? false };
       // The adapter's probes carry over, so loading the merged model checks the merge.
-      probes: source.card?.probes ?? [],
-    },
-    call,
-  );
+      const checks = { calibration: card?.calibration, probes: card?.probes ?? [] };
+      await saveRewardModel(out.next, { ...model, ...reading, ...checks }, call);
+    } else {
+      const speech = await readSpeech(source, source.tokenizer);
+      await savePolicy(out.next, { ...source, speech }, mergedBody(checkpoint), call);
+    }
+    await replaceEarlierResults(out);
+  } finally {
+    await out.discardNext();
+  }
   return { out: options.out };
 }

@@ -16,26 +16,19 @@ import { cleanResponse } from "../reward/data/clean.js";
 import { defaultEncoding } from "../reward/encoding.js";
 import { openRewardSource } from "../reward/load.js";
 import { serverText } from "../reward/server-text.js";
-import { type Position, RunFolder, type RunSettings } from "../training/run-folder.js";
+import type { Position, RunFolder, RunSettings } from "../training/run-folder.js";
+import { claimRun, type RunFigures, runFigures } from "./claim-run.js";
+import { REPLIES_FILE, REPORT_FILE } from "./earlier-results.js";
 import { type Engine, startEngine } from "./engine.js";
 import { openScorer, ScorerOptions } from "./load-scorer.js";
-import { refuseOwnResults, REPLIES_FILE, REPORT_FILE } from "./policy-leftovers.js";
 import { openEndpointScorer, refuseAddress } from "./roles.js";
 import { OPTIONS_BY_METHOD, type PolicyOptions } from "./train-policy-options.js";
 
 const RESULTS = policyFilesWith(REPORT_FILE, REPLIES_FILE);
 const DEFAULT_MAX_LENGTH = 1024;
 
-export interface PolicyRunResult {
+export interface PolicyRunResult extends RunFigures {
   out: string;
-  steps: number;
-  /** In steps alone: no loading, evaluation or saving. */
-  trainSeconds: number;
-  /** Of the update. A prefix that responses share counts once. */
-  tokensPerSecond: number;
-  /** Of the whole process, in MiB. */
-  peakMemoryMb: number;
-  kernel: string;
 }
 
 /** The stages that both methods of training a policy share, in order. */
@@ -63,8 +56,6 @@ export class PolicyRun {
     const rewardSources = await Promise.all(reward.map((model) => openRewardSource(model, call)));
     const inputs = [folder, base, ...rewardSources.flatMap((own) => [own.folder, own.base])].map(({ path }) => path);
     const out = owned.add(await OutputFolder.open(options.out, inputs));
-    const files = [given.data, given.evalData].filter((file) => file !== undefined);
-    await refuseOwnResults(files, options.out, RESULTS);
     const precision = options.tune === "full" ? "f32" : options.precision;
     const engine = await startEngine(owned, { ...options, precision }, call, true);
     const checkpoint = owned.add(await Checkpoint.open(source, call));
@@ -103,8 +94,8 @@ export class PolicyRun {
     };
   }
 
-  /** `inputs` is what else a resumed run must share. */
-  async claim(inputs: RunSettings): Promise<RunFolder> {
+  /** `shared` is what else a resumed run must share. */
+  async claim(shared: RunSettings): Promise<RunFolder> {
     const { options, engine } = this;
     const what = ["method", "tune", "precision", "loraRank", "loraAlpha", "holdOut", "maxLength", "think", "seed"];
     const how = ["epochs", "batchSize", "learningRate", "warmupRatio", "weightDecay", "maxGradNorm"];
@@ -116,18 +107,16 @@ export class PolicyRun {
         ...settings,
         separator: this.source.speech.separator,
         model: await this.checkpoint.fingerprint(),
-        ...inputs,
+        ...shared,
       },
       conditions: { device, threads, kernel: engine.kernel, maxTreeTokens: options.maxTreeTokens },
     };
-    return RunFolder.claim(this.out, record, RESULTS, options, this.call);
-  }
-
-  /** Undefined unless the run that is being resumed had finished. */
-  finishedResult<Result extends PolicyRunResult>({ earlier }: RunFolder): Result | undefined {
-    if (!earlier?.result) return undefined;
-    note(this.call, "This run had finished already. Its result follows.");
-    return { ...(earlier.result as unknown as Result), out: this.options.out };
+    return claimRun(
+      this.out,
+      { record, results: RESULTS, inputs: [options.data, options.evalData] },
+      options,
+      this.call,
+    );
   }
 
   load(sizes: Parameters<typeof policyNeeds>[2]): Promise<Policy> {
@@ -138,15 +127,8 @@ export class PolicyRun {
     return Policy.load(engine.storage, source, this.checkpoint, { ...options, spareBytes }, call);
   }
 
-  async save(policy: Policy, { step, seconds, tokens }: Position): Promise<PolicyRunResult> {
-    await savePolicy(this.out, this.source, trainedBody(policy), this.call);
-    return {
-      out: this.options.out,
-      steps: step,
-      trainSeconds: seconds,
-      tokensPerSecond: seconds > 0 ? tokens / seconds : 0,
-      peakMemoryMb: Math.round(process.resourceUsage().maxRSS / 1024),
-      kernel: this.engine.kernel,
-    };
+  async save(policy: Policy, position: Position, { folder }: RunFolder): Promise<PolicyRunResult> {
+    await savePolicy(folder, this.source, trainedBody(policy), this.call);
+    return { out: this.options.out, ...runFigures(position, this.engine) };
   }
 }

@@ -4,7 +4,7 @@ import type { Finding } from "../audit/types.js";
 import { sum } from "../base/numbers.js";
 import type { Owned } from "../base/owned.js";
 import { type Call, note, warn } from "../base/progress.js";
-import { OutputFolder } from "../formats/output-folder.js";
+import { type Inputs, OutputFolder } from "../formats/output-folder.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { requireMemory } from "../models/memory.js";
 import type { EncodingSettings } from "../reward/encoding.js";
@@ -13,7 +13,8 @@ import type { Start } from "../reward/learner.js";
 import type { RewardSource } from "../reward/load.js";
 import { evaluateScores, type Evaluation } from "../reward/metrics.js";
 import { trainingNeeds } from "../reward/trainer.js";
-import { type Position, RunFolder, type RunSettings } from "../training/run-folder.js";
+import type { Position, RunFolder, RunSettings } from "../training/run-folder.js";
+import { claimRun, type RunFigures, runFigures } from "./claim-run.js";
 import { type Engine, startEngine } from "./engine.js";
 import {
   count,
@@ -62,21 +63,14 @@ type Options = z.output<z.ZodObject<typeof rewardRunOptions>>;
 type Settings = Options & { learningRate: number };
 
 /** The keys of `Evaluation` describe the held-out data. With none, they are absent and the three main ones null. */
-export interface RewardRunResult extends Partial<Omit<Evaluation, "accuracy" | "interval" | "lengthBaseline">> {
+export interface RewardRunResult
+  extends RunFigures, Partial<Omit<Evaluation, "accuracy" | "interval" | "lengthBaseline">> {
   accuracy: number | null;
   interval: [number, number] | null;
   lengthBaseline: number | null;
   out: string;
-  steps: number;
   trainPairs: number;
   trainRatings: number;
-  /** In steps alone: no loading, evaluation or saving. */
-  trainSeconds: number;
-  /** A prefix that responses share counts once. */
-  tokensPerSecond: number;
-  /** Of the whole process, in MiB. */
-  peakMemoryMb: number;
-  kernel: string;
   /** From the part of an audit that needs only the data and the held-out scores. */
   findings: Finding[];
 }
@@ -93,7 +87,7 @@ export function completeSettings<Given extends Options>(options: Given, { adapte
 /** The stages that those commands share, in order. */
 export class RewardRun {
   private constructor(
-    readonly out: OutputFolder,
+    private readonly out: OutputFolder,
     readonly engine: Engine,
     /** The starting model's own. A language model has none. */
     readonly storedHead: Head | undefined,
@@ -111,26 +105,25 @@ export class RewardRun {
     return new RewardRun(out, engine, await readHead(checkpoint), checkpoint, source, settings, call);
   }
 
-  /** `inputs` is what else a resumed run must share. A fingerprint of the data covers its reading and encoding. */
-  async claim(inputs: RunSettings, results: RegExp): Promise<RunFolder> {
+  /** `shared` is what else a resumed run must share. A fingerprint of the data covers its reading and encoding. */
+  async claim(shared: RunSettings, results: RegExp, inputs: Inputs): Promise<RunFolder> {
     const { settings, engine } = this;
     const what = ["tune", "precision", "loraRank", "loraAlpha", "centreWeight", "holdOut", "truncate", "seed"] as const;
     const how = ["epochs", "batchSize", "learningRate", "warmupRatio", "weightDecay", "maxGradNorm"] as const;
     const decisive = Object.fromEntries([...what, ...how].map((key) => [key, settings[key]]));
     const { name: device, threads } = engine.storage.device;
     const record = {
-      settings: { ...decisive, model: await this.checkpoint.fingerprint(), ...inputs },
+      settings: { ...decisive, model: await this.checkpoint.fingerprint(), ...shared },
       conditions: { device, threads, kernel: engine.kernel, maxTreeTokens: settings.maxTreeTokens },
     };
-    return RunFolder.claim(this.out, record, results, settings, this.call);
+    return claimRun(this.out, { record, results, inputs }, settings, this.call);
   }
 
   /** Undefined unless the run that is being resumed had finished. */
-  finishedResult<Result extends RewardRunResult>({ earlier }: RunFolder): Result | undefined {
-    if (!earlier?.result) return undefined;
-    note(this.call, "This run had finished already. Its result follows.");
+  finishedResult<Result extends RewardRunResult>(run: RunFolder): Result | undefined {
+    const result = run.finishedResult<Result>(this.settings.out, this.call);
     // A run that an early release finished has no findings.
-    return { ...({ findings: [], ...earlier.result } as unknown as Result), out: this.settings.out };
+    return result && { ...result, findings: result.findings ?? [] };
   }
 
   start(encoding: EncodingSettings): Start {
@@ -146,20 +139,16 @@ export class RewardRun {
 
   /** Ends with the quick checks, which need no further scores. */
   async result(
-    { step, seconds, tokens }: Position,
+    position: Position,
     outcome: Pick<TrainingOutcome, "train" | "heldOut" | "scores">,
   ): Promise<RewardRunResult> {
     const { train, heldOut, scores } = outcome;
     const evaluation = heldOut.length > 0 ? evaluateScores(heldOut, scores) : undefined;
     return {
       out: this.settings.out,
-      steps: step,
+      ...runFigures(position, this.engine),
       trainPairs: sum(train.map(({ pairs }) => pairs.length)),
       trainRatings: sum(train.map(({ ratings }) => ratings.length)),
-      trainSeconds: seconds,
-      tokensPerSecond: seconds > 0 ? tokens / seconds : 0,
-      peakMemoryMb: Math.round(process.resourceUsage().maxRSS / 1024),
-      kernel: this.engine.kernel,
       ...(evaluation ?? { accuracy: null, interval: null, lengthBaseline: null }),
       findings: await quickChecks({ ...outcome, tokenizer: this.source.tokenizer, seed: this.settings.seed }),
     };

@@ -4,11 +4,10 @@ import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { Owned } from "../base/owned.js";
 import { type Call, note } from "../base/progress.js";
-import { exists } from "../formats/files.js";
 import { QueueAddress } from "../jobs/queue-address.js";
 import { counted } from "../reward/data/counts.js";
 import { type Answerer, checkAnswerer } from "../shots/answering/answerer.js";
-import { JobProgress, type OpenModel, type QueuedModel } from "../shots/query-job.js";
+import type { OpenModel, QueuedModel } from "../shots/query-job.js";
 import type { Embedding, Item, ItemEncoder } from "../shots/types.js";
 import { offerAnswerer } from "./collect-shots-work.js";
 import { type Engine, startEngine } from "./engine.js";
@@ -123,14 +122,4 @@ export class ShotRun implements AsyncDisposable {
   [Symbol.asyncDispose](): Promise<void> {
     return this.owned[Symbol.asyncDispose]();
   }
-}
-
-/** The progress of the job that ends in `file`. A file that no job here made is not replaced unasked. */
-export async function progressOf<Result>(
-  file: string,
-  options: { shard?: string; overwrite: boolean },
-): Promise<JobProgress<Result>> {
-  const progress = await JobProgress.open<Result>(file.replace(/\.json$/, ".progress"), options);
-  if (options.overwrite || progress.size > 0 || !(await exists(file))) return progress;
-  throw new InputError("this file is here already", "Choose another --out, or replace it with --overwrite.", { file });
 }

@@ -6,6 +6,7 @@ import { type Call, warn } from "../base/progress.js";
 import { CHOICE_TASKS } from "../grading/tasks.js";
 import { loadLatentModel } from "../latent/latent-model.js";
 import { readPrmConfig } from "../latent/prm/config.js";
+import { SHAPING_OPTIONS } from "../latent/prm/generator.js";
 import { loadPrm, type Prm } from "../latent/prm/load.js";
 import { type Solution, solveQuestion } from "../latent/solve.js";
 import { type ModelSource, openSource } from "../models/source.js";
@@ -33,15 +34,7 @@ export interface SolveResult extends Solution {
 }
 
 /** With other values of these, the PRM meets vectors of a kind that it has not seen. */
-const SHAPING_VECTORS = [
-  "model",
-  "answerKind",
-  "promptMode",
-  "diversityStrategy",
-  "noiseScale",
-  "latentSpaceRealign",
-  "think",
-] as const;
+const SHAPING_VECTORS = ["model", "answerKind", ...SHAPING_OPTIONS] as const;
 
 /** Answers one question. Without a PRM, every leaf is decoded and has one vote. */
 export async function solve(given: SolveOptions): Promise<SolveResult> {

@@ -22,8 +22,8 @@ import { AdamW } from "../tensor/adamw.js";
 import { train } from "../training/loop.js";
 import { readMetrics } from "../training/metrics-log.js";
 import type { Position, RunFolder } from "../training/run-folder.js";
+import { REPORT_FILE, STUDENT_FOLDER } from "./earlier-results.js";
 import type { EngineOptions } from "./engine.js";
-import { REPORT_FILE, STUDENT_FOLDER } from "./policy-leftovers.js";
 import { localWriter, refuseAddress } from "./roles.js";
 import { livePrompts, type Setup, type Supply, supplyFrom } from "./train-critic-supply.js";
 import { GRPO_RATES } from "./train-policy-options.js";
@@ -112,19 +112,19 @@ export class JointRun {
     return position;
   }
 
-  /** Saves the student and the report. */
-  async finish(): Promise<JointResult> {
+  /** Saves the student and the report in the run's folder, `path`. */
+  async finish(path: string): Promise<JointResult> {
     const { policy, warmupSteps, warnings, supply, call } = this;
     const { out, student: name } = this.setup.settings;
-    const { student, report } = jointPaths(out);
+    const { student, report } = jointPaths(path);
     await using folder = await OutputFolder.open(student);
     await savePolicy(folder, policy.source, trainedBody(policy), call);
 
-    const metrics = await readMetrics(out);
+    const metrics = await readMetrics(path);
     const { rows: lastRows } = await supply.batches.at(supply.batches.steps - 1, call);
     await writePage(report, jointPage({ student: name!, warmupSteps, metrics, warnings, lastRows }));
     const { reward, kl, length } = metrics.findLast(({ split }) => split === "train") as unknown as JointResult;
-    return { warmupSteps, student, report, reward, kl, length, warnings };
+    return { warmupSteps, ...jointPaths(out), reward, kl, length, warnings };
   }
 }
 

@@ -1,4 +1,3 @@
-import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../base/errors.js";
 import { sum } from "../base/numbers.js";
@@ -8,10 +7,11 @@ import { fixTestSet, readCriticData, rowsFingerprint } from "../critic/data.js";
 import { accuracyByTemperature, type TemperatureAccuracy } from "../critic/fixed-test.js";
 import { groupByPrompt, hasPairs, hasSamples } from "../critic/prompts.js";
 import { MANY_CUT } from "../critic/sampling.js";
-import { SAMPLES_FILE, SAMPLES_FOLDER, Student } from "../critic/student.js";
+import { Student } from "../critic/student.js";
 import { type TeacherRow, teacherRowLines } from "../critic/teacher-rows.js";
 import { CriticTrainer, type WarmUp } from "../critic/trainer.js";
 import { writeAtomically } from "../formats/files.js";
+import { refuseOwnInputs } from "../formats/output-folder.js";
 import { counted } from "../reward/data/counts.js";
 import { RewardLearner } from "../reward/learner.js";
 import { chooseEncoding, openRewardSource } from "../reward/load.js";
@@ -19,25 +19,23 @@ import { modelFilesWith, saveRewardModel } from "../reward/save.js";
 import {
   FIXED_TEST_FILE,
   SAVED_PAIRS_FILE,
-  TRAINING_PROMPTS_FILE,
   trainingPromptHashes,
   writeSavedPairs,
   writeTrainingPrompts,
 } from "../reward/saved-pairs.js";
 import { train } from "../training/loop.js";
-import type { RunFolder, RunSettings } from "../training/run-folder.js";
+import type { RunSettings } from "../training/run-folder.js";
+import { CRITIC_RECORDS, REPORT_FILE, STUDENT_FOLDER } from "./earlier-results.js";
 import { readingFor } from "./feedback.js";
 import { encodingChanges } from "./load-scorer.js";
 import { columnMap } from "./options.js";
-import { dropEarlierReports, refuseOwnResults, REPORT_FILE, STUDENT_FOLDER } from "./policy-leftovers.js";
 import { completeSettings, RewardRun, type RewardRunResult } from "./reward-run.js";
 import { jointPaths, type JointResult, JointRun } from "./train-critic-joint.js";
 import { parseCriticOptions, type TrainCriticOptions } from "./train-critic-options.js";
 import { liveSupply, type Setup, storedSupply, type Supply } from "./train-critic-supply.js";
 
-const RECORDS = [SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE, FIXED_TEST_FILE, SAMPLES_FILE, SAMPLES_FOLDER];
-const RESULTS = modelFilesWith(...RECORDS);
-const JOINT_RESULTS = modelFilesWith(...RECORDS, STUDENT_FOLDER, REPORT_FILE);
+const RESULTS = modelFilesWith(...CRITIC_RECORDS);
+const JOINT_RESULTS = modelFilesWith(...CRITIC_RECORDS, STUDENT_FOLDER, REPORT_FILE);
 
 /** The keys of `Evaluation` describe the saved weights on the fixed test set. */
 export interface TrainCriticResult extends RewardRunResult {
@@ -70,7 +68,7 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
 
   await using owned = new Owned();
   const run = await RewardRun.open(owned, source, settings, call);
-  await refuseOwnResults([...settings.data, ...(settings.evalData ?? [])], settings.out, RESULTS);
+  if (options.studentEndpoint === undefined) await refuseOwnInputs(settings.out, [options.student]);
   if (options.freezeHead && !run.storedHead) {
     const remedy = "Start from a reward model, or leave --freeze-head out.";
     throw new InputError("this is a language model, with no head to freeze", remedy, { file: options.model });
@@ -81,7 +79,10 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
   const joint = options.joint ? await JointRun.open(owned, setup, options.precision, call) : undefined;
   const supply =
     joint?.supply ?? (await (options.isLive ? liveSupply(setup, options.precision, call) : storedSupply(setup, call)));
-  const folder = await run.claim(decisiveInputs(setup, supply), joint ? JOINT_RESULTS : RESULTS);
+  const inputs = [...settings.data, ...(settings.evalData ?? [])];
+  const folder = await run.claim(decisiveInputs(setup, supply), joint ? JOINT_RESULTS : RESULTS, inputs);
+  const { path } = folder.folder;
+  if (supply.student) supply.student.out = path;
   // A run of an early release does not record that it had no --joint.
   if (joint && folder.earlier && !folder.earlier.settings.joint) {
     const remedy = "Resume without it, or name that critic as --model and choose another --out.";
@@ -94,9 +95,10 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
   }
 
   const learner = await RewardLearner.load(run.engine.storage, run.start(encoding), settings, call);
-  if (!folder.earlier) await startAfresh(folder, call);
+  // The record comes before any sample, so that a resumed run finds both.
+  if (!folder.earlier) await folder.start();
   const test = await fixTestSet(data.test, supply.student, reading, call);
-  if (test.rows.length > 0) await writeAtomically(join(options.out, FIXED_TEST_FILE), teacherRowLines(test.rows));
+  if (test.rows.length > 0) await writeAtomically(join(path, FIXED_TEST_FILE), teacherRowLines(test.rows));
   const trainer = new CriticTrainer(run.engine.storage, learner, supply.batches, test.prompts, settings);
   const position = await (joint ? joint.train(trainer, learner, folder) : train(trainer, settings, folder, call));
 
@@ -107,7 +109,11 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
     const prompts = supply.batches.promptsOf(warmUp.savedStep).map(({ prompt }) => prompt);
     await writeTrainingPrompts(staging, prompts, inherited);
   };
-  await saveRewardModel(run.out, { ...(await learner.toSave()), keepMarkers: reading.keepMarkers, writeRecords }, call);
+  await saveRewardModel(
+    folder.folder,
+    { ...(await learner.toSave()), keepMarkers: reading.keepMarkers, writeRecords },
+    call,
+  );
   const samples = await supply.student?.saveSamples(position.step);
   review(warmUp, position.step, samples, call);
 
@@ -121,7 +127,7 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
     bestStep: test.prompts.length > 0 && options.keep === "best" ? warmUp.savedStep : null,
     accuracyByTemperature: accuracyByTemperature(test.prompts, testScores),
     truncatedShare,
-    ...(joint && { joint: await joint.finish() }),
+    ...(joint && { joint: await joint.finish(path) }),
   };
   await folder.finish(result);
   await Student.discardSamples(options.out);
@@ -139,15 +145,6 @@ function decisiveInputs({ settings, reading, data }: Setup, supply: Supply): Run
     data: rowsFingerprint(data.train),
     evalData: rowsFingerprint(data.test),
   };
-}
-
-/** Another run's samples go before this run's record is written, so that they are never taken for its own. */
-async function startAfresh(run: RunFolder, call: Call): Promise<void> {
-  const { path } = run.folder;
-  await Student.discardSamples(path);
-  for (const name of [FIXED_TEST_FILE, SAMPLES_FILE]) await rm(join(path, name), { force: true });
-  await dropEarlierReports(run, call);
-  await run.start();
 }
 
 function review(

@@ -19,8 +19,8 @@ import { grpoPage } from "../report/policy-page.js";
 import { counted } from "../reward/data/counts.js";
 import { train } from "../training/loop.js";
 import { readMetrics } from "../training/metrics-log.js";
+import { REPLIES_FILE, REPORT_FILE } from "./earlier-results.js";
 import { columnMap } from "./options.js";
-import { dropEarlierReports, REPLIES_FILE, REPORT_FILE } from "./policy-leftovers.js";
 import { PolicyRun, type PolicyRunResult } from "./policy-run.js";
 import type { PolicyOptions } from "./train-policy-options.js";
 
@@ -54,7 +54,7 @@ export async function trainGrpo(source: PolicySource, given: PolicyOptions, call
     evalData: digest(exercises.heldOut),
   });
   const report = join(options.out, REPORT_FILE);
-  const finished = run.finishedResult<GrpoResult>(folder);
+  const finished = folder.finishedResult<GrpoResult>(options.out, call);
   if (finished) return { ...finished, report };
   await checkPagePath(report);
 
@@ -63,11 +63,11 @@ export async function trainGrpo(source: PolicySource, given: PolicyOptions, call
   const tokens = options.batchSize * (longest + options.samples * options.maxNewTokens);
   const policy = await run.load({ depth, tokens, hasReference: true });
   const trainer = new GrpoTrainer(run.engine.storage, policy, judge, data, options);
-  await dropEarlierReports(folder, call);
-  const saved = await run.save(policy, await train(trainer, options, folder, call));
+  const saved = await run.save(policy, await train(trainer, options, folder, call), folder);
 
   const { memo, after } = trainer;
-  const metrics = await readMetrics(options.out);
+  const { path } = folder.folder;
+  const metrics = await readMetrics(path);
   const warnings = Object.values(memo.watch.warnings);
   const flatShares = metrics.flatMap(({ flat_group_share: share }) => (typeof share === "number" ? share : []));
   if (flatShares.every((share) => share > MOSTLY_FLAT)) {
@@ -81,8 +81,8 @@ export async function trainGrpo(source: PolicySource, given: PolicyOptions, call
     : [];
   const heldOut = after ? compareReplies(data.heldOut, memo.before!, after, options.seed) : null;
   const lines = replies.map((reply) => `${JSON.stringify({ format_version: REPLIES_VERSION, ...reply })}\n`);
-  await writeAtomically(join(options.out, REPLIES_FILE), lines.join(""));
-  await writePage(report, grpoPage({ model: options.model, metrics, heldOut, replies, warnings }));
+  await writeAtomically(join(path, REPLIES_FILE), lines.join(""));
+  await writePage(join(path, REPORT_FILE), grpoPage({ model: options.model, metrics, heldOut, replies, warnings }));
 
   const result: GrpoResult = { method: "grpo", ...saved, trainPrompts: data.train.length, heldOut, warnings, report };
   await folder.finish(result);

@@ -12,7 +12,6 @@ import { effectiveSampleSize, isScripted, rowWeights } from "../policy/weighting
 import { counted } from "../reward/data/counts.js";
 import { train } from "../training/loop.js";
 import { columnMap } from "./options.js";
-import { dropEarlierReports } from "./policy-leftovers.js";
 import { PolicyRun, type PolicyRunResult } from "./policy-run.js";
 import type { PolicyOptions } from "./train-policy-options.js";
 
@@ -54,7 +53,7 @@ export async function trainWeighted(source: PolicySource, given: PolicyOptions, 
     data: digest(split.train),
     evalData: digest(split.heldOut),
   });
-  const finished = run.finishedResult<WeightedResult>(folder);
+  const finished = folder.finishedResult<WeightedResult>(options.out, call);
   if (finished) return finished;
 
   if (reward) {
@@ -82,13 +81,12 @@ export async function trainWeighted(source: PolicySource, given: PolicyOptions, 
   const policy = await run.load({ depth, tokens: depth * options.batchSize, hasReference: false });
   const size = isScripted(weighting) ? undefined : effectiveSampleSize(weights);
   const trainer = new WeightedTrainer(policy, { train: trainRows, heldOut }, { ...options, effectiveSampleSize: size });
-  await dropEarlierReports(folder, call);
   const position = await train(trainer, { ...options, schedule: "constant" }, folder, call);
 
   const after = position.evaluation;
   const result: WeightedResult = {
     method: "reward-weighted",
-    ...(await run.save(policy, position)),
+    ...(await run.save(policy, position, folder)),
     trainRows: trainRows.length,
     effectiveSampleSize: size ?? null,
     heldOut: after ? { rows: heldOut.length, before: trainer.memo.before!, after } : null,

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { Owned } from "../base/owned.js";
-import { type Call, note, warn } from "../base/progress.js";
+import { type Call, warn } from "../base/progress.js";
 import { Random } from "../base/random.js";
 import { OutputFolder } from "../formats/output-folder.js";
 import { savePrm } from "../latent/prm/checkpoint.js";
@@ -16,8 +16,9 @@ import { PrmTrainer, trainingNeeds } from "../latent/prm/trainer.js";
 import { examplesOf, holdTrees, keysOf, labelsDiffer, nodesOf, readTrees } from "../latent/prm/trees.js";
 import { requireMemory } from "../models/memory.js";
 import { train } from "../training/loop.js";
-import { RunFolder, type RunSettings } from "../training/run-folder.js";
+import type { RunSettings } from "../training/run-folder.js";
 import { initialValues } from "../training/weights.js";
+import { claimRun } from "./claim-run.js";
 import { startEngine } from "./engine.js";
 import { collections, prmEngine, prmEngineOptions, withLists } from "./prm-options.js";
 import { count, loopOptions, outputOptions, parseOptions, seed, toggle } from "./options.js";
@@ -91,15 +92,14 @@ export async function trainPrm(given: TrainPrmOptions): Promise<TrainPrmResult> 
   const generator = await readGenerator(options.data, call);
   if (options.evalData) await readGenerator(options.evalData, call, generator);
 
-  const out = owned.add(await OutputFolder.open(options.out, [...options.data, ...(options.evalData ?? [])]));
-  const inputs = { data: fingerprint([...data.train, ...data.validation]), evalData: fingerprint(data.test) };
+  const inputs = [...options.data, ...(options.evalData ?? [])];
+  const out = owned.add(await OutputFolder.open(options.out, inputs));
+  const hashes = { data: fingerprint([...data.train, ...data.validation]), evalData: fingerprint(data.test) };
   const conditions = { device: storage.device.name, threads: storage.device.threads };
-  const record = { settings: { ...decisiveSettings(options), ...inputs }, conditions };
-  const run = await RunFolder.claim(out, record, RESULTS, options, call);
-  if (run.earlier?.result) {
-    note(call, "This run had finished already. Its result follows.");
-    return { ...(run.earlier.result as unknown as TrainPrmResult), out: options.out };
-  }
+  const record = { settings: { ...decisiveSettings(options), ...hashes }, conditions };
+  const run = await claimRun(out, { record, results: RESULTS, inputs }, options, call);
+  const finished = run.finishedResult<TrainPrmResult>(options.out, call);
+  if (finished) return finished;
 
   const reading = { input: options.input, ...standardisation(nodesOf(data.train).flat()) };
   const model = buildModel(storage, shape, reading, (spec) => initialValues(spec, options.seed));
@@ -109,7 +109,7 @@ export async function trainPrm(given: TrainPrmOptions): Promise<TrainPrmResult> 
   const choice = await trainer.finish();
   const [trainQuestions, validationQuestions] = [keysOf(data.train), keysOf(data.validation)];
   const { loss, shuffleLabels: shuffledLabels } = options;
-  await savePrm(out, model, { loss, shuffledLabels, generator, trainQuestions, validationQuestions });
+  await savePrm(run.folder, model, { loss, shuffledLabels, generator, trainQuestions, validationQuestions });
 
   const evaluation = evaluateTrees(await judgeTrees(model, data.test, call), options.seed);
   const result: TrainPrmResult = {

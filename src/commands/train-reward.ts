@@ -37,14 +37,15 @@ export async function trainReward(given: TrainRewardOptions): Promise<TrainRewar
   const format = options.encoding ?? formatForJoinedRows(feedback.train, source.tokenizer, call);
   const encoding = chooseEncoding(source, run.storedHead, { ...encodingChanges(options), format });
   const data = await encodeFeedback(source.tokenizer, encoding, feedback, options.truncate, call);
-  const folder = await run.claim({ data: fingerprint(data.train), evalData: fingerprint(data.heldOut) }, MODEL_FILES);
+  const hashes = { data: fingerprint(data.train), evalData: fingerprint(data.heldOut) };
+  const folder = await run.claim(hashes, MODEL_FILES, [options.data, options.evalData]);
   const finished = run.finishedResult(folder);
   if (finished) return finished;
   requireMemory(run.engine.availableBytes, trainingNeeds(source, settings, data));
 
   const trainer = await RewardTrainer.load(run.engine.storage, run.start(encoding), data, settings, call);
   const position = await train(trainer, settings, folder, call);
-  await saveRewardModel(run.out, { ...(await trainer.toSave()), keepMarkers: reading.keepMarkers }, call);
+  await saveRewardModel(folder.folder, { ...(await trainer.toSave()), keepMarkers: reading.keepMarkers }, call);
 
   const result = await run.result(position, { ...data, scores: trainer.heldOutScores });
   await folder.finish(result);

@@ -15,7 +15,7 @@ import { readRlFile, type RlMeta } from "../shots/rl-file.js";
 import { readSelectorConfig } from "../shots/selector/config.js";
 import { fingerprintItems } from "../shots/selector/fingerprint.js";
 import { trainingNeeds } from "../shots/selector/network.js";
-import { clearPhases, RL_FOLDERS, type RlResult, trainRl } from "../shots/selector/phases.js";
+import { checkPhases, RL_FOLDERS, type RlResult, trainRl } from "../shots/selector/phases.js";
 import { holdOut } from "../shots/selector/queries.js";
 import { checkIndices, readGroups, type Skipped } from "../shots/selector/read-groups.js";
 import { RL_DEFAULTS } from "../shots/selector/reinforce.js";
@@ -34,7 +34,8 @@ import {
   type PoolRule,
   SAMPLERS,
 } from "../shots/types.js";
-import { RunFolder, type RunSettings } from "../training/run-folder.js";
+import type { RunFolder, RunSettings } from "../training/run-folder.js";
+import { claimRun } from "./claim-run.js";
 import { type Engine, startEngine } from "./engine.js";
 import { openItemEncoder } from "./load-encoder.js";
 import { parseOptions } from "./options.js";
@@ -251,13 +252,12 @@ async function inRun(
 ): Promise<TrainSelectorResult> {
   await using out = await OutputFolder.open(options.out, reads);
   const conditions = { device: device.name, threads: device.threads };
-  const run = await RunFolder.claim(out, { settings, conditions }, RESULTS, options, call);
-  if (run.earlier?.result) {
-    note(call, "This run had finished already. Its result follows.");
-    return { ...(run.earlier.result as unknown as TrainSelectorResult), out: options.out };
-  }
+  const inputs = [...reads, options.beamData, options.rlData, options.data, options.embeddings];
+  const run = await claimRun(out, { record: { settings, conditions }, results: RESULTS, inputs }, options, call);
+  const finished = run.finishedResult<TrainSelectorResult>(options.out, call);
+  if (finished) return finished;
   if (!run.earlier) {
-    await clearPhases(out);
+    await checkPhases(out);
     await run.start();
   }
   const result = await work(run);

@@ -1,4 +1,5 @@
 // The folder of `collect responses`: one file for each prompt, and the two sets of teacher rows made from those.
+import { createReadStream } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../base/errors.js";
@@ -43,7 +44,7 @@ export interface ResponseCounts {
 }
 
 export interface ResponseCollection extends ResponseCounts {
-  /** Whether a run came to its end, and so wrote the two sets. */
+  /** Whether the two sets hold every stored prompt. They are written at the end of a run. */
   finished: boolean;
   settings: Settings;
 }
@@ -138,6 +139,19 @@ export async function summariseResponses(folder: string, call: Call): Promise<Re
   const job = await readJob(folder);
   if (job?.kind !== RESPONSES_JOB) return undefined;
   const tally = new ResponseTally();
-  for await (const prompt of readCollected(folder, call)) tally.add(prompt);
-  return { finished: await exists(join(folder, SET_FILES.test)), ...tally.result(), settings: job.settings };
+  let rows = 0;
+  for await (const prompt of readCollected(folder, call)) {
+    tally.add(prompt);
+    rows += teacherRows(prompt).length;
+  }
+  return { finished: rows === (await rowsInSets(folder)), ...tally.result(), settings: job.settings };
+}
+
+async function rowsInSets(folder: string): Promise<number | undefined> {
+  let rows = 0;
+  for (const file of Object.values(SET_FILES).map((name) => join(folder, name))) {
+    if (!(await exists(file))) return undefined;
+    for await (const text of createReadStream(file, "latin1")) rows += (text as string).split("\n").length - 1;
+  }
+  return rows;
 }

@@ -63,6 +63,7 @@ export class JointTrainer implements Trainer<object> {
   readonly steps: number;
   readonly evaluate?: Trainer<object>["evaluate"];
   readonly memo: CriticTrainer["memo"] & { watch: ReturnType<typeof newWatch> };
+  lacksGradient = false;
 
   constructor(
     private readonly parts: JointParts,
@@ -107,6 +108,7 @@ export class JointTrainer implements Trainer<object> {
     const metrics = await critic.accumulate(step, call);
 
     // Nothing below can be interrupted, so a saved state never holds one model's step without the other's.
+    this.lacksGradient = metrics.tokens === 0;
     if (!own) return metrics;
     const skipped = studentWarmup ? 0 : warmupSteps;
     const { gradientNorm } = await applyGradient(optimiser, own.loss, step - skipped, this.steps - skipped, loop);

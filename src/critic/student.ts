@@ -24,7 +24,8 @@ export class Student {
   constructor(
     private readonly writer: Writer,
     private readonly settings: StudentSampling,
-    private readonly out: string,
+    /** The run's folder. */
+    public out: string,
   ) {}
 
   static async discardSamples(out: string): Promise<void> {

@@ -35,6 +35,8 @@ export function explainWriteFailure(error: unknown, path: string): unknown {
       return new RunError(
         `${path}: the disk is full, or your quota on it is used up\n  Free some space and run again.`,
       );
+    case "EFBIG":
+      return new RunError(`${path}: this file is larger than is allowed here\n  Raise the limit, or use another disk.`);
     case "EACCES":
     case "EPERM":
     case "EROFS":

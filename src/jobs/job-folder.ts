@@ -2,7 +2,7 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../base/errors.js";
 import { camelKeys, flagName, snakeCase, snakeKeys } from "../base/names.js";
-import { type Call, warn } from "../base/progress.js";
+import { type Call, note, warn } from "../base/progress.js";
 import { exists, isObject, readJsonObject, writeJson } from "../formats/files.js";
 import type { OutputFolder } from "../formats/output-folder.js";
 import { firstChange, type Settings } from "../formats/settings.js";
@@ -27,6 +27,47 @@ export async function readJob(folder: string): Promise<JobRecord | undefined> {
   checkVersion(formatVersion, JOB_VERSION, file);
   if (typeof kind === "string" && isObject(settings) && isObject(conditions)) return { kind, settings, conditions };
   throw new InputError("it has no settings", "Check that rewardtree wrote this file.", { file });
+}
+
+/** Where a collection's items go. One that replaces earlier results is made in `out.next`, so that those stay whole. */
+export class JobFolder implements AsyncDisposable {
+  private constructor(
+    readonly folder: OutputFolder,
+    private readonly out: OutputFolder,
+    private readonly results: RegExp,
+  ) {}
+
+  static async claim(
+    out: OutputFolder,
+    record: JobRecord,
+    { results, overwrite }: { results: RegExp; overwrite: boolean },
+    call: Call,
+  ): Promise<JobFolder> {
+    if (overwrite) await out.discardNext();
+    const isReplacing = overwrite
+      ? (await out.list(results)).length > 0 || (await exists(join(out.path, JOB_FILE)))
+      : await goesOnInNext(out, record, results);
+    const job = new JobFolder(isReplacing ? out.next : out, out, results);
+    await claimForJob(job.folder, record, { results, overwrite }, call);
+    if (isReplacing) note(call, `This run works in ${out.next.path}, and replaces what is in ${out.path} at its end.`);
+    return job;
+  }
+
+  /** Call when the run has come to its end. */
+  async finish(): Promise<void> {
+    const { folder, out, results } = this;
+    if (folder !== out && (await folder.list(results)).length > 0) await out.adoptNext(await out.list(results));
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    if (this.folder !== this.out && (await this.folder.list(this.results)).length === 0) await this.out.discardNext();
+  }
+}
+
+/** A rerun without --overwrite goes on with a replacement that was cut short, if it has that one's settings. */
+async function goesOnInNext({ next }: OutputFolder, { kind, settings }: JobRecord, results: RegExp): Promise<boolean> {
+  const begun = (await next.list(results)).length > 0 ? await readJob(next.path) : undefined;
+  return begun?.kind === kind && !firstChange(begun.settings, settings);
 }
 
 /** Makes the folder this job's. Results of the same job stay; any others are refused, or removed with `overwrite`. */

@@ -6,7 +6,7 @@ import { sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { exists, readJsonObject } from "../formats/files.js";
 import { filesWithShards, isTorchFile } from "./files/listing.js";
-import { batchFileOf, INDEX_FILE, METADATA_SUFFIX, questionIndex } from "./files/names.js";
+import { batchFileOf, FORMAT_VERSION, INDEX_FILE, METADATA_SUFFIX, questionIndex } from "./files/names.js";
 import { CollectionFile } from "./files/read-file.js";
 import type { IntegrityCheck } from "./integrity.js";
 
@@ -58,6 +58,8 @@ async function checkIndex(folder: string, files: readonly string[], check: Integ
   const stored = await readJsonObject(path).catch((error: unknown) => {
     if (!(error instanceof InputError)) throw error;
   });
+  if (Number(stored?.format_version) > FORMAT_VERSION)
+    return check.report("index", `${path} has a later format_version than this release reads. Upgrade rewardtree.`);
   const index = StoredIndex.safeParse(stored).data;
   if (!index) return check.report("index", `${path} cannot be read as an index`);
 

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { Call } from "../base/progress.js";
-import { exists, writeJson } from "../formats/files.js";
+import { writeJson } from "../formats/files.js";
 import type { OutputFolder } from "../formats/output-folder.js";
 import { type TensorToWrite, writeSafetensors } from "../formats/safetensors.js";
 import { ADAPTER_CONFIG, ADAPTER_WEIGHTS } from "../models/adapter-config.js";
@@ -9,7 +9,6 @@ import { type Checkpoint, MODEL_WEIGHTS } from "../models/checkpoint.js";
 import { locateOutput, locateTokenTable, OUTPUT_TENSOR } from "../models/model.js";
 import { GENERATION_FILE, POLICY_FILE, writeSpeech } from "../models/speech.js";
 import { modelFilesWith } from "../reward/save.js";
-import { SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE } from "../reward/saved-pairs.js";
 import type { Policy, PolicySource } from "./policy.js";
 
 export const policyFilesWith = (...names: string[]): RegExp => modelFilesWith(POLICY_FILE, GENERATION_FILE, ...names);
@@ -34,11 +33,7 @@ export async function savePolicy(
   body: Body,
   call: Call,
 ): Promise<void> {
-  // A critic's records hold for its weights alone. Where none was saved, a file of responses is the user's own.
-  const records = (await exists(join(out.path, TRAINING_PROMPTS_FILE)))
-    ? [SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE]
-    : [];
-  await out.publish(policyFilesWith(...records), async (folder) => {
+  await out.publish(policyFilesWith(), async (folder) => {
     call.signal?.throwIfAborted();
     if ("adapter" in body) {
       await writeSafetensors(join(folder, ADAPTER_WEIGHTS), body.adapter.tensors(), { format: "pt" });

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { Call } from "../base/progress.js";
-import { exists, writeJson } from "../formats/files.js";
+import { writeJson } from "../formats/files.js";
 import type { OutputFolder } from "../formats/output-folder.js";
 import { type TensorToWrite, writeSafetensors } from "../formats/safetensors.js";
 import { ADAPTER_CONFIG, ADAPTER_WEIGHTS, PEFT_PREFIX } from "../models/adapter-config.js";
@@ -10,7 +10,6 @@ import { type RewardCard, writeCard } from "./card.js";
 import { hashBytes } from "./drift.js";
 import { HEAD_TENSOR } from "./head.js";
 import type { RewardSource } from "./load.js";
-import { SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE } from "./saved-pairs.js";
 
 /** The files that make up a model of either kind. A save replaces all of them, so that none is left from another. */
 export const MODEL_FILES =
@@ -34,10 +33,7 @@ export async function saveRewardModel(
   { source, head, body, writeRecords, ...card }: RewardToSave,
   call: Call,
 ): Promise<void> {
-  // Where no critic was saved, a file of responses is the user's own.
-  const hasRecords = writeRecords !== undefined || (await exists(join(out.path, TRAINING_PROMPTS_FILE)));
-  const replaces = hasRecords ? modelFilesWith(SAVED_PAIRS_FILE, TRAINING_PROMPTS_FILE) : MODEL_FILES;
-  await out.publish(replaces, async (folder) => {
+  await out.publish(MODEL_FILES, async (folder) => {
     await writeRecords?.(folder);
     const isAdapter = "adapter" in body;
     const tensors = isAdapter ? body.adapter.tensors() : [...body.backbone];

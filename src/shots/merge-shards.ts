@@ -12,7 +12,7 @@ import { commonJob, copyResults, copyWhole } from "../jobs/shards.js";
 import { type BeamFile, readBeamFile, writeBeamFile } from "./beam-file.js";
 import { BEAMS_JOB } from "./beams.js";
 import { META_KEY } from "./keyed-file.js";
-import { JobProgress, partsOf, RESULT_FILE, resultsIn, SHARD_FILE, WHOLE_PART } from "./query-job.js";
+import { partsOf, progressOf, RESULT_FILE, resultsIn, SHARD_FILE, WHOLE_PART } from "./query-job.js";
 import { checkMeta } from "./rl-file-checks.js";
 import { readRlFile, type RlCounts, type RlMeta, type RlQuery, writeRlFile } from "./rl-file.js";
 
@@ -38,14 +38,8 @@ export async function mergeShotShards(
 ): Promise<number> {
   const stages = await findStages(shards, out, call);
   if (stages.length === 0) throw new InputError("The shards hold no results yet.");
-  for (const { file, progress, job } of overwrite ? [] : stages) {
-    const earlier = await JobProgress.open(progress);
-    await earlier.check(job.settings);
-    if (earlier.size > 0 || !(await exists(file))) continue;
-    throw new InputError("this file is here already", "Choose another --out, or replace it with --overwrite.", {
-      file,
-    });
-  }
+  for (const { file, job } of overwrite ? [] : stages)
+    await (await progressOf(file, { overwrite })).check(job.settings);
   let queries = 0;
   for (const stage of stages) queries += await mergeStage(stage, overwrite, call);
   await copySelectors(shards, out);
@@ -79,7 +73,7 @@ async function mergeStage(
 ): Promise<number> {
   await using own = await OutputFolder.open(join(progress, WHOLE_PART));
   if (overwrite) {
-    const stale = [file, ...(await partsOf(progress)).filter((part) => part !== own.path)];
+    const stale = (await partsOf(progress)).filter((part) => part !== own.path);
     for (const path of stale) await rm(path, { recursive: true, force: true });
   }
   await claimForJob(own, job, { results: RESULT_FILE, overwrite }, call);
@@ -90,7 +84,7 @@ async function mergeStage(
   const pieces = await fullSet(parts);
   // A run may have been extended since one of these was written, so the one with most queries is the newest.
   const joined = pieces ? sum(await Promise.all(pieces.map((piece) => queryCount(piece, call)))) : 0;
-  const [copied, present] = [await queryCount(whole, call), await queryCount(file, call)];
+  const [copied, present] = [await queryCount(whole, call), overwrite ? 0 : await queryCount(file, call)];
   if (joined > 0 && joined >= Math.max(copied, present)) {
     await (job.kind === BEAMS_JOB ? joinBeams : joinRl)(pieces!, file, call);
   } else if (copied > present) await copyWhole(whole!, file);
@@ -99,6 +93,8 @@ async function mergeStage(
     const remedy = `\`${job.kind}\` with this --out and no --shard does the rest, and writes it.`;
     warn(call, `A shard is missing or has not ended, so ${file} was not written. ${remedy}`);
   }
+  // The old file stayed until now, in case the merge failed. It does not match the new progress.
+  if (overwrite && joined + copied === 0) await rm(file, { force: true });
   return length;
 }
 
@@ -167,6 +163,7 @@ async function copySelectors(shards: readonly string[], out: string): Promise<vo
       await cp(from, staging, { recursive: true, dereference: true, filter: (path) => basename(path) !== ".lock" });
       await rename(staging, to);
     } catch (error) {
+      await rm(staging, { recursive: true, force: true });
       throw explainWriteFailure(error, dirname(to));
     }
   }

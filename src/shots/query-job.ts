@@ -214,6 +214,16 @@ export class JobProgress<Result> {
   }
 }
 
+/** The progress of the job that ends in `file`. A file that no job here made is not replaced unasked. */
+export async function progressOf<Result>(
+  file: string,
+  options: { shard?: string; overwrite: boolean },
+): Promise<JobProgress<Result>> {
+  const progress = await JobProgress.open<Result>(file.replace(/\.json$/, ".progress"), options);
+  if (options.overwrite || progress.size > 0 || !(await exists(file))) return progress;
+  throw new InputError("this file is here already", "Choose another --out, or replace it with --overwrite.", { file });
+}
+
 export async function partsOf(path: string): Promise<string[]> {
   const names = (await exists(path)) ? await readdir(path) : [];
   return names

@@ -19,6 +19,8 @@ export interface Trainer<Evaluation extends object> {
    * A step of no tokens leaves the weights alone, and is not logged.
    */
   accumulate(step: number, call: Call): Promise<StepMetrics>;
+  /** The last step trained another model only. It is logged, but leaves these weights and their moments alone. */
+  lacksGradient?: boolean;
   evaluate?: (call: Call, step: number) => Promise<Evaluation>;
   /** Saved and restored together with the optimiser's state. */
   state?: ReadonlyMap<string, Tensor>;
@@ -114,14 +116,14 @@ export async function train<Evaluation extends object>(
 
 /** `done` steps came before this one. */
 export async function takeStep(
-  trainer: Pick<Trainer<object>, "steps" | "accumulate">,
+  trainer: Pick<Trainer<object>, "steps" | "accumulate" | "lacksGradient">,
   optimiser: AdamW,
   done: number,
   settings: LoopSettings,
   call: Call = {},
 ): Promise<StepMetrics> {
   const metrics = await trainer.accumulate(done, call);
-  if (metrics.tokens === 0) return metrics;
+  if (metrics.tokens === 0 || trainer.lacksGradient) return metrics;
   return { ...metrics, ...(await applyGradient(optimiser, metrics.loss, done, trainer.steps, settings)) };
 }
 

@@ -2,7 +2,7 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../base/errors.js";
 import { camelKeys, flagName, snakeCase, snakeKeys } from "../base/names.js";
-import { type Call, warn } from "../base/progress.js";
+import { type Call, note, warn } from "../base/progress.js";
 import { exists, isObject, readJsonObject, writeJson } from "../formats/files.js";
 import type { OutputFolder } from "../formats/output-folder.js";
 import { TensorFiles, writeSafetensors } from "../formats/safetensors.js";
@@ -13,6 +13,8 @@ import type { Tensor } from "../tensor/tensor.js";
 
 export const RUN_FILE = "run.json";
 const STATE_FILE = "resume.safetensors";
+/** What every run writes, whatever it trains. */
+export const RUN_FILES = /^(run\.json|resume\.safetensors|metrics\.jsonl|events\.out\.tfevents\.rewardtree)$/;
 const RUN_VERSION = 1;
 
 /** The options that decide a run's weights, by name, with hashes standing for the model and the data. */
@@ -56,6 +58,7 @@ export class RunFolder {
   private constructor(
     readonly folder: OutputFolder,
     private readonly record: RunRecord,
+    private readonly onFinish: (() => Promise<void>) | undefined,
     /** The run that is being resumed. */
     readonly earlier?: RunRecord,
   ) {}
@@ -67,10 +70,10 @@ export class RunFolder {
     results: RegExp,
     may: Permission,
     call: Call,
+    onFinish?: () => Promise<void>,
   ): Promise<RunFolder> {
     const at = { file: folder.path };
-    if (may.resume && may.overwrite) throw new InputError("--resume and --overwrite exclude each other.");
-    if (may.overwrite) return new RunFolder(folder, record);
+    if (may.overwrite) return new RunFolder(folder, record, onFinish);
     const earlier = await readRun(folder.path);
     if (earlier && may.resume) {
       const setting = firstChange(earlier.settings, record.settings);
@@ -84,21 +87,17 @@ export class RunFolder {
           call,
           `The run's ${snakeCase(condition[0])} was ${condition[1]}, so its rounding may differ from an unbroken run's.`,
         );
-      return new RunFolder(folder, record, earlier);
+      return new RunFolder(folder, record, onFinish, earlier);
     }
-    const hasState = await exists(join(folder.path, STATE_FILE));
-    if (hasState && !earlier) {
-      throw new InputError(
-        `${STATE_FILE} is here without its ${RUN_FILE}`,
-        "Restore that, or start again with --overwrite.",
-        at,
-      );
-    }
-    if (earlier && !earlier.result && (hasState || (await folder.list(results)).length > 0)) {
-      throw new InputError("an unfinished run is here", "Go on with --resume, or start again with --overwrite.", at);
-    }
-    await refuseToReplace(folder, results);
-    return new RunFolder(folder, record);
+    await refuseToReplaceRun(folder, results);
+    return new RunFolder(folder, record, onFinish);
+  }
+
+  /** Undefined unless the run that is being resumed had finished. It may have been moved to `out` since. */
+  finishedResult<Result extends { out: string }>(out: string, call: Call): Result | undefined {
+    if (!this.earlier?.result) return undefined;
+    note(call, "This run had finished already. Its result follows.");
+    return { ...(this.earlier.result as Result), out };
   }
 
   /** Writes the run's record and drops any saved state. From here on, what the folder gains belongs to this run. */
@@ -146,6 +145,7 @@ export class RunFolder {
   async finish(result: object): Promise<void> {
     await this.write(result);
     await rm(join(this.folder.path, STATE_FILE), { force: true });
+    await this.onFinish?.();
   }
 
   private write(result?: object): Promise<void> {
@@ -156,9 +156,19 @@ export class RunFolder {
   }
 }
 
-export async function refuseToReplace(folder: OutputFolder, results: RegExp): Promise<void> {
-  const [found] = await folder.list(results);
-  if (found === undefined) return;
-  const remedy = "Choose another --out, or replace them with --overwrite.";
-  throw new InputError(`results are here already, such as ${found}`, remedy, { file: folder.path });
+/** Refuses a folder in which a new run would replace anything of worth. */
+export async function refuseToReplaceRun(folder: OutputFolder, results: RegExp): Promise<void> {
+  const [earlier, at] = [await readRun(folder.path), { file: folder.path }];
+  const hasState = await exists(join(folder.path, STATE_FILE));
+  if (hasState && !earlier) {
+    const remedy = "Restore that, or start again with --overwrite.";
+    throw new InputError(`${STATE_FILE} is here without its ${RUN_FILE}`, remedy, at);
+  }
+  if (earlier && !earlier.result && (hasState || (await folder.list(results)).length > 0)) {
+    throw new InputError("an unfinished run is here", "Go on with --resume, or start again with --overwrite.", at);
+  }
+  await folder.refuseToReplace(results);
+  // Another kind of model would lose its record, and metrics without a record are the user's own.
+  if (earlier?.result) await folder.refuseToReplace(/\.safetensors$/);
+  if (!earlier) await folder.refuseToReplace(RUN_FILES);
 }

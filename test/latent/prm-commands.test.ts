@@ -233,6 +233,23 @@ describe("checkpoints", () => {
     expect(await warningsOf((call) => evalPrm({ model: out, data, threads: 1, ...call }))).toContain("other/model");
   });
 
+  test("it warns of collections that differ in noise or prompts, and only of what differs", async () => {
+    const madeWith = async (first, config) => {
+      const folder = await plantedCollection({ count: 3, first });
+      await writeBatch(folder, { task: "custom", split: "train", method: "latent_mas_multipath", model: "m", config });
+      return folder;
+    };
+    const data = [
+      await madeWith(0, { noiseScale: 0, promptMode: "sequential", think: false }),
+      await madeWith(10, { noiseScale: 0.1, promptMode: "hierarchical", think: false }),
+    ];
+    const warnings = await warningsOf((call) => train(data, { architecture: "probe", ...call }));
+    expect(warnings.match(/made with .*?\. /g)).toEqual([
+      'made with --prompt-mode "sequential" and "hierarchical". ',
+      "made with --noise-scale 0 and 0.1. ",
+    ]);
+  });
+
   test.each([
     ["another number of heads", (config) => (config.encoder.heads = 2), "logit for check"],
     ["another input", (config) => (config.input = "node"), "logit for check"],

@@ -5,7 +5,7 @@ import { range } from "../../src/base/numbers.js";
 import { trainCritic } from "../../src/index.js";
 import { teacherRows } from "../critic/critic-runs.js";
 import { dataFolder, refusal } from "../support/data-files.js";
-import { rowsFile, tiny, trained } from "./policy-runs.js";
+import { outcome, rowsFile, stepsOf, tiny, trained } from "./policy-runs.js";
 
 const scored = () => ({ data: rowsFile([{ prompt: "Hi", response: "a", score: 1 }]), epochs: 1 });
 const grpo = (options) => ({
@@ -59,6 +59,20 @@ test("a joint run names its student where it now is, and holds to the student's 
   const again = { ...options, out, resume: true };
   expect((await trained(again, trainCritic)).joint.student).toBe(join(out, "student"));
   expect(await refusal(trained({ ...again, precision: "q8" }, trainCritic))).toMatch(/another --precision/);
+});
+
+test("a joint step with no pairs trains the student, and leaves the critic's weights alone", async () => {
+  // The teacher's response fits in four tokens with its prompt, and no sample of twelve does.
+  const data = rowsFile([{ content: "Q", teacher_response: "a" }]);
+  const options = critic({ ...JOINT, data, holdOut: 0, warmupSteps: 0, maxLength: 4, maxNewTokens: 12 });
+  const [plain, decayed] = [
+    await trained(options, trainCritic),
+    await trained({ ...options, weightDecay: 50 }, trainCritic),
+  ];
+  expect(plain.said).toMatch(/Step 1 is skipped/);
+  expect(stepsOf(plain)).toMatchObject([{ student_gradient_norm: expect.any(Number) }]);
+  const weightsOf = ({ out }) => outcome(out, "adapter_model.safetensors").files;
+  expect(weightsOf(decayed)).toEqual(weightsOf(plain));
 });
 
 test("a reward that cuts its texts is reported once, and one held-out prompt gets no interval", async () => {

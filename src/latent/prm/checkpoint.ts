@@ -23,7 +23,7 @@ import {
   scoreChains,
 } from "./model.js";
 
-const PRM_FILES = /^prm(_config\.json|\.safetensors)$/;
+export const PRM_FILES = /^prm(_config\.json|\.safetensors)$/;
 const [INPUT_MEAN, INPUT_STD] = ["input_mean", "input_std"];
 
 const CHECK_SEED = 1;

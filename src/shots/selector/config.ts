@@ -4,6 +4,7 @@ import { z } from "zod";
 import { InputError } from "../../base/errors.js";
 import { camelKeys, snakeCase, snakeKeys } from "../../base/names.js";
 import { exists, readJsonObject, writeJson } from "../../formats/files.js";
+import { adoptedPath } from "../../formats/output-folder.js";
 import { checkVersion } from "../../formats/versions.js";
 import { readRun } from "../../training/run-folder.js";
 import { SAMPLERS } from "../types.js";
@@ -39,7 +40,7 @@ function withPaths(config: StoredConfig, change: (path: string) => string): Stor
 
 /** `home` is the folder that the file will lie in. */
 export async function writeSelectorConfig(folder: string, home: string, config: StoredConfig): Promise<void> {
-  const base = await realpath(home);
+  const base = adoptedPath(await realpath(home));
   const portable = withPaths(config, (path) => relative(base, path).replaceAll(sep, "/"));
   await writeJson(join(folder, SELECTOR_CONFIG), snakeKeys({ formatVersion: VERSION, ...portable }));
 }
@@ -65,6 +66,6 @@ export async function readSelectorConfig(folder: string): Promise<StoredConfig> 
     const cause = `${snakeCase(path.join("."))} is not valid (${message})`;
     throw new InputError(cause, "Restore the file as it was saved, or train again.", { file });
   }
-  const base = await realpath(folder);
+  const base = adoptedPath(await realpath(folder));
   return withPaths(data, (path) => resolve(base, path));
 }

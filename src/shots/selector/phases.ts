@@ -1,4 +1,4 @@
-import { readdir, rm } from "node:fs/promises";
+import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../../base/errors.js";
 import { mean } from "../../base/numbers.js";
@@ -38,18 +38,19 @@ interface PhaseResult {
   history: (HeldOut | null)[];
 }
 
-/** An earlier run's phases must be gone before a new run is on record, or a resume would take them for its own. */
-export async function clearPhases(out: OutputFolder): Promise<void> {
-  const folders = (await out.list(RL_FOLDERS)).map((name) => join(out.path, name));
-  for (const folder of folders) {
-    const names = await readdir(folder).catch(() => undefined);
-    const run = names && (await readRun(folder));
-    if (names?.every((name) => OWN_FILES.test(name)) && (!run || "from" in run.settings)) continue;
-    throw new InputError("this is in the way, and is not all a selector's run", "Move it, or choose another --out.", {
-      file: folder,
-    });
+/** Whether one of the `RL_FOLDERS` holds nothing but what a run put there. */
+export async function isOwnPhase(folder: string): Promise<boolean> {
+  const names = await readdir(folder).catch(() => undefined);
+  const run = names && (await readRun(folder));
+  return (names?.every((name) => OWN_FILES.test(name)) ?? false) && (!run || "from" in run.settings);
+}
+
+export async function checkPhases(out: OutputFolder): Promise<void> {
+  for (const file of (await out.list(RL_FOLDERS)).map((name) => join(out.path, name))) {
+    if (await isOwnPhase(file)) continue;
+    const remedy = "Move it, or choose another --out.";
+    throw new InputError("this is in the way, and is not all a selector's run", remedy, { file });
   }
-  for (const folder of folders) await rm(folder, { recursive: true });
 }
 
 /** Trains on from `start`, saves the result in the run's folder, and leaves the run for the caller to finish. */
