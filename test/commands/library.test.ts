@@ -1,22 +1,9 @@
 import { expect, test } from "vitest";
-import * as library from "../../src/index.js";
+import { inspect, loadScorer } from "../../src/index.js";
 import { refusal } from "../support/data-files.js";
 import { expectedOf, RANKED, readLines } from "../support/engine.js";
 
-const { inspect, loadScorer } = library;
 const options = { model: "test/fixtures/adapters/llama", precision: "f32" };
-
-test("the library exports these names and no others", () => {
-  const commands = ["demo", "evalReward", "generate", "inspect", "merge", "score", "serve", "trainReward"];
-  commands.push("collectLatent", "evalPrm", "gradeAnswers", "solve", "trainPolicy", "trainPrm");
-  commands.push("audit", "collectResponses", "trainCritic");
-  commands.push("gradeShots", "gradeVqa", "gradeGeneration", "readRlFile");
-  commands.push("loadSelector", "select", "trainSelector");
-  commands.push("collectShotBeams", "collectShots", "evalSelector");
-  commands.push("worker");
-  const others = ["InputError", "gradeAnswer", "loadGenerator", "loadScorer", "readCollection"];
-  expect(Object.keys(library).sort()).toEqual([...commands, ...others].sort());
-});
 
 test("rank orders responses as PEFT's scores do", async () => {
   const [{ prompt, responses }] = readLines(RANKED);

@@ -1,0 +1,14 @@
+import { expect, test } from "vitest";
+import { commandReference, exportedNames, publicSurface } from "../../scripts/reference.js";
+import * as library from "../../src/index.js";
+
+const REMEDY = "If the change is meant, run `npm run reference`";
+
+test("the public exports and flags are those on record", async () => {
+  expect(exportedNames().values).toEqual(Object.keys(library).sort());
+  await expect(await publicSurface(), REMEDY).toMatchFileSnapshot("public-surface.txt");
+});
+
+test("the command reference agrees with the option schemas", async () => {
+  await expect(await commandReference(), REMEDY).toMatchFileSnapshot("../../docs/commands.md");
+});
