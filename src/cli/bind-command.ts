@@ -25,9 +25,11 @@ export function bindCommand(
     .addHelpText("after", `\nExample:\n  rewardtree ${spec.name} ${spec.example}`)
     .action(async () => {
       const { config, json, ...typed } = command.opts<{ config?: string; json?: boolean }>();
-      const stored = config === undefined ? {} : await readConfigFile(config, flags);
+      const printer = new ProgressPrinter(!json);
+      const call = { signal, onProgress: printer.show };
+      const stored = config === undefined ? {} : await readConfigFile(config, flags, call);
       const argument = spec.argument ? { [spec.argument]: command.args[0] } : {};
-      await runCommand(spec, { ...stored, ...typed, ...argument, signal }, json ?? false);
+      await runCommand(spec, { ...stored, ...typed, ...argument, ...call }, printer, json ?? false);
     });
   const spellings = new Map(command.options.map(({ long }) => [long!, long!]));
   for (const { flag, aliases } of flags) for (const alias of aliases) spellings.set(flagName(alias), flag);
@@ -49,10 +51,14 @@ function toOption(flag: Flag): Option {
   );
 }
 
-async function runCommand(spec: Implementation, options: object, json: boolean): Promise<void> {
-  const printer = new ProgressPrinter(!json);
+async function runCommand(
+  spec: Implementation,
+  options: object,
+  printer: ProgressPrinter,
+  json: boolean,
+): Promise<void> {
   try {
-    const result = await spec.run({ ...options, onProgress: printer.show } as never);
+    const result = await spec.run(options as never);
     printer.clear();
     writeOutput(`${json ? JSON.stringify(snakeKeys(result)) : printer.streamed ? "" : spec.print(result)}\n`);
     process.exitCode = spec.status?.(result, options as never);
