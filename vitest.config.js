@@ -14,8 +14,9 @@ export default defineConfig({
   test: {
     maxWorkers: Math.min(4, availableParallelism()),
     projects: [
-      project("unit", 120_000, { include: ["test/**/*.test.ts"], exclude: ["test/interop/**"] }),
+      project("unit", 120_000, { include: ["test/**/*.test.ts"], exclude: ["test/{interop,install}/**"] }),
       project("interop", 600_000, { include: ["test/interop/**/*.test.ts"] }),
+      project("install", 900_000, { include: ["test/install/*.test.ts"] }),
     ],
   },
 });
