@@ -5,6 +5,7 @@ import { InputError } from "../base/errors.js";
 import { range, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { isObject } from "../formats/files.js";
+import { tooLarge } from "../formats/torch-errors.js";
 import { TorchFile, TorchTensor } from "../formats/torch.js";
 import { refuseShards } from "../models/source.js";
 import type { Tokenizer } from "../models/tokenizer.js";
@@ -21,6 +22,9 @@ const KEYS = [
 ] as const;
 /** By key, a row for each sample. */
 type Batch = Record<(typeof KEYS)[number], number[][]>;
+
+/** In one tensor. Its rows become plain arrays, which end the process when they outgrow the heap. */
+const LIMIT = { rows: 2 ** 18, values: 2 ** 26 };
 
 const REMEDY = `Give a file that holds a dict of tensors under ${KEYS.join(", ")}, with a row for each sample.`;
 
@@ -47,7 +51,12 @@ async function readBatch(file: string): Promise<Batch> {
   const value = await torch.value();
   const batch = {} as Batch;
   for (const key of KEYS) {
-    const rows = await rowsOf(isObject(value) ? value[key] : undefined);
+    const stored = isObject(value) ? value[key] : undefined;
+    if (stored instanceof TorchTensor && ((stored.shape[0] ?? 0) > LIMIT.rows || stored.length > LIMIT.values)) {
+      const limit = `${LIMIT.rows} rows and ${LIMIT.values} values`;
+      throw tooLarge(file, `"${key}" has the shape [${stored.shape.join(", ")}], and the limit is ${limit}`);
+    }
+    const rows = await rowsOf(stored);
     const fail = (cause: string): InputError => new InputError(`"${key}" ${cause}`, REMEDY, { file });
     if (!rows) throw fail("is missing, or is not a tensor of one or two dimensions");
     batch[key] = rows;

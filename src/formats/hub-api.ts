@@ -9,6 +9,9 @@ export interface CommitInfo {
   paths: string[];
 }
 
+/** The names of a million files fit. */
+const MAX_JSON_BYTES = 2 ** 28;
+
 /** The hub's routes for one repository at one revision, and what its refusals mean. No method retries. */
 export class HubApi {
   constructor(
@@ -73,7 +76,11 @@ export class HubApi {
   private async json(response: Response): Promise<unknown> {
     if (response.statusCode !== 200) throw this.refusal(response);
     const chunks: Uint8Array[] = [];
-    for await (const chunk of this.connection.chunks(response)) chunks.push(chunk);
+    let length = 0;
+    for await (const chunk of this.connection.chunks(response)) {
+      if ((length += chunk.length) > MAX_JSON_BYTES) throw this.notAHub();
+      chunks.push(chunk);
+    }
     try {
       return JSON.parse(Buffer.concat(chunks).toString());
     } catch {

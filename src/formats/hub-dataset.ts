@@ -23,8 +23,8 @@ const READABLE_FORMATS = "Parquet, JSONL, JSON, CSV or TSV";
 async function readFrontMatter(snapshot: Snapshot): Promise<unknown> {
   if (!snapshot.has(README)) return undefined;
   const [path] = await snapshot.fetch([README]);
-  const yaml = /^\s*---[ \t]*\r?\n([^]*?)^---[ \t]*\r?$/m.exec(await readTextFile(path!));
-  if (yaml?.index !== 0) return undefined;
+  const yaml = /^\s*---[ \t]*\r?\n([^]*?)^---[ \t]*\r?$/my.exec(await readTextFile(path!));
+  if (!yaml) return undefined;
   const { parse } = await import("yaml");
   try {
     // Every scalar stays text, so that a config called 1.0 keeps its name.

@@ -1,6 +1,7 @@
 // Which files of a data set make up which config and split, by the rules of the `datasets` library.
 import { posix } from "node:path";
 import { isObject } from "./files.js";
+import { globMatcher } from "./glob.js";
 
 /** The files of each split. */
 export type Splits = Map<string, string[]>;
@@ -26,7 +27,7 @@ export function isDataFile(path: string): boolean {
 }
 
 /** Data files, less hidden ones and those that describe the data set. */
-export function visibleDataFiles(paths: string[]): string[] {
+function visibleDataFiles(paths: string[]): string[] {
   return paths.filter((path) => isDataFile(path) && !NOT_DATA.test(path));
 }
 
@@ -36,31 +37,20 @@ export function inOneFormat(paths: string[]): string[] {
   return groups.reduce((best, group) => (group.length > best.length ? group : best));
 }
 
-function globPiece(piece: string): string {
-  if (piece.startsWith("**")) return piece === "**/" ? "(?:.*/)?" : ".*";
-  if (piece === "*" || piece === "?") return piece === "*" ? "[^/]*" : "[^/]";
-  if (piece.length > 1) return piece.replace(/\\/g, "\\\\").replace(/^\[!/, "[^");
-  return piece.replace(/[.+^$(){}|[\]\\]/, "\\$&");
-}
-
-/** The data files that a pattern with `*`, `**`, `?` and `[a-z]` matches. A pattern that is not valid matches none. */
+/** The data files that a name or a glob pattern matches. */
 export function matchFiles(paths: string[], pattern: string): string[] {
   const plain = posix.normalize(pattern);
   if (paths.includes(plain)) return [plain].filter(isDataFile);
-  let expression: RegExp;
-  try {
-    expression = new RegExp(`^${plain.replace(/\*{2,}\/?|\[[^\]]+\]|./g, globPiece)}$`);
-  } catch {
-    return [];
-  }
-  return visibleDataFiles(paths).filter((path) => expression.test(path));
+  return visibleDataFiles(paths).filter(globMatcher(plain));
 }
 
 function splitsByShardName(names: string[]): Splits {
   const splits: Splits = new Map();
   for (const name of names) {
     const split = SHARD_NAME.exec(name)?.[1];
-    if (split !== undefined) splits.set(split, [...(splits.get(split) ?? []), name]);
+    if (split === undefined) continue;
+    if (!splits.has(split)) splits.set(split, []);
+    splits.get(split)!.push(name);
   }
   return splits;
 }
@@ -76,7 +66,7 @@ function splitsByKeyword(names: string[], part: (name: string) => string): Split
 }
 
 /** Splits told from the names of the files under `folder`. Files that name no split at all are the training split. */
-export function conventionalSplits(paths: string[], folder = "."): Splits {
+function conventionalSplits(paths: string[], folder = "."): Splits {
   const prefix = posix.join(folder, "/").replace(/^\.?\/$/, "");
   const names = visibleDataFiles(paths)
     .filter((path) => path.startsWith(prefix))

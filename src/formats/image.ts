@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { readFile } from "node:fs/promises";
+import { readFile, stat } from "node:fs/promises";
 import type { Metadata, Sharp } from "sharp";
 import { errorMessage, InputError } from "../base/errors.js";
 import { explainReadFailure, refuseLfsPointer } from "./files.js";
@@ -13,16 +13,23 @@ export interface Image {
 
 /** A small file can unpack to any size. This lets a 108-megapixel photograph through. */
 const MAX_PIXELS = 120e6;
+/** JPEG's own limit. Resizing takes memory in proportion to an edge, however thin the image. */
+const MAX_EDGE = 65_535;
+/** Holds the largest image unpacked, at 16 bits in each of four channels. */
+const MAX_FILE_BYTES = 2 ** 30;
 /** sharp also draws SVG, which is a document and not a picture. */
 const FORMATS = ["jpeg", "png", "webp", "gif", "tiff", "heif"];
 const SAVE_AGAIN = "Save it again as JPEG, PNG, WebP, GIF, TIFF or AVIF.";
 
 async function readBytes(path: string): Promise<Buffer> {
   try {
-    return await readFile(path);
+    if ((await stat(path)).size <= MAX_FILE_BYTES) return await readFile(path);
   } catch (error) {
     throw explainReadFailure(error, path);
   }
+  throw new InputError(`an image file may have up to ${MAX_FILE_BYTES / 2 ** 30} GiB`, "Scale it down.", {
+    file: path,
+  });
 }
 
 /** The SHA-256 of the file's bytes. */
@@ -50,8 +57,9 @@ async function withImage<T>(path: string, use: (opened: Opened) => Promise<T>): 
     const metadata = await picture.metadata();
     const { format, width, height } = metadata;
     if (!FORMATS.includes(format)) throw new InputError(`images of the type ${format} are not read`, SAVE_AGAIN, at);
-    if (width * height > MAX_PIXELS) {
-      const cause = `the image has ${width} by ${height} pixels, and the limit is ${MAX_PIXELS / 1e6} million`;
+    if (width * height > MAX_PIXELS || Math.max(width, height) > MAX_EDGE) {
+      const limit = `${MAX_PIXELS / 1e6} million, with ${MAX_EDGE} on an edge`;
+      const cause = `the image has ${width} by ${height} pixels, and the limit is ${limit}`;
       throw new InputError(cause, "Scale it down.", at);
     }
     return await use({ bytes, picture, metadata });

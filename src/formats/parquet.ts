@@ -1,21 +1,35 @@
 import { errorMessage, InputError } from "../base/errors.js";
 import type { RawRow } from "./row.js";
+import { damaged } from "./torch-errors.js";
 
 /** Reads one row group at a time. */
 export async function* readParquet(file: string): AsyncIterable<RawRow> {
-  const [parquet, { compressors }] = await Promise.all([import("hyparquet"), import("hyparquet-compressors")]);
+  const [parquet, codecs, { checkRowGroup }] = await Promise.all([
+    import("hyparquet"),
+    import("hyparquet-compressors"),
+    import("./parquet-checks.js"),
+  ]);
+  const compressors = {
+    ...codecs.compressors,
+    // The library fails on an empty page, such as the dictionary of a column of nulls.
+    LZ4_RAW: (page: Uint8Array, size: number) => (size === 0 ? new Uint8Array() : codecs.decompressLz4Raw(page, size)),
+  };
   let rowsRead = 0;
   try {
     const bytes = await parquet.asyncBufferFromFile(file);
     const metadata = await parquet.parquetMetadataAsync(bytes);
     for (const group of metadata.row_groups) {
+      await checkRowGroup(file, bytes, group);
       const range = { rowStart: rowsRead, rowEnd: rowsRead + Number(group.num_rows) };
       for (const record of await parquet.parquetReadObjects({ file: bytes, metadata, compressors, ...range })) {
         const entries = Object.entries(record).map(([name, value]): [string, unknown] => [name, asInJson(value)]);
         yield { entries, at: { file, row: ++rowsRead } };
       }
     }
+    if (rowsRead < metadata.num_rows)
+      throw damaged(file, `it has ${rowsRead} rows, and should have ${metadata.num_rows}`);
   } catch (error) {
+    if (error instanceof InputError) throw error;
     const remedy = "Check that it is a whole file and not a pipe, or export it again.";
     const at = rowsRead > 0 ? { file, row: rowsRead + 1 } : { file };
     throw new InputError(`cannot read this Parquet file (${errorMessage(error)})`, remedy, at);

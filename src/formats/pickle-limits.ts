@@ -1,13 +1,9 @@
-import { getHeapStatistics } from "node:v8";
-import { tooLarge, unsupported } from "./torch-errors.js";
+import { unsupported } from "./torch-errors.js";
 
 const MAX_DEPTH = 100;
 const BYTES_PER_ITEM = 16;
 /** Written out in full, a file's values may take this many times its size, and this many bytes more. */
 const EXPANSION = { factor: 64, bytes: 2 ** 28 };
-const MAX_HEAP_SHARE = 0.8;
-/** V8's limit counts this too, but values that last cannot stay in it. */
-const YOUNG_HEAP_BYTES = 48 * 2 ** 20;
 
 /** A Python dict. It has no prototype, so a key such as `__proto__` is a key like any other. */
 export type Dict = Record<string, unknown>;
@@ -47,12 +43,5 @@ export class Limits {
         this.check(value[key], depth + 1);
       }
     } else if (typeof value === "object" && value !== null) this.spend(this.bytesOf(value));
-  }
-
-  /** A full heap would end the process with no word of the file. */
-  checkHeap(): void {
-    const { used_heap_size: used, heap_size_limit: limit } = getHeapStatistics();
-    if (used < MAX_HEAP_SHARE * (limit - YOUNG_HEAP_BYTES)) return;
-    throw tooLarge(this.file, "its values fill Node's heap, which NODE_OPTIONS=--max-old-space-size=MB enlarges");
   }
 }

@@ -2,7 +2,9 @@
 import type { FileHandle } from "node:fs/promises";
 import { InputError } from "../base/errors.js";
 import { product, roundUp } from "../base/numbers.js";
-import { isObject, MAX_BYTES_PER_CALL, refuseLfsPointer } from "./files.js";
+import { isCounts, readRange } from "./binary.js";
+import { isObject, refuseLfsPointer } from "./files.js";
+import { quoted, tooLarge } from "./torch-errors.js";
 
 export interface TensorEntry {
   /** As safetensors names it: "F32", "BF16", "I64"... */
@@ -24,6 +26,8 @@ export interface Header {
 const LENGTH_BYTES = 8;
 /** The reference implementation's limit. */
 const MAX_HEADER_BYTES = 100_000_000;
+/** A matrix takes 8, so this is half a million tensors in one file. */
+const MAX_HEADER_VALUES = 4e6;
 const METADATA_KEY = "__metadata__";
 
 const DTYPES_BY_BITS: [number, string[]][] = [
@@ -49,35 +53,31 @@ function damaged(path: string, cause: string): InputError {
   return new InputError(cause, "Download or save the file again.", { file: path });
 }
 
-/** The bytes from `start` up to `end`, in a buffer of their own, so that any typed array can view them. */
-export async function readRange(file: FileHandle, path: string, start: number, end: number): Promise<Uint8Array> {
-  const bytes = new Uint8Array(end - start);
-  for (let done = 0; done < bytes.length;) {
-    const chunk = bytes.subarray(done, done + MAX_BYTES_PER_CALL);
-    const { bytesRead } = await file.read(chunk, 0, chunk.length, start + done);
-    if (bytesRead === 0) throw damaged(path, "the file was truncated while it was being read");
-    done += bytesRead;
+/** Parsed, a byte of JSON can take 60 of memory, so the values are counted first. */
+function checkValueCount(path: string, json: Uint8Array): void {
+  const [quote, backslash, ...valueStarts] = Buffer.from('"\\{[,');
+  for (let at = 0, values = 0, inString = false; at < json.length; at++) {
+    if (json[at] === quote) inString = !inString;
+    else if (json[at] === backslash) at++;
+    else if (!inString && valueStarts.includes(json[at]!) && ++values > MAX_HEADER_VALUES) {
+      throw tooLarge(path, `its header has more than ${MAX_HEADER_VALUES / 1e6} million values`);
+    }
   }
-  return bytes;
-}
-
-function isCountList(value: unknown): value is number[] {
-  return Array.isArray(value) && value.every((item) => Number.isSafeInteger(item) && item >= 0);
 }
 
 function parseTensor(path: string, name: string, value: unknown, dataStart: number): StoredTensor {
   const { dtype, shape, data_offsets: offsets } = isObject(value) ? value : ({} as Record<string, unknown>);
-  if (typeof dtype !== "string" || !isCountList(shape) || !isCountList(offsets) || offsets.length !== 2) {
-    throw damaged(path, `tensor "${name}" lacks a valid dtype, shape or data_offsets`);
+  if (typeof dtype !== "string" || !isCounts(shape) || !isCounts(offsets) || offsets.length !== 2) {
+    throw damaged(path, `tensor ${quoted(name)} lacks a valid dtype, shape or data_offsets`);
   }
   const [start, end] = offsets as [number, number];
-  if (end < start) throw damaged(path, `tensor "${name}" ends before it starts`);
+  if (end < start) throw damaged(path, `tensor ${quoted(name)} ends before it starts`);
   // A dtype newer than this code must not keep the other tensors from being read.
   const needed = byteLength({ dtype, shape }) ?? end - start;
   if (needed !== end - start) {
     throw damaged(
       path,
-      `tensor "${name}" has ${end - start} bytes, but ${dtype} [${shape.join(", ")}] needs ${needed}`,
+      `tensor ${quoted(name)} has ${end - start} bytes, but ${dtype} [${shape.join(", ")}] needs ${needed}`,
     );
   }
   return { dtype, shape, start: dataStart + start, end: dataStart + end };
@@ -95,8 +95,8 @@ function parseMetadata(path: string, value: unknown): Record<string, string> {
 function checkLayout(path: string, tensors: Map<string, StoredTensor>, dataStart: number, size: number): void {
   let position = dataStart;
   for (const [name, { start, end }] of [...tensors].sort(([, a], [, b]) => a.start - b.start || a.end - b.end)) {
-    if (start < position) throw damaged(path, `tensor "${name}" overlaps another`);
-    if (start > position) throw damaged(path, `there is a gap before tensor "${name}"`);
+    if (start < position) throw damaged(path, `tensor ${quoted(name)} overlaps another`);
+    if (start > position) throw damaged(path, `there is a gap before tensor ${quoted(name)}`);
     position = end;
   }
   if (position > size) throw damaged(path, `the file is truncated: it has ${size} of ${position} bytes`);
@@ -116,11 +116,15 @@ export async function readHeader(file: FileHandle, path: string): Promise<Header
   const start = Buffer.from(await readRange(file, path, 0, Math.min(size, 64)));
   if (size < LENGTH_BYTES) throw damaged(path, `the file is truncated: it has only ${size} bytes`);
   const length = Number(start.readBigUInt64LE());
-  if (length > MAX_HEADER_BYTES) refuseOtherFormat(path, start.toString("latin1"));
   const dataStart = LENGTH_BYTES + length;
+  if (length > MAX_HEADER_BYTES) {
+    if (dataStart > size) refuseOtherFormat(path, start.toString("latin1"));
+    throw tooLarge(path, `its header has ${length} bytes, and the limit is ${MAX_HEADER_BYTES}`);
+  }
   if (dataStart > size) throw damaged(path, `the file is truncated: it has ${size} bytes, less than its header`);
 
   const text = await readRange(file, path, LENGTH_BYTES, dataStart);
+  checkValueCount(path, text);
   let json: unknown;
   try {
     json = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(text));

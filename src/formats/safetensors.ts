@@ -2,6 +2,7 @@ import { constants } from "node:buffer";
 import { type FileHandle, open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { InputError } from "../base/errors.js";
+import { readRange } from "./binary.js";
 import { explainReadFailure, isObject, readJsonObject, staysInsideFolder, writeAtomically } from "./files.js";
 import { widenBf16, widenF16 } from "./half-floats.js";
 import {
@@ -10,9 +11,9 @@ import {
   encodeHeader,
   type Header,
   readHeader,
-  readRange,
   type TensorEntry,
 } from "./safetensors-header.js";
+import { quoted } from "./torch-errors.js";
 
 export type { TensorEntry };
 
@@ -42,7 +43,8 @@ export async function readWeightMap(indexPath: string): Promise<Map<string, stri
   const shardNames = new Map<string, string>();
   for (const [tensor, shard] of Object.entries(weightMap)) {
     if (typeof shard !== "string" || !staysInsideFolder(shard)) {
-      const cause = `the shard of "${tensor}", ${JSON.stringify(shard)}, is not a file name inside this folder`;
+      const written = typeof shard === "string" ? `, ${quoted(shard)},` : "";
+      const cause = `the shard of ${quoted(tensor)}${written} is not a file name inside this folder`;
       throw new InputError(cause, "Put the shards beside the index, and list them by name.", at);
     }
     shardNames.set(tensor, shard);

@@ -1,8 +1,10 @@
-import { constants } from "node:buffer";
 import { product, sum } from "../base/numbers.js";
 import { widenBf16, widenF16 } from "./half-floats.js";
 import { damaged, tooLarge, unsupported } from "./torch-errors.js";
 import type { ZipEntry, ZipReader } from "./zip-read.js";
+
+/** As float64 this is 4 GiB, all that one array holds in Node 20. */
+const MAX_ELEMENTS = 2 ** 29;
 
 /** By PyTorch's name: the class that a file names for it, and the array that holds its bits. */
 export const DTYPES = {
@@ -82,8 +84,8 @@ export class TorchTensor {
   private async stored(): Promise<ArrayLike<number | bigint>> {
     const { zip, entry, dtype } = this.storage;
     const width = bytesPerElement(dtype);
-    if (Math.max(this.span * width, this.length) > constants.MAX_LENGTH) {
-      throw tooLarge(zip.path, `a tensor of shape [${this.shape.join(", ")}] does not fit in one array`);
+    if (Math.max(this.span, this.length) > MAX_ELEMENTS) {
+      throw tooLarge(zip.path, `a tensor of shape [${this.shape.join(", ")}] spans more than ${MAX_ELEMENTS} elements`);
     }
     // The copy is aligned, and belongs to the caller.
     const { buffer } = new Uint8Array(this.span ? await zip.read(entry, this.offset * width, this.span * width) : []);

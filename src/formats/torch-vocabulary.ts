@@ -1,3 +1,5 @@
+import { product } from "../base/numbers.js";
+import { isCount, isCounts } from "./binary.js";
 import { widenF16 } from "./half-floats.js";
 import { isDict } from "./pickle-limits.js";
 import { narrow, type Vocabulary } from "./pickle-read.js";
@@ -5,8 +7,8 @@ import { damaged, quoted, unsupported } from "./torch-errors.js";
 import { bytesPerElement, type Dtype, DTYPES, Storage, TorchTensor } from "./torch-tensor.js";
 import type { ZipReader } from "./zip-read.js";
 
-/** PyTorch's own limit. */
-const MAX_AXES = 64;
+/** An element is read as a number of up to this size, whatever it is stored as. */
+const BYTES_PER_NUMBER = 8;
 
 /** A name that we know. Nothing is ever looked up or run under it. */
 class Global {
@@ -32,10 +34,6 @@ const NUMPY_SCALARS = new Map<string, (bytes: Buffer) => unknown>([
     [`u${size}`, (bytes) => bytes.readUIntLE(0, size)],
   ]),
 ]);
-
-const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && Number(value) >= 0;
-const isCounts = (value: unknown): value is number[] =>
-  Array.isArray(value) && value.length <= MAX_AXES && value.every(isCount);
 
 /** Each of these gives undefined for arguments that PyTorch or Python would not have written. */
 type Builder = (args: unknown[]) => unknown;
@@ -125,7 +123,8 @@ export class TorchVocabulary implements Vocabulary {
   }
 
   bytesOf(value: object): number {
-    if (value instanceof TorchTensor) return value.length * bytesPerElement(value.dtype);
+    // The shape [n, 0] has no elements, but a reader still meets its n rows.
+    if (value instanceof TorchTensor) return BYTES_PER_NUMBER * product(value.shape.map((size) => size || 1));
     const what =
       value instanceof Global ? quoted(value.name) : value instanceof Storage ? "a storage" : "a numpy dtype";
     throw unsupported(this.zip.path, `it has ${what} in place of a value`);

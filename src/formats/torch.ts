@@ -1,5 +1,6 @@
 import { type FileHandle, open } from "node:fs/promises";
 import { InputError } from "../base/errors.js";
+import { checkHeap, HARMLESS_BYTES } from "./binary.js";
 import { explainReadFailure, refuseLfsPointer } from "./files.js";
 import { Limits } from "./pickle-limits.js";
 import { OP, OpcodeSplitter } from "./pickle-opcodes.js";
@@ -12,8 +13,6 @@ export { TorchTensor } from "./torch-tensor.js";
 export { TensorData, type TorchValue, Tuple, writeTorch } from "./torch-write.js";
 
 const PICKLE_NAME = "data.pkl";
-/** Too small to be the cause of a full heap. */
-const HARMLESS_PICKLE_BYTES = 2 ** 20;
 /** The number that a file of the legacy format pickles first. */
 const LEGACY_MAGIC = Buffer.from("6cfc9c46f9206aa85019", "hex");
 
@@ -89,7 +88,7 @@ export class TorchFile implements AsyncDisposable {
     const splitter = new OpcodeSplitter(zip.path, pickle.size, unpickler.execute.bind(unpickler));
     for await (const chunk of zip.chunks(pickle)) {
       splitter.feed(chunk);
-      if (pickle.size > HARMLESS_PICKLE_BYTES) limits.checkHeap();
+      if (pickle.size > HARMLESS_BYTES) checkHeap(zip.path, "its values");
       for (const item of unpickler.streamed.splice(0)) {
         limits.check(item);
         yield item;

@@ -1,7 +1,7 @@
 import type { FileHandle } from "node:fs/promises";
 import { crc32 } from "node:zlib";
 import { InputError } from "../base/errors.js";
-import { MAX_BYTES_PER_CALL } from "./files.js";
+import { checkHeap, HARMLESS_BYTES, readRange } from "./binary.js";
 import { damaged, quoted, tooLarge } from "./torch-errors.js";
 import { DIRECTORY_ENTRY, END, LOCAL_HEADER, MAX_16, MAX_32 } from "./zip-layout.js";
 import { ZIP64_END, ZIP64_EXTRA, ZIP64_LOCATOR } from "./zip-layout.js";
@@ -9,6 +9,8 @@ import { ZIP64_END, ZIP64_EXTRA, ZIP64_LOCATOR } from "./zip-layout.js";
 const CHUNK_BYTES = 2 ** 18;
 /** All that a `Map` can hold. */
 const MAX_ENTRIES = 2 ** 24;
+/** With the longest names, this many take 32 MiB. */
+const ENTRIES_PER_HEAP_CHECK = 256;
 
 export interface ZipEntry {
   name: string;
@@ -37,7 +39,7 @@ function wideNumbers(extra: Buffer): number[] {
 export class ZipReader {
   readonly entries = new Map<string, ZipEntry>();
   /** The last block read. Neighbouring small entries share it. */
-  private window = { start: 0, bytes: Buffer.alloc(0) };
+  private window: { start: number; bytes: Buffer } = { start: 0, bytes: Buffer.alloc(0) };
 
   constructor(
     private readonly file: FileHandle,
@@ -51,13 +53,8 @@ export class ZipReader {
     const skip = start - this.window.start;
     if (skip >= 0 && skip + length <= this.window.bytes.length) return this.window.bytes.subarray(skip, skip + length);
 
-    const bytes = Buffer.allocUnsafe(Math.min(Math.max(length, CHUNK_BYTES), this.size - start));
-    for (let done = 0; done < bytes.length;) {
-      const wanted = Math.min(bytes.length - done, MAX_BYTES_PER_CALL);
-      const { bytesRead } = await this.file.read(bytes, done, wanted, start + done);
-      if (bytesRead === 0) throw damaged(this.path, "it was truncated while it was being read");
-      done += bytesRead;
-    }
+    const end = Math.min(start + Math.max(length, CHUNK_BYTES), this.size);
+    const bytes = Buffer.from((await readRange(this.file, this.path, start, end)).buffer);
     if (length <= CHUNK_BYTES) this.window = { start, bytes };
     return bytes.subarray(0, length);
   }
@@ -86,9 +83,11 @@ export class ZipReader {
   async readDirectory(): Promise<void> {
     const { start, count } = await this.findDirectory();
     if (count * DIRECTORY_ENTRY.length > this.size) throw damaged(this.path, `it cannot hold ${count} entries`);
-    if (count > MAX_ENTRIES) throw tooLarge(this.path, `it has ${count} entries`);
+    if (count > MAX_ENTRIES) throw tooLarge(this.path, `it has ${count} entries, and the limit is ${MAX_ENTRIES}`);
     let dataBytes = 0;
     for (let at = start, index = 0; index < count; index++) {
+      if (index % ENTRIES_PER_HEAP_CHECK === 0 && at - start > HARMLESS_BYTES)
+        checkHeap(this.path, `its ${count} entries`);
       const fixed = await this.record(at, DIRECTORY_ENTRY);
       const nameLength = fixed.readUInt16LE(28);
       const rest = await this.range(at + fixed.length, nameLength + fixed.readUInt16LE(30));

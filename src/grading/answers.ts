@@ -1,3 +1,4 @@
+import { InputError, type Place } from "../base/errors.js";
 import { choiceReader } from "./choices.js";
 import { type AnswerReader, findBoxes, findHashes, findPhrases, readBox } from "./markers.js";
 import { withoutMarkup } from "./markup.js";
@@ -24,6 +25,14 @@ export type Grader = (attempt: Attempt) => boolean | Grade | Promise<boolean | G
 
 const READERS: Record<AnswerKind, AnswerReader> = { number: numberReader, choice: choiceReader };
 const NEW_QUESTION = /\n(?:#{1,6} )?(?:Question|Q):/g;
+/** About a million tokens. Finding an answer can take 100 bytes of memory for each character. */
+const MAX_CHARACTERS = 4e6;
+
+export function checkLength(what: "response" | "gold answer", text: string, at?: Place): void {
+  if (text.length <= MAX_CHARACTERS) return;
+  const cause = `a ${what} has ${text.length} characters, and the limit for grading is ${MAX_CHARACTERS}`;
+  throw new InputError(cause, "Keep only its end, where the answer is.", at);
+}
 
 /**
  * A response's answer, or null if it has none. Equal values give equal strings: `6`, `0.75`, `1/3`, the letter `b`.
@@ -33,6 +42,7 @@ export function extractAnswer(
   response: string,
   { kind = "number", truncated = false }: { kind?: AnswerKind; truncated?: boolean } = {},
 ): string | null {
+  checkLength("response", response);
   const reader = READERS[kind];
   const text = withoutMarkup(response.split("</think>").at(-1)!);
   const byRank = [findBoxes, findHashes, findPhrases].map((find) => find(text, reader));
@@ -58,6 +68,7 @@ export function kindOfGold(gold: string): AnswerKind {
 
 /** The gold answer in the form of `extractAnswer`. It may be a worked solution that ends in `#### 3,750` or a box. */
 export function normaliseGold(gold: string, kind: AnswerKind = kindOfGold(gold)): string {
+  checkLength("gold answer", gold);
   const reader = READERS[kind];
   const text = withoutMarkup(gold);
   const result = text.includes("####") ? text.split("####").at(-1)!.trim().split("\n", 1)[0]! : text;

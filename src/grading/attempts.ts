@@ -4,7 +4,7 @@ import { warn } from "../base/progress.js";
 import { describeFields, firstField, hasField } from "../formats/fields.js";
 import { describeValue, isRecord, type Row } from "../formats/row.js";
 import { readRows, type RowOptions } from "../formats/rows.js";
-import type { Attempt } from "./answers.js";
+import { type Attempt, checkLength } from "./answers.js";
 import { goldField, textField } from "./cells.js";
 import { settleDecimalCommas } from "./decimal-commas.js";
 
@@ -39,6 +39,10 @@ export async function readAttempts(source: string, options: RowOptions): Promise
     truncated: isTruncated(row),
     at: row.at,
   }));
+  for (const attempt of attempts) {
+    checkLength("gold answer", attempt.gold, attempt.at);
+    checkLength("response", attempt.response, attempt.at);
+  }
   return rows[0]!.numberStyle?.semicolons ? settleDecimalCommas(options, attempts) : attempts;
 }
 

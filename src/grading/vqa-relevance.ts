@@ -11,6 +11,8 @@ export interface Relevance {
 
 /** From this length on, difflib starts no match at a character that is common in the answer. */
 const LONG_ANSWER = 200;
+/** Matching takes up to cubic time, so characters past this many count as unmatched. */
+const MOST_MATCHED = 2000;
 
 /** The maximal runs of a-z and 0-9, after lower-casing. */
 const wordTokens = (text: string): string[] => text.toLowerCase().match(/[a-z0-9]+/g) ?? [];
@@ -22,14 +24,18 @@ export const relevance = (prediction: string, answers: readonly string[]): Relev
 export function relevanceTo(answers: readonly string[]): (prediction: string) => Relevance {
   const targets = [...new Set(answers.map((answer) => strip(answer).toLowerCase()))].map((text) => {
     const characters = [...text];
-    return { tokens: wordTokens(text), characters, places: placesOf(characters) };
+    return { tokens: wordTokens(text), characters, places: startsOf(characters) };
   });
   return (prediction) => {
     const text = strip(prediction).toLowerCase();
     const [tokens, characters] = [wordTokens(text), [...text]];
     let [tokenF1, editSimilarity] = [0, 0];
     for (const target of text === "" ? [] : targets) {
-      const matched = matchedLength(characters, target.characters, target.places);
+      const matched = matchedLength(
+        characters.slice(0, MOST_MATCHED),
+        target.characters.slice(0, MOST_MATCHED),
+        target.places,
+      );
       editSimilarity = Math.max(editSimilarity, (2 * matched) / (characters.length + target.characters.length));
       tokenF1 = Math.max(tokenF1, f1(tokens, target.tokens));
     }
@@ -39,22 +45,24 @@ export function relevanceTo(answers: readonly string[]): (prediction: string) =>
 
 /** 2 |a ∩ b| / (|a| + |b|), on multisets. */
 function f1(a: readonly string[], b: readonly string[]): number {
-  const unmatched = [...b];
-  for (const token of a) {
-    const place = unmatched.indexOf(token);
-    if (place >= 0) unmatched.splice(place, 1);
-  }
-  const shared = b.length - unmatched.length;
+  const unmatched = placesOf(b);
+  const shared = a.filter((token) => unmatched.get(token)?.pop() !== undefined).length;
   return shared === 0 ? 0 : (2 * shared) / (a.length + b.length);
 }
 
 type Places = Map<string, number[]>;
 
-function placesOf(characters: readonly string[]): Places {
+function placesOf(items: readonly string[]): Places {
   const places: Places = new Map();
-  characters.forEach((character, place) => places.get(character)?.push(place) ?? places.set(character, [place]));
+  items.forEach((item, place) => places.get(item)?.push(place) ?? places.set(item, [place]));
+  return places;
+}
+
+/** Where a match may start. */
+function startsOf(characters: readonly string[]): Places {
+  const places = placesOf(characters.slice(0, MOST_MATCHED));
   if (characters.length < LONG_ANSWER) return places;
-  const most = Math.floor(characters.length / 100) + 1;
+  const most = Math.floor(Math.min(characters.length, MOST_MATCHED) / 100) + 1;
   return new Map([...places].filter(([, found]) => found.length <= most));
 }
 

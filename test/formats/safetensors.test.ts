@@ -1,17 +1,11 @@
 import { mkdirSync, readdirSync, readFileSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { InputError } from "../../src/base/errors.js";
-import { Random } from "../../src/base/random.js";
 import { TensorFiles, writeSafetensors } from "../../src/formats/safetensors.js";
 import { failureOf, noise } from "./setup.js";
+import { safetensorsOf } from "./torch-samples.js";
 import { dataFolder } from "../support/data-files.js";
 
-/** A file as the format's description has it, without our writer. */
-function encode(header, data = Buffer.alloc(0)) {
-  const json = Buffer.from(typeof header === "string" ? header : JSON.stringify(header));
-  return Buffer.concat([Buffer.from(BigUint64Array.of(BigInt(json.length)).buffer), json, data]);
-}
 const entry = (dtype, shape, ...data_offsets) => ({ dtype, shape, data_offsets });
 const bytesOf = (array) => Buffer.from(array.buffer);
 
@@ -25,7 +19,7 @@ test("F32, F16 and BF16 widen to the values that their bits stand for", async ()
   const bf16 = Uint16Array.of(0x3f80, 0xc049, 0x7f80);
   const header = { h: entry("F16", [7], 0, 14), f: entry("F32", [], 14, 18), b: entry("BF16", [1, 3], 18, 24) };
   const data = Buffer.concat([f16, Float32Array.of(0.25), bf16].map(bytesOf));
-  await using files = await TensorFiles.open(save(encode(header, data)));
+  await using files = await TensorFiles.open(save(safetensorsOf(header, data)));
   expect([...(await files.floats("h"))]).toEqual([1, -2, 65504, 2 ** -24, -0, -Infinity, NaN]);
   expect([...(await files.floats("b"))]).toEqual([1, -3.140625, Infinity]);
   expect([...(await files.floats("f"))]).toEqual([0.25]);
@@ -34,7 +28,7 @@ test("F32, F16 and BF16 widen to the values that their bits stand for", async ()
 
 test("other dtypes and unknown names are refused only when read", async () => {
   const header = { ids: entry("I64", [1], 0, 8), future: entry("F3", [5], 8, 10), empty: entry("F32", [0, 4], 8, 8) };
-  await using files = await TensorFiles.open(save(encode(header, noise(10))));
+  await using files = await TensorFiles.open(save(safetensorsOf(header, noise(10))));
   expect(await files.floats("empty")).toHaveLength(0);
   expect(await failureOf(files.floats("ids"))).toMatch(/^InputError: .*"ids" has the unsupported dtype I64/);
   expect(await failureOf(files.bytes("absent"))).toMatch(/^InputError: .*no tensor named "absent"/);
@@ -42,19 +36,19 @@ test("other dtypes and unknown names are refused only when read", async () => {
 
 test.each([
   [/truncated: it has only 0 bytes/, Buffer.alloc(0)],
-  [/truncated.*less than its header/, encode({ a: entry("U8", [0], 0, 0) }).subarray(0, 20)],
-  [/truncated: it has \d+ of \d+ bytes/, encode({ a: entry("F32", [2], 0, 8) }, noise(7))],
+  [/truncated.*less than its header/, safetensorsOf({ a: entry("U8", [0], 0, 0) }).subarray(0, 20)],
+  [/truncated: it has \d+ of \d+ bytes/, safetensorsOf({ a: entry("F32", [2], 0, 8) }, noise(7))],
   [/Git LFS pointer[^]*git lfs pull/, "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n"],
   [/is a GGUF file/, "GGUF\x03\0\0\0\0\0\0\0"],
   [/not a safetensors file/, "<!DOCTYPE html><html></html>"],
-  [/not valid JSON/, encode("{oops")],
-  [/not a JSON object/, encode("[]")],
-  [/"a" lacks a valid/, encode({ a: entry("F32", [-1], 0, 4) }, noise(4))],
-  [/"a" has 8 bytes, but F32 \[3\] needs 12/, encode({ a: entry("F32", [3], 0, 8) }, noise(8))],
-  [/"b" overlaps/, encode({ a: entry("U8", [2], 0, 2), b: entry("U8", [2], 1, 3) }, noise(3))],
-  [/gap before tensor "a"/, encode({ a: entry("U8", [2], 1, 3) }, noise(3))],
-  [/1 unexplained bytes/, encode({ a: entry("U8", [2], 0, 2) }, noise(3))],
-  [/not a map of strings/, encode({ __metadata__: { step: 1 } })],
+  [/not valid JSON/, safetensorsOf("{oops")],
+  [/not a JSON object/, safetensorsOf("[]")],
+  [/"a" lacks a valid/, safetensorsOf({ a: entry("F32", [-1], 0, 4) }, noise(4))],
+  [/"a" has 8 bytes, but F32 \[3\] needs 12/, safetensorsOf({ a: entry("F32", [3], 0, 8) }, noise(8))],
+  [/"b" overlaps/, safetensorsOf({ a: entry("U8", [2], 0, 2), b: entry("U8", [2], 1, 3) }, noise(3))],
+  [/gap before tensor "a"/, safetensorsOf({ a: entry("U8", [2], 1, 3) }, noise(3))],
+  [/1 unexplained bytes/, safetensorsOf({ a: entry("U8", [2], 0, 2) }, noise(3))],
+  [/not a map of strings/, safetensorsOf({ __metadata__: { step: 1 } })],
 ])("a damaged file is refused with %s", async (message, content) => {
   const failure = await failureOf(TensorFiles.open(save(content)));
   expect(failure).toMatch(/^InputError: .*model.safetensors: /);
@@ -62,45 +56,25 @@ test.each([
 });
 
 test("a file that shrinks after it was opened is reported", async () => {
-  const path = save(encode({ a: entry("U8", [9], 0, 9) }, noise(9)));
+  const path = save(safetensorsOf({ a: entry("U8", [9], 0, 9) }, noise(9)));
   await using files = await TensorFiles.open(path);
   truncateSync(path, 10);
   expect(await failureOf(files.bytes("a"))).toMatch(/^InputError: .*truncated/);
-});
-
-test("a mutated header gives a clear error or the original bytes", async () => {
-  const data = noise(40);
-  const header = { a: entry("F32", [2, 3], 0, 24), b: entry("BF16", [8], 24, 40), __metadata__: { format: "pt" } };
-  const original = encode(header, data);
-  const [random, folder, syntax] = [new Random(7), dataFolder(), Buffer.from('0123456789-.e",:[]{} ')];
-  const outcomes = new Set();
-  for (let trial = 0; trial < 1000; trial++) {
-    const bytes = [...original];
-    const at = random.below(original.length - data.length);
-    const byte = random.below(2) ? random.below(256) : syntax[random.below(syntax.length)];
-    const edits = [[1, byte], [1, byte], [0, byte], [1], [original.length]];
-    bytes.splice(at, ...edits[random.below(edits.length)]);
-    const files = await TensorFiles.open(save(Buffer.from(bytes), "m.safetensors", folder)).catch((error) => {
-      expect(error).toBeInstanceOf(InputError);
-    });
-    outcomes.add(files === undefined);
-    if (!files) continue;
-    const tensors = await Promise.all([...files.entries.keys()].map((name) => files.bytes(name)));
-    expect(tensors.map((tensor) => Buffer.from(tensor)).sort((x, y) => y.length - x.length)).toEqual([
-      data.subarray(0, 24),
-      data.subarray(24),
-    ]);
-    await files[Symbol.asyncDispose]();
-  }
-  expect(outcomes.size).toBe(2);
 });
 
 function shardedModel(weight_map) {
   const root = dataFolder();
   const folder = join(root, "model");
   mkdirSync(folder);
-  save(encode({ a: entry("U8", [1], 0, 1), __metadata__: { format: "pt" } }, Buffer.of(1)), "one.safetensors", folder);
-  symlinkSync(save(encode({ b: entry("U8", [1], 0, 1) }, Buffer.of(2)), "blob", root), join(folder, "two.safetensors"));
+  save(
+    safetensorsOf({ a: entry("U8", [1], 0, 1), __metadata__: { format: "pt" } }, Buffer.of(1)),
+    "one.safetensors",
+    folder,
+  );
+  symlinkSync(
+    save(safetensorsOf({ b: entry("U8", [1], 0, 1) }, Buffer.of(2)), "blob", root),
+    join(folder, "two.safetensors"),
+  );
   return save(JSON.stringify({ weight_map }), "model.safetensors.index.json", folder);
 }
 

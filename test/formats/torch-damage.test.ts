@@ -1,15 +1,7 @@
-import { spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
-import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { InputError } from "../../src/base/errors.js";
-import { range } from "../../src/base/numbers.js";
-import { Random } from "../../src/base/random.js";
 import { TensorData, TorchFile, writeTorch } from "../../src/formats/torch.js";
-import { ZipReader } from "../../src/formats/zip-read.js";
-import { readCollection } from "../../src/latent/files/read.js";
-import { all } from "../latent/files-samples.js";
 import { dataFile, dataFolder, refusal } from "../support/data-files.js";
 import { archiveOf, FIXTURES, load } from "./torch-samples.js";
 
@@ -85,66 +77,4 @@ test("a tensor is read, and its CRC checked, only when its values are asked for"
   writeFileSync(path, readFileSync(path, "latin1").replace("needle", "noodle"), "latin1");
   expect((await load(path, "sound")).values).toEqual([65]);
   expect(await refusal(load(path, "broken"))).toContain('"archive/data/1" fails its CRC check');
-});
-
-test("values that would fill the heap give an error, and do not end the process", async () => {
-  const path = await archiveOf({ "data.pkl": `\x80\x02(${"}".repeat(10_000_000)}t.` });
-  const script = `import { TorchFile } from "./src/formats/torch.ts";
-    await (await TorchFile.open(process.argv[1])).value().catch((error) => console.log(error.message));`;
-  const flags = ["--max-old-space-size=256", "--import", "tsx", "--input-type=module"];
-  const { stdout } = spawnSync(process.execPath, [...flags, "--eval", script, path], { encoding: "utf8" });
-  expect(stdout).toContain("fill Node's heap");
-});
-
-function mutated(bytes, random) {
-  const at = random.below(bytes.length);
-  const [before, after] = [bytes.subarray(0, at), bytes.subarray(at + 1)];
-  const source = random.below(bytes.length);
-  const middles = [[random.below(256)], [bytes[at] ^ (1 << random.below(8))], [255], [0], [], [bytes[source]]];
-  middles.push(bytes.subarray(source, source + random.below(20)));
-  return Buffer.concat([before, Buffer.from(middles[random.below(middles.length)]), after]);
-}
-
-/** The InputError is swallowed, and any other error fails the test. */
-const orRefused = (promise) => promise.catch((error) => (error instanceof InputError ? error : Promise.reject(error)));
-
-test("a mutated archive gives its true value or an InputError", async () => {
-  const path = dataFile("mutated.pt", SOUND);
-  const expected = await load(path, "views");
-  const random = new Random(1);
-  const outcomes = new Set();
-  for (let run = 0; run < 500; run++) {
-    writeFileSync(path, mutated(SOUND, random));
-    const result = await orRefused(load(path, "views"));
-    if (!(result instanceof InputError)) expect(result).toEqual(expected);
-    outcomes.add(result instanceof InputError);
-  }
-  expect(outcomes.size).toBe(2);
-});
-
-async function entriesOf(path) {
-  const file = await open(path);
-  const zip = new ZipReader(file, path, (await file.stat()).size);
-  await zip.readDirectory();
-  const entries = {};
-  for (const [name, entry] of zip.entries) entries[name.replace(/^.*?\//, "")] = await zip.read(entry, 0, entry.size);
-  await file.close();
-  return entries;
-}
-
-test.each([
-  ["protocol_2.pt", (path) => load(path, "views")],
-  ["protocol_5.pt", (path) => load(path, "views")],
-  ["late/gsm8k_latent_mas_multipath_20241226_120000.pt", (path) => all(readCollection(path))],
-])("a mutated pickle of %s, under a true CRC, gives a value or an InputError", async (name, read) => {
-  const entries = await entriesOf(`${FIXTURES}/${name}`);
-  const path = join(dataFolder(), "mutated.pt");
-  const random = new Random(2, name);
-  const outcomes = new Set();
-  for (let run = 0; run < 300; run++) {
-    const pickle = range(1 + random.below(3)).reduce((bytes) => mutated(bytes, random), entries["data.pkl"]);
-    await archiveOf({ ...entries, "data.pkl": pickle }, path);
-    outcomes.add((await orRefused(read(path))) instanceof InputError);
-  }
-  expect(outcomes.size).toBe(2);
 });

@@ -32,3 +32,9 @@ export async function archiveOf(entries, path = join(dataFolder(), "made.pt")) {
   await writeZip(path, list());
   return path;
 }
+
+/** A safetensors file as the format's description has it, without our writer. */
+export function safetensorsOf(header, data = Buffer.alloc(0)) {
+  const json = Buffer.from(typeof header === "string" || Buffer.isBuffer(header) ? header : JSON.stringify(header));
+  return Buffer.concat([Buffer.from(BigUint64Array.of(BigInt(json.length)).buffer), json, data]);
+}

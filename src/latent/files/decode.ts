@@ -1,5 +1,5 @@
 import { InputError, type Place } from "../../base/errors.js";
-import { range } from "../../base/numbers.js";
+import { range, sum } from "../../base/numbers.js";
 import { isObject } from "../../formats/files.js";
 import { quoted } from "../../formats/torch-errors.js";
 import type { TorchTensor } from "../../formats/torch.js";
@@ -9,6 +9,9 @@ import { treeFault } from "./checks.js";
 import { FORMAT_VERSION } from "./names.js";
 import { dropOrphans, mendForeign, type Repair } from "./repairs.js";
 import { type StoredPath, StoredQuestion, type StoredRollout, type StoredTreeNode } from "./schema.js";
+
+/** Each is an array of its own in memory, however few bytes the file spends on it. */
+const MAX_VECTORS = 10 ** 6;
 
 const invalid = (cause: string, at: Place): InputError =>
   new InputError(cause, "Collect this question again, or move the file out of the collection.", at);
@@ -72,6 +75,12 @@ async function nodeOf(path: StoredPath, twin: StoredTreeNode | undefined, at: Pl
   };
 }
 
+function checkVectorCount({ paths }: StoredQuestion, at: Place): void {
+  const tensors = paths.flatMap((path) => [path.latent_history ?? [], path.hidden_states ?? []].flat());
+  const count = sum(tensors.map(({ length, shape }) => length / (shape.at(-1) || 1)));
+  if (count > MAX_VECTORS) throw invalid(`the question has ${count} vectors, and the limit is ${MAX_VECTORS}`, at);
+}
+
 function parse(record: unknown, at: Place): StoredQuestion {
   const parsed = StoredQuestion.safeParse(record);
   if (parsed.success) return parsed.data;
@@ -85,6 +94,7 @@ export async function decodeQuestion(record: unknown, at: Place, repairs: Set<Re
   const version = isObject(record) ? record.format_version : undefined;
   if (version !== undefined) checkVersion(typeof version === "number" ? version : NaN, FORMAT_VERSION, at.file);
   const stored = parse(record, at);
+  checkVectorCount(stored, at);
   const twins = new Map(stored.tree_structure?.nodes?.map((twin) => [twin.path_id, twin]));
   const nodes: LatentNode[] = [];
   for (const path of stored.paths) if (!isJudger(path)) nodes.push(await nodeOf(path, twins.get(path.path_id), at));
