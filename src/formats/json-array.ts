@@ -22,7 +22,7 @@ export async function* readJsonArray(
   let element = "";
   for await (const piece of text) {
     let start = 0;
-    let index = Number(escaped);
+    let index: number = escaped ? 1 : 0;
     for (; index < piece.length; index++) {
       const character = piece[index]!;
       if (inString) {

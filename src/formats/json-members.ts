@@ -94,7 +94,7 @@ function parseValue(json: string, { key, line }: Member, file: string): unknown 
   try {
     return parsePythonJson(json);
   } catch (error) {
-    const position = Number(/position (\d+)/.exec(error.message)?.[1] ?? 0);
+    const position = Number(/position (\d+)/.exec(errorMessage(error))?.[1] ?? 0);
     const at = { file, line: line + countLineFeeds(json.slice(0, position)) };
     throw new InputError(`"${key}" is not valid JSON (${errorMessage(error).replace(/\s+/g, " ")})`, MEND, at);
   }
