@@ -19,6 +19,11 @@ export class InputError extends Error {
   }
 }
 
+/** The same fault with a remedy that suits the caller. Other errors pass through. */
+export function withRemedy(error: unknown, remedy: string): unknown {
+  return error instanceof InputError ? new InputError(error.message.split("\n")[0]!, remedy) : error;
+}
+
 /** A failure of the surroundings, such as the network. The command line prints it without a stack and exits with 1. */
 export class RunError extends Error {
   override name = "RunError";

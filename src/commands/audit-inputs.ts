@@ -7,13 +7,14 @@ import { InputError } from "../base/errors.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { sampleResponses } from "../critic/sampling.js";
 import { exists } from "../formats/files.js";
+import type { Writer } from "../inference/writer.js";
 import type { Tokenizer } from "../models/tokenizer.js";
 import { counted } from "../reward/data/counts.js";
 import { FIXED_TEST_FILE, SAVED_PAIRS_FILE, type SamplingRecord, trainingPromptHashes } from "../reward/saved-pairs.js";
 import type { ParsedAudit } from "./audit-options.js";
 import type { Engine } from "./engine.js";
 import { columnMap } from "./options.js";
-import { openWriter, type Writer } from "./roles.js";
+import { openWriter } from "./roles.js";
 import { samplingOptions } from "./sampling-options.js";
 
 /** The files that the caller names, and those that lie in the checkpoint's `folder`. */

@@ -14,7 +14,7 @@ import { openRewardSource } from "../reward/load.js";
 import { lazyStudent, readInputs } from "./audit-inputs.js";
 import { type AuditOptions, parseAuditOptions } from "./audit-options.js";
 import { openSubject } from "./audit-scorer.js";
-import { type Engine, startEngine } from "./engine.js";
+import { lazyEngine } from "./engine.js";
 import { refuseAddress } from "./roles.js";
 
 /** Says why a scorer's accuracy is what it is, or, with no scorer, what one could learn from the data in place of quality. */
@@ -40,8 +40,7 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
   const inputs = await readInputs(options, { folder, tokenizer }, call);
 
   await using owned = new Owned();
-  let started: Promise<Engine> | undefined;
-  const engine = (): Promise<Engine> => (started ??= startEngine(owned, options, call));
+  const engine = lazyEngine(owned, options, call);
   const subject = await openSubject(
     engine,
     { source, tokenizer, recorded: inputs.recorded ?? inputs.testScores },

@@ -15,7 +15,7 @@ import { loadLatentModel } from "../latent/latent-model.js";
 import type { LatentQuestion } from "../latent/types.js";
 import { type ModelSource, openSource } from "../models/source.js";
 import { type CollectFlags, CollectLatentOptions } from "./collect-latent-settings.js";
-import { startEngine } from "./engine.js";
+import { conditionsOf, startEngine } from "./engine.js";
 import { answerOptions, checkShape, thinkingOptions } from "./latent-options.js";
 import { count } from "./options.js";
 import { chooseModel, offerModel, type Workshop } from "./worker-models.js";
@@ -36,12 +36,12 @@ interface LatentWork {
 }
 
 export async function here(owned: Owned, { source, flags, settings, grader }: Work, call: Call): Promise<LatentWork> {
-  const { storage, availableBytes, kernel } = await startEngine(owned, flags, call);
+  const engine = await startEngine(owned, flags, call);
+  const { storage, availableBytes } = engine;
   const model = await loadLatentModel(storage, source, { ...flags, availableBytes }, call);
   const run = async (problem: Problem): Promise<LatentQuestion> =>
     labelQuestion(problem, await attemptQuestion(model, problem, settings, call), settings, { ...call, grader });
-  const conditions = { device: storage.device.name, threads: storage.device.threads, kernel };
-  return { maker: { run }, fingerprint: model.fingerprint, conditions };
+  return { maker: { run }, fingerprint: model.fingerprint, conditions: conditionsOf(engine) };
 }
 
 export async function onWorkers(queue: QueueAddress, work: Work, call: Call): Promise<LatentWork> {

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { InputError } from "../base/errors.js";
+import { InputError, withRemedy } from "../base/errors.js";
 import { Owned } from "../base/owned.js";
 import { snakeKeys } from "../base/names.js";
 import { type Call, warn } from "../base/progress.js";
@@ -111,8 +111,8 @@ async function tallyFinished(out: OutputFolder, problems: readonly Problem[], ca
   const tally = new CollectionTally();
   const files = (await out.list(/^question_.*\.pt$/)).map((name) => join(out.path, name));
   const asked = new Map(problems.map((problem) => [`q_${problem.index}`, problem]));
-  const onError = (_file: string, { message }: InputError): never => {
-    throw new InputError(message.split("\n")[0]!, "Remove this file, and the same command makes it again.");
+  const onError = (_file: string, error: InputError): never => {
+    throw withRemedy(error, "Remove this file, and the same command makes it again.");
   };
   for await (const stored of readCollection(files, { ...call, onError })) {
     const problem = asked.get(stored.id);

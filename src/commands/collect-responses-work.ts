@@ -9,6 +9,7 @@ import { isHeldOut, type PromptRow } from "../critic/collection-prompts.js";
 import { type SampledResponse, sampleResponses } from "../critic/sampling.js";
 import type { Settings } from "../formats/settings.js";
 import { failsEveryRequest } from "../inference/endpoint-errors.js";
+import type { Writer } from "../inference/writer.js";
 import type { QueueAddress } from "../jobs/queue-address.js";
 import { type Offer, type OfferedModel, received } from "../jobs/queue-protocol.js";
 import type { Labour } from "../jobs/queue-shift.js";
@@ -16,8 +17,8 @@ import { type Maker, ON_WORKERS } from "../jobs/runner.js";
 import { openSource } from "../models/source.js";
 import { parseText } from "../reward/data/text.js";
 import { CollectResponsesOptions, type CollectResponsesSettings } from "./collect-responses-options.js";
-import { type Engine, startEngine } from "./engine.js";
-import { openWriter, refuseAddress, type Writer } from "./roles.js";
+import { conditionsOf, type Engine, noEngine, startEngine } from "./engine.js";
+import { openWriter, refuseAddress } from "./roles.js";
 import { checkIdentity, chooseModel, offerModel, type Workshop } from "./worker-models.js";
 
 type Role = "student" | "teacher";
@@ -99,11 +100,10 @@ export async function here(
   const open = (role: Role): Promise<Writer> =>
     openRole(role, async () => (engine ??= await startEngine(owned, options, call)), options, call);
   const writers = { student: await open("student"), teacher: hasTeacher ? await open("teacher") : undefined };
-  const device = engine?.storage.device;
   return {
     ...writers,
     usesEngine: engine !== undefined,
-    conditions: device ? { device: device.name, threads: device.threads, kernel: engine!.kernel } : {},
+    conditions: engine ? conditionsOf(engine) : {},
     maker: {
       concurrency: engine ? 1 : options.concurrency,
       isFatal: failsEveryRequest,
@@ -128,7 +128,6 @@ export async function onWorkers(
       const offered = await offerModel(await openSource(given, call), call);
       return { name: given, identity: offered.identity, offered };
     }
-    const noEngine = (): Promise<Engine> => Promise.reject(new Error("a model on a server needs no engine"));
     const { name, identity } = await openRole(role, noEngine, options, call);
     return { name, identity, offered: { identity, onServer: true } };
   };

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { snakeKeys } from "../base/names.js";
-import { note, warn } from "../base/progress.js";
+import { warn } from "../base/progress.js";
 import { refuseToReplaceInputs } from "../formats/output-folder.js";
 import { failIfNothingAdded, inShard, type JobOutcome } from "../jobs/runner.js";
 import { type BeamMeta, writeBeamFile } from "../shots/beam-file.js";
@@ -11,7 +11,7 @@ import { buildPool, drawQueries } from "../shots/pools.js";
 import { type JobProgress, progressOf } from "../shots/query-job.js";
 import type { BeamRecord, Embedding, PoolRule, Sampler } from "../shots/types.js";
 import { count, parseOptions, queueOptions } from "./options.js";
-import { ShotRun, type ShotRunCall, shotRunOptions, stateCalls, takeAnswerer } from "./shot-run.js";
+import { noteUnfinished, ShotRun, type ShotRunCall, shotRunOptions, stateCalls, takeAnswerer } from "./shot-run.js";
 import { loadShotTask, poolOptions } from "./shot-task.js";
 
 export const CollectShotBeamsOptions = z.strictObject({
@@ -148,11 +148,7 @@ export async function makeBeams(run: ShotRun, options: Options, plan: BeamPlan):
     );
   }
   if (isDue) await writeBeamFile(file, records, meta);
-  else
-    note(
-      call,
-      `${missing} of ${items.length} queries are not done. The shard that ends last writes ${file}, or else \`merge --shards\`.`,
-    );
+  else noteUnfinished(call, missing, items.length, file);
   const seconds = (performance.now() - started) / 1000;
   return { file: isDue ? file : null, queries: records.length, modelCalls: plan.calls, seconds, ...outcome };
 }

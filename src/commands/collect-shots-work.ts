@@ -13,6 +13,7 @@ import { BEAM_SCORERS, BEAMS_JOB, searchQuery } from "../shots/beams.js";
 import type { QueuedModel } from "../shots/query-job.js";
 import { unpackQuery } from "../shots/query-parcel.js";
 import { askPointers } from "../shots/rl-collect.js";
+import { noEngine } from "./engine.js";
 import { type AnswererOptions, answererOptions, answerTokens, checkEncoding } from "./load-answerer.js";
 import { localModelName, localSettings, needsOf, openAnswerer, refuseTextModel } from "./load-answerer.js";
 import { count } from "./options.js";
@@ -31,11 +32,10 @@ export async function offerAnswerer(
   const decoding = { maxNewTokens: answerTokens(options, hasLabels), numBeams, lengthPenalty };
   const answering = { ...decoding, splitImages, hasImages };
   if (options.endpoint !== undefined) {
-    const engine = (): Promise<never> => Promise.reject(new Error("a model on a server needs no engine"));
     const { model, record } = await openAnswerer(
       new Owned(),
       options,
-      { hasLabels, hasImages, wantsScores, engine },
+      { hasLabels, hasImages, wantsScores, engine: noEngine },
       call,
     );
     const offer = { model: { identity: model.identity, onServer: true }, precision };

@@ -34,7 +34,7 @@ import {
 import { findProposer, proposeAll, type Proposer } from "./collect-shots-proposals.js";
 import { parseOptions } from "./options.js";
 import { checkHoldOut, recallInputs, withBeamEncoder } from "./selector-inputs.js";
-import { resultsFolder, ShotRun, stateCalls, takeAnswerer } from "./shot-run.js";
+import { noteUnfinished, resultsFolder, ShotRun, stateCalls, takeAnswerer } from "./shot-run.js";
 import { checkSameTrain, loadShotTask, requireEvaluationFiles, type ShotTask } from "./shot-task.js";
 
 export interface CollectShotsResult extends JobOutcome {
@@ -111,11 +111,7 @@ export async function collectShots(given: CollectShotsOptions): Promise<CollectS
 
     const missing = gradable.filter(({ index }) => !progress.has(index)).length;
     const isDue = options.shard === undefined || missing === 0;
-    if (!isDue)
-      note(
-        call,
-        `${missing} of ${gradable.length} queries are not done. The shard that ends last writes ${file}, or else \`merge --shards\`.`,
-      );
+    if (!isDue) noteUnfinished(call, missing, gradable.length, file);
     const meta = { ...metaOf(options, task, open.model), encoder, selector_sha256: selectorSha256 };
     if (options.shard !== undefined) {
       const own = await gatherRl(meta, { queries: inShard(queries, options.shard), progress }, run, options);

@@ -33,6 +33,20 @@ export async function startEngine(owned: Owned, options: EngineOptions, call: Ca
   return { storage: owned.add(new Storage(device)), availableBytes: availableBytes(device, options.maxMemory), kernel };
 }
 
+/** Starts it at the first call, since a command whose models are all on servers needs none. */
+export function lazyEngine(owned: Owned, options: EngineOptions, call: Call): () => Promise<Engine> {
+  let started: Promise<Engine> | undefined;
+  return () => (started ??= startEngine(owned, options, call));
+}
+
+/** For opening a model that is known to be on a server. */
+export const noEngine = (): Promise<Engine> => Promise.reject(new Error("a model on a server needs no engine"));
+
+/** What a run or a job records of its engine. With another, results may differ in their rounding. */
+export function conditionsOf({ storage: { device }, kernel }: Engine): Record<string, unknown> {
+  return { device: device.name, threads: device.threads, kernel };
+}
+
 /** Holds native memory until it is closed, by `close()` or by `await using`. */
 export interface Closable extends AsyncDisposable {
   close(): Promise<void>;

@@ -6,7 +6,7 @@ import type { Text } from "../base/text.js";
 import type { Sample, Score } from "../inference/types.js";
 import { parseText } from "../reward/data/load.js";
 import { rank } from "../reward/scorer.js";
-import { type Engine, startEngine } from "./engine.js";
+import { lazyEngine } from "./engine.js";
 import { GeneratorOptions, openGenerator } from "./load-generator.js";
 import { openScorer, ScorerOptions } from "./load-scorer.js";
 import { encodingOptions, name, parseOptions, treeOptions } from "./options.js";
@@ -44,8 +44,7 @@ export async function generate(given: GenerateOptions): Promise<GenerateResult> 
   }
 
   await using owned = new Owned();
-  let started: Promise<Engine> | undefined;
-  const engine = (): Promise<Engine> => (started ??= startEngine(owned, options, call));
+  const engine = lazyEngine(owned, options, call);
   // The reward model comes first, so that a fault in it costs no generation.
   const scorer = rewardModel
     ? await openScorer(

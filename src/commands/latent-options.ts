@@ -4,8 +4,8 @@ import { largest } from "../base/numbers.js";
 import { DIVERSITY_STRATEGIES } from "../latent/diversity.js";
 import { PROMPT_MODES } from "../latent/prompts.js";
 import { levelSizes, type Shape } from "../latent/shape.js";
-import { samplingOptions } from "./load-generator.js";
 import { count, seed, toggle } from "./options.js";
+import { samplingOptions } from "./sampling-options.js";
 
 /** Scoring a level compares each of its nodes with every other. */
 const MAX_LEVEL_SIZE = 4096;

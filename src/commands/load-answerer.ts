@@ -16,7 +16,7 @@ import { endpointAnswerer } from "../shots/answering/endpoint.js";
 import { LocalAnswerer } from "../shots/answering/local.js";
 import { needsImageEncoder } from "../shots/embeddings.js";
 import type { OpenModel } from "../shots/query-job.js";
-import type { Engine } from "./engine.js";
+import { conditionsOf, type Engine } from "./engine.js";
 import { count, DEFAULT_MODEL, engineOptions, name, toggle } from "./options.js";
 import { endpointOptions, refuseAddress, roleOptions } from "./roles.js";
 import type { ShotTask } from "./shot-task.js";
@@ -105,11 +105,12 @@ function remote(model: AnsweringModel): OpenModel {
 
 async function openLocal(
   owned: Owned,
-  { storage, availableBytes, kernel }: Engine,
+  engine: Engine,
   options: AnswererOptions,
   { generation, hasImages }: { generation: Generation; hasImages: boolean },
   call: Call,
 ): Promise<OpenModel> {
+  const { storage, availableBytes } = engine;
   const { precision, splitImages, encoding: wanted } = options;
   const modelName = localModelName(options, hasImages);
   const source = await openSource(modelName, call);
@@ -125,7 +126,6 @@ async function openLocal(
     await chatFormatOf(language, encoding === "chat", vision),
   ];
   const settings = localSettings(options, { identity, generation: { ...generation, encoding }, hasImages });
-  const conditions = { device: storage.device.name, threads: storage.device.threads, kernel };
   const model = owned.add(new LocalAnswerer(modelName, identity, { ...generation, encoding }, language, format));
-  return { model, record: { settings, conditions } };
+  return { model, record: { settings, conditions: conditionsOf(engine) } };
 }

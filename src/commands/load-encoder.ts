@@ -18,7 +18,7 @@ import {
   PAIR_SEPARATOR,
 } from "../shots/embeddings.js";
 import type { Embeddable, ItemEncoder } from "../shots/types.js";
-import { closable, type Engine, type EngineOptions, startEngine } from "./engine.js";
+import { closable, type EngineOptions, lazyEngine } from "./engine.js";
 import { columnMap, name } from "./options.js";
 
 /** Only safetensors weights are read, which rules out OpenAI's own ViT-B/32. */
@@ -74,11 +74,11 @@ async function understand({ encoder, imageEncoder, embeddings }: EncoderOptions)
 }
 
 function engineHost(owned: Owned, options: EngineOptions, call: Call): EncoderHost {
-  let started: Promise<Engine> | undefined;
+  const start = lazyEngine(owned, options, call);
   return {
     precision: options.precision,
     async storageFor(bytes) {
-      const engine = await (started ??= startEngine(owned, options, call));
+      const engine = await start();
       const need = { what: "the encoder", bytes, remedy: "Use a smaller --encoder." };
       engine.availableBytes = requireMemory(engine.availableBytes, [need]);
       return engine.storage;

@@ -8,8 +8,6 @@ import { type Closable, closable, type Engine, startEngine } from "./engine.js";
 import { DEFAULT_MODEL, engineOptions, name, parseOptions } from "./options.js";
 import { endpointOptions, openWriter, roleOptions } from "./roles.js";
 
-export { sampleCount, samplingOptions } from "./sampling-options.js";
-
 export const GeneratorOptions = z.strictObject({
   ...roleOptions("model"),
   model: name

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
-import { InputError } from "../base/errors.js";
+import { InputError, withRemedy } from "../base/errors.js";
 import { largest } from "../base/numbers.js";
 import { type Call, warn } from "../base/progress.js";
 import { promptIndex, readCollected, RESPONSE_FILES, RESPONSES_JOB, writeSets } from "../critic/collection-files.js";
@@ -40,8 +40,8 @@ const LATENT: Layout = {
   indexOf: questionIndex,
   async *asked(folder, call) {
     const files = questionFiles(await filesIn(folder));
-    const onError = (_file: string, { message }: InputError): never => {
-      throw new InputError(message.split("\n")[0]!, "Copy this file again, or remove it.");
+    const onError = (_file: string, error: InputError): never => {
+      throw withRemedy(error, "Copy this file again, or remove it.");
     };
     if (files.length === 0) return;
     for await (const { id, question, goldAnswer } of readCollection(files, { ...call, onError })) {

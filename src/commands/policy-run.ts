@@ -19,7 +19,7 @@ import { serverText } from "../reward/server-text.js";
 import type { Position, RunFolder, RunSettings } from "../training/run-folder.js";
 import { claimRun, type RunFigures, runFigures } from "./claim-run.js";
 import { REPLIES_FILE, REPORT_FILE } from "./earlier-results.js";
-import { type Engine, startEngine } from "./engine.js";
+import { conditionsOf, type Engine, startEngine } from "./engine.js";
 import { openScorer, ScorerOptions } from "./load-scorer.js";
 import { openEndpointScorer, refuseAddress } from "./roles.js";
 import { OPTIONS_BY_METHOD, type PolicyOptions } from "./train-policy-options.js";
@@ -101,7 +101,6 @@ export class PolicyRun {
     const how = ["epochs", "batchSize", "learningRate", "warmupRatio", "weightDecay", "maxGradNorm"];
     const keys = [...what, ...OPTIONS_BY_METHOD[options.method], ...how] as (keyof PolicyOptions)[];
     const settings = Object.fromEntries(keys.map((key) => [key, options[key] ?? null]));
-    const { name: device, threads } = engine.storage.device;
     const record = {
       settings: {
         ...settings,
@@ -109,7 +108,7 @@ export class PolicyRun {
         model: await this.checkpoint.fingerprint(),
         ...shared,
       },
-      conditions: { device, threads, kernel: engine.kernel, maxTreeTokens: options.maxTreeTokens },
+      conditions: { ...conditionsOf(engine), maxTreeTokens: options.maxTreeTokens },
     };
     return claimRun(
       this.out,

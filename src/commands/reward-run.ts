@@ -15,7 +15,7 @@ import { evaluateScores, type Evaluation } from "../reward/metrics.js";
 import { trainingNeeds } from "../reward/trainer.js";
 import type { Position, RunFolder, RunSettings } from "../training/run-folder.js";
 import { claimRun, type RunFigures, runFigures } from "./claim-run.js";
-import { type Engine, startEngine } from "./engine.js";
+import { conditionsOf, type Engine, startEngine } from "./engine.js";
 import {
   count,
   DEFAULT_MODEL,
@@ -111,10 +111,9 @@ export class RewardRun {
     const what = ["tune", "precision", "loraRank", "loraAlpha", "centreWeight", "holdOut", "truncate", "seed"] as const;
     const how = ["epochs", "batchSize", "learningRate", "warmupRatio", "weightDecay", "maxGradNorm"] as const;
     const decisive = Object.fromEntries([...what, ...how].map((key) => [key, settings[key]]));
-    const { name: device, threads } = engine.storage.device;
     const record = {
       settings: { ...decisive, model: await this.checkpoint.fingerprint(), ...shared },
-      conditions: { device, threads, kernel: engine.kernel, maxTreeTokens: settings.maxTreeTokens },
+      conditions: { ...conditionsOf(engine), maxTreeTokens: settings.maxTreeTokens },
     };
     return claimRun(this.out, { record, results, inputs }, settings, this.call);
   }

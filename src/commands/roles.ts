@@ -17,8 +17,6 @@ import type { Engine, EngineOptions } from "./engine.js";
 import { count, name, parseOptions } from "./options.js";
 import { SamplingOptions, settleBeams } from "./sampling-options.js";
 
-export type { Writer } from "../inference/writer.js";
-
 type EndpointKey<Role extends string> = Role extends "model" ? "endpoint" : `${Role}Endpoint`;
 type RoleFields<Role extends string> = Record<Role | EndpointKey<Role>, z.ZodOptional<z.ZodType<string, string>>>;
 

@@ -10,7 +10,7 @@ import { type Answerer, checkAnswerer } from "../shots/answering/answerer.js";
 import type { OpenModel, QueuedModel } from "../shots/query-job.js";
 import type { Embedding, Item, ItemEncoder } from "../shots/types.js";
 import { offerAnswerer } from "./collect-shots-work.js";
-import { type Engine, startEngine } from "./engine.js";
+import { type Engine, lazyEngine } from "./engine.js";
 import { answererOptions, needsOf, openAnswerer } from "./load-answerer.js";
 import { encoderOptions, openItemEncoder } from "./load-encoder.js";
 import { jobOptions, name, seed, toggle } from "./options.js";
@@ -55,6 +55,11 @@ export function stateCalls(call: Call, stage: string, calls: number, queries: nu
   );
 }
 
+export function noteUnfinished(call: Call, missing: number, total: number, file: string): void {
+  const next = `The shard that ends last writes ${file}, or else \`merge --shards\`.`;
+  note(call, `${missing} of ${total} queries are not done. ${next}`);
+}
+
 export interface Embedded {
   encoder: ItemEncoder;
   /** Of the training items, and then of the others that were asked for. */
@@ -64,8 +69,8 @@ export interface Embedded {
 /** Opens the engine, the model and the encoder when they are first needed, and each only once. */
 export class ShotRun implements AsyncDisposable {
   readonly out: string;
+  readonly engine: () => Promise<Engine>;
   private readonly owned = new Owned();
-  private started?: Promise<Engine>;
   private opened?: Promise<OpenModel>;
   private readonly queue?: QueueAddress;
   private queued?: Promise<QueuedModel>;
@@ -78,6 +83,7 @@ export class ShotRun implements AsyncDisposable {
     readonly call: Call,
   ) {
     this.out = resultsFolder(options);
+    this.engine = lazyEngine(this.owned, options, call);
     this.queue = QueueAddress.optional(options.queue);
     if (this.queue && answerer) {
       throw new InputError(
@@ -92,12 +98,8 @@ export class ShotRun implements AsyncDisposable {
     return this.options.cacheFolder ?? join(this.out, "cache");
   }
 
-  engine(): Promise<Engine> {
-    return (this.started ??= startEngine(this.owned, this.options, this.call));
-  }
-
   model({ wantsScores }: { wantsScores: boolean }): Promise<OpenModel> {
-    const use = { ...needsOf(this.task), engine: () => this.engine(), answerer: this.answerer, wantsScores };
+    const use = { ...needsOf(this.task), engine: this.engine, answerer: this.answerer, wantsScores };
     return (this.opened ??= openAnswerer(this.owned, this.options, use, this.call));
   }
 

@@ -4,13 +4,14 @@ import { type CriticData, fittingTeachers } from "../critic/data.js";
 import { bestWeightsNeed, liveTreeNeed } from "../critic/memory.js";
 import type { CriticPrompt } from "../critic/prompts.js";
 import { Student } from "../critic/student.js";
+import type { Writer } from "../inference/writer.js";
 import { type Need, requireMemory } from "../models/memory.js";
 import type { RewardSource } from "../reward/load.js";
 import { trainingNeeds } from "../reward/trainer.js";
 import { encodeFeedback } from "../reward/training-data.js";
 import type { RunSettings } from "../training/run-folder.js";
 import type { Engine, EngineOptions } from "./engine.js";
-import { openWriter, type Writer } from "./roles.js";
+import { openWriter } from "./roles.js";
 import type { CriticSettings } from "./train-critic-options.js";
 
 /** Where a critic's training samples come from. */

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { basename, dirname, join, resolve } from "node:path";
+import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { camelKeys } from "../base/names.js";
@@ -227,16 +227,12 @@ async function fromRewards(
   });
 }
 
-async function startingFolder({ selector, rlData, out }: SelectorTraining, meta: RlMeta, call: Call): Promise<string> {
+async function startingFolder({ selector, rlData }: SelectorTraining, meta: RlMeta, call: Call): Promise<string> {
   const folder = selector ?? (await proposerOf(rlData!, meta));
   if (folder === undefined) {
     const remedy = "Give the folder that `train selector --beam-data` or `collect shots` wrote.";
     throw new InputError("--rl-data needs a --selector to start from.", remedy);
   }
-  if (dirname(resolve(folder)) === resolve(out) && RL_FOLDERS.test(basename(resolve(folder))))
-    throw new InputError("this run would replace the selector that it starts from", "Choose another --out.", {
-      file: folder,
-    });
   if (selector === undefined) note(call, `Starting from the selector in ${folder}.`);
   return folder;
 }

@@ -118,6 +118,15 @@ export async function readTextFile(path: string): Promise<string> {
   }
 }
 
+/** Undefined if the file has more than `maxBytes`. */
+export async function readUpTo(path: string, maxBytes: number): Promise<Buffer | undefined> {
+  try {
+    return (await stat(path)).size <= maxBytes ? await readFile(path) : undefined;
+  } catch (error) {
+    throw explainReadFailure(error, path);
+  }
+}
+
 /** Refuses the small text file that a clone without Git LFS holds in place of a large one. */
 export function refuseLfsPointer(start: string, path: string): void {
   if (!start.startsWith("version https://git-lfs")) return;

@@ -1,12 +1,12 @@
 // Files that items need, such as images. They travel apart from the items, under the hash of their content.
 import { createHash } from "node:crypto";
-import { mkdtemp, readFile, rm, stat } from "node:fs/promises";
+import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { InputError } from "../base/errors.js";
 import { sum } from "../base/numbers.js";
 import { Turns } from "../base/turns.js";
-import { explainReadFailure, writeAtomically } from "../formats/files.js";
+import { readUpTo, writeAtomically } from "../formats/files.js";
 import type { QueueConnection } from "./queue-connection.js";
 import { keysOf } from "./queue-protocol.js";
 
@@ -39,11 +39,8 @@ class Holdings extends Map<string, number> {
 }
 
 async function readBounded(path: string): Promise<Buffer> {
-  try {
-    if ((await stat(path)).size <= MAX_FILE_BYTES) return await readFile(path);
-  } catch (error) {
-    throw explainReadFailure(error, path);
-  }
+  const content = await readUpTo(path, MAX_FILE_BYTES);
+  if (content) return content;
   throw new InputError(`a queue takes files of up to ${MAX_FILE_BYTES / 2 ** 20} MiB`, "Scale it down.", {
     file: path,
   });

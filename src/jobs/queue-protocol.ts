@@ -25,7 +25,7 @@ export const BEAT_MS = 1000;
 export const SILENCE_MS = 30_000;
 
 /** Of an item or a result, as JSON. */
-export const MAX_MESSAGE_BYTES = 128 * 2 ** 20;
+const MAX_MESSAGE_BYTES = 128 * 2 ** 20;
 export const MAX_WARNINGS = 20;
 
 export const FileHash = z.string().regex(/^[0-9a-f]{64}$/);

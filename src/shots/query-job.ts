@@ -1,7 +1,7 @@
 // A job with one plain-JSON result for each query, whose shards may share one progress folder.
 import { readdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { InputError } from "../base/errors.js";
+import { InputError, withRemedy } from "../base/errors.js";
 import { camelKeys, flagName, snakeKeys } from "../base/names.js";
 import type { Call } from "../base/progress.js";
 import { exists, isObject, readJsonObject, writeAtomically } from "../formats/files.js";
@@ -105,7 +105,7 @@ export class JobProgress<Result> {
     if (file === undefined) return undefined;
     const remedy = "Remove this file, and the same command makes it again.";
     const stored = await readJsonObject(file).catch((error: unknown) => {
-      throw error instanceof InputError ? new InputError(error.message.split("\n")[0]!, remedy) : error;
+      throw withRemedy(error, remedy);
     });
     checkVersion(stored.format_version, RESULT_VERSION, file);
     if (stored.index !== index || !isObject(stored.result)) {

@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { InputError } from "../base/errors.js";
+import { InputError, withRemedy } from "../base/errors.js";
 import { camelKeys, flagName, snakeCase, snakeKeys } from "../base/names.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { exists, isObject, readJsonObject, writeJson } from "../formats/files.js";
@@ -114,8 +114,7 @@ export class RunFolder {
       return { step: 0, seconds: 0, tokens: 0 };
     }
     await using files = await TensorFiles.open(file).catch((error: unknown) => {
-      if (!(error instanceof InputError)) throw error;
-      throw new InputError(error.message.split("\n")[0]!, "Restore it, or start again with --overwrite.");
+      throw withRemedy(error, "Restore it, or start again with --overwrite.");
     });
     checkVersion(Number(files.metadata.format_version), RUN_VERSION, file);
     for (const [name, tensor] of tensors) {

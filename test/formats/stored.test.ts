@@ -92,7 +92,11 @@ describe("what format 1 stored still opens", () => {
     const found = await new VectorCache(`${V1}/shots/${CACHE}`, 32).find([...keys, keyOf("Other?")], {});
     expect([...found.keys()]).toEqual(keys);
     const items = [{ question: "Is it 0?" }];
-    await using encoder = await openItemEncoder({ encoder: "test/fixtures/models/bert", threads: 1 }, { items }, {});
+    await using encoder = await openItemEncoder(
+      { encoder: "test/fixtures/models/bert", precision: "f32", threads: 1 },
+      { items },
+      {},
+    );
     const [{ joint }] = await encoder.embed(items, {});
     expect(cosine(found.get(keys[0]), joint)).toBeGreaterThan(0.99);
   });

@@ -184,7 +184,7 @@ describe("RL training", () => {
     }
     expect(await refusal(reinforce(options))).toContain("results are here already");
     expect(await reinforce({ ...options, resume: true })).toEqual(unbroken);
-    expect(await refusal(reinforce({ selector: at("v3/rce_epoch1"), overwrite: true }))).toContain("starts from");
+    expect(await refusal(reinforce({ selector: at("v3/rce_epoch1"), overwrite: true }))).toContain("would replace");
     writeFileSync(at("v3/grpo/notes.txt"), "mine");
     expect(await refusal(reinforce({ overwrite: true }))).toContain("grpo: this is in the way");
     expect((await inspect({ path: at("v3/rce_epoch1") })).stage).toBe("rce");
