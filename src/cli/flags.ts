@@ -1,13 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { errorMessage, InputError } from "../base/errors.js";
-import { camelCase, flagName } from "../base/names.js";
+import { camelCase, flagName, snakeCase } from "../base/names.js";
 import type { Call } from "../base/progress.js";
 import { matchKey } from "../formats/field-names.js";
 import { EITHER_WAY } from "../formats/fields.js";
 import { isObject } from "../formats/files.js";
 import { readOpening } from "../formats/text-file.js";
 import { overLimit } from "../formats/text-limits.js";
+import { didYouMean, nearest } from "./nearest.js";
 
 /** One option as the command line and the reference page show it. */
 export interface Flag {
@@ -81,7 +82,9 @@ export async function readConfigFile(
   for (const [name, written] of Object.entries(await parseConfig(file, call))) {
     const flag = flags.find(({ key, aliases }) => [key, ...aliases].map(matchKey).includes(matchKey(name)));
     if (!flag) {
-      const remedy = "See --help. All but --json and --config may stand in this file.";
+      const known = flags.flatMap(({ key, aliases }) => [key, ...aliases]).map(snakeCase);
+      const remedy =
+        didYouMean(nearest(name, known)) ?? "See --help. All but --json and --config may stand in this file.";
       throw new InputError(`this command has no option "${name}"`, remedy, { file });
     }
     const value = configValue(flag, name, written, file);

@@ -61,6 +61,11 @@ test.each(["score --zebra", "zebra", "train zebra"])("%s is like nothing, and ge
   expect((await run(line)).stderr).toMatch(/^error: unknown \w+ '(--)?zebra'\n$/);
 });
 
+test.each(["batch_sise", "batchSzie", "bach-size"])("%s in a config file suggests batch_size", async (key) => {
+  const config = dataFile("config.yaml", `${key}: 8\n`);
+  expect(await refusal(run(`train reward --config "${config}"`))).toContain("Did you mean batch_size?");
+});
+
 test("a config file that is not UTF-8 is read with a warning", async () => {
   const config = dataFile("config.yaml", Buffer.from("# café\ndata: ./none.jsonl\n", "latin1"));
   const stderr = vi.spyOn(process.stderr, "write").mockReturnValue(true);
