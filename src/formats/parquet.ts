@@ -17,7 +17,8 @@ export async function* readParquet(file: string): AsyncIterable<RawRow> {
   let rowsRead = 0;
   try {
     const bytes = await parquet.asyncBufferFromFile(file);
-    const metadata = await parquet.parquetMetadataAsync(bytes);
+    // The search for geometry columns never ends in some damaged schemas.
+    const metadata = await parquet.parquetMetadataAsync(bytes, { geoparquet: false });
     for (const group of metadata.row_groups) {
       await checkRowGroup(file, bytes, group);
       const range = { rowStart: rowsRead, rowEnd: rowsRead + Number(group.num_rows) };

@@ -132,6 +132,11 @@ test("a sound Parquet file passes its checks, in every codec", async () => {
   expect(rows.map(({ lz4 }) => lz4)).toEqual(["needle", "hay", null, null, null, null]);
 });
 
+test("a Parquet schema with a negative count of children is refused", async () => {
+  const bytes = Buffer.from(PARQUET).fill(1, 1481, 1482); // Zigzag for -1, where the list `turns` has 1.
+  expect(await refusal(all(readParquet(dataFile("schema.parquet", bytes))))).toContain("schema.parquet");
+});
+
 test("a Parquet page that fails its checksum is refused, not misread", async () => {
   const path = dataFile(
     "changed.parquet",
