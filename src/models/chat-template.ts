@@ -1,6 +1,7 @@
 import { Template } from "@huggingface/jinja";
 import { errorMessage, InputError } from "../base/errors.js";
 import type { Message } from "../base/text.js";
+import { renderWithinLimits } from "./jinja-limits.js";
 import { redirectStrips, STRIP_FUNCTIONS } from "./jinja-strip.js";
 
 export interface ChatOptions {
@@ -49,7 +50,7 @@ export class ChatTemplate {
     // Parsed on first use, so that a template we cannot read does not block plain encoding.
     this.parsed ??= this.parse();
     try {
-      return this.parsed.render({
+      return renderWithinLimits(this.parsed, {
         ...STRIP_FUNCTIONS,
         ...this.specialTokens,
         messages: this.wantsParts ? messages.map(inParts) : messages,

@@ -132,6 +132,21 @@ describe("chat templates", () => {
   const render = async (folder, messages = [user("Hi")]) =>
     (await Tokenizer.load(folder)).renderChat(messages, { addGenerationPrompt: false });
 
+  test.each([
+    ["{{ range(2000000000) }}", /range\(\) is longer/],
+    ["{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", /too many steps/],
+    ["{% set n = namespace(t='x') %}{% for a in range(40) %}{% set n.t = n.t ~ n.t %}{% endfor %}", /too long a text/],
+    ["{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", /call stack/],
+  ])("%s is stopped", async (template, cause) => {
+    await expect(render(withTemplate(template))).rejects.toThrow(cause);
+  });
+
+  test("range counts as Python's does", async () => {
+    const template =
+      "{{ range(3) | join }} {{ range(5, 0, -2) | join }} {{ range(2, 2) | join }}|{{ range(1, 6, 2) | join }}";
+    expect(await render(withTemplate(template))).toBe("012 531 |135");
+  });
+
   test("chat_template.jinja wins over the config, where a list is searched for its default", async () => {
     expect(await render(withTemplate("file"))).toBe("file");
     const list = ["tools", "default"].map((name) => ({ name, template: name }));
