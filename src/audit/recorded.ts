@@ -10,18 +10,19 @@ import { exists, explainWriteFailure, writeAtomically } from "../formats/files.j
 import { readRows, type Row } from "../formats/rows.js";
 import { checkVersion } from "../formats/versions.js";
 import type { Span, Tokenizer } from "../models/tokenizer.js";
+import { cleanResponse } from "../reward/data/clean.js";
 import type { SourceOptions } from "../reward/data/load.js";
 import { missingField, promptOf, responseOf } from "../reward/data/row-text.js";
 import { simplest } from "../reward/data/text.js";
 import { promptHash, readSavedPairs, type SamplingRecord, SAVED_PAIRS_FILE } from "../reward/saved-pairs.js";
-import { SIDES } from "./pairs.js";
+import { keyOf, SIDES } from "./pairs.js";
 import { readTorchRecords } from "./recorded-torch.js";
 import type { AuditPair, RungName } from "./types.js";
 import { areRendered, unwrapped } from "./verbatim.js";
 
 const VERSION = 1;
 const SCORE_FIELDS = ["teacher_text", "student_text", "teacher_score", "student_score"];
-const FIELDS = ["prompt", ...SCORE_FIELDS, "step", "temperature"];
+const FIELDS = ["prompt", ...SCORE_FIELDS, "step", "temperature", "joined"];
 
 /** A whole sequence as a model saw it. */
 export interface StoredIds {
@@ -99,11 +100,16 @@ function parseScoreRow(row: Row): RecordedPair {
     throw missingField(row, name, []);
   };
   const prompt = simplest(promptOf(row, ["prompt"]), "user");
+  const chosen = simplest(responseOf(row, ["teacher_text"]), "assistant");
+  const rejected = simplest(responseOf(row, ["student_text"]), "assistant");
+  const { joined: flag } = row.fields;
+  const joined = flag === true || (typeof flag === "string" && flag.trim().toLowerCase() === "true");
   return {
-    key: promptHash(prompt),
+    key: keyOf({ prompt, joined, responses: [chosen, rejected].map((text) => cleanResponse(text).response) }),
     prompt,
-    chosen: simplest(responseOf(row, ["teacher_text"]), "assistant"),
-    rejected: simplest(responseOf(row, ["student_text"]), "assistant"),
+    chosen,
+    rejected,
+    ...(joined && { joined }),
     chosenScore: required("teacher_score"),
     rejectedScore: required("student_score"),
     step: optional("step"),
@@ -147,9 +153,9 @@ export async function checkScorePath(path: string): Promise<void> {
 /** The texts must be those that were scored. */
 export function writeScores(file: string, sets: readonly { name: RungName; pairs: RecordedPair[] }[]): Promise<void> {
   const rows = sets.flatMap(({ name, pairs }) =>
-    pairs.map(({ prompt, chosen, rejected, chosenScore, rejectedScore, temperature }) => ({
+    pairs.map(({ prompt, chosen, rejected, chosenScore, rejectedScore, temperature, joined }) => ({
       ...{ formatVersion: VERSION, rung: name, prompt, teacherText: chosen, studentText: rejected },
-      ...{ teacherScore: chosenScore, studentScore: rejectedScore, temperature },
+      ...{ teacherScore: chosenScore, studentScore: rejectedScore, temperature, ...(joined && { joined }) },
     })),
   );
   return writeAtomically(file, rows.map((row) => `${JSON.stringify(snakeKeys(row))}\n`).join(""));

@@ -182,3 +182,14 @@ test("every command says how to merge verl's shards", async () => {
   ])
     expect(await refusal(call())).toContain(`python -m verl.model_merger merge --backend fsdp --local_dir ${shards} `);
 });
+
+test("saved scores of pairs that were cut from whole texts come out again", async () => {
+  const opening = (i) => (i < 4 ? "" : `Q ${i}: `);
+  const data = rowsFile(range(36).map((i) => ({ chosen: `${opening(i)}yes ${i}`, rejected: `${opening(i)}no ${i}` })));
+  const saveScores = join(dataFolder(), "scores.jsonl");
+  await audited({ model: CLASSIFIER, data, saveScores });
+  const { replay } = await audited({ model: CLASSIFIER, trainScores: saveScores });
+  expect(replay.largestDifference).toBeLessThan(1e-4);
+  // Four pairs have no opening in common, and must not count as one prompt.
+  expect(replay.replayed.prompts).toBe(36);
+});
