@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
-import { camelKeys, flagName } from "../base/names.js";
-import { largest } from "../base/numbers.js";
-import type { BeamFile } from "../shots/beam-file.js";
+import { flagName } from "../base/names.js";
+import { type BeamFile, beamSettings, largestPool } from "../shots/beam-file.js";
 import { DEFAULT_PROPOSALS, type ProposalSettings } from "../shots/selector/propose.js";
 import { CollectShotBeamsOptions } from "./collect-shot-beams.js";
 import { name, toggle } from "./options.js";
@@ -53,9 +52,6 @@ export function proposalSettings(options: ShotCollection): ProposalSettings {
 export const mostProposals = ({ beams, temperatures, retrievals, randoms }: ProposalSettings): number =>
   beams + temperatures.length + retrievals + randoms;
 
-const { sampler, poolSize, allowSameImage, beamWidth, scorer, seed } = CollectShotBeamsOptions.shape;
-const BeamOrigin = z.object({ sampler, poolSize, allowSameImage, beamWidth, scorer, seed });
-
 /**
  * The options that the beam file was made with, so that they need not be repeated. One that the caller gave must
  * agree, except for the seed: another seed gives other proposals from the same pools.
@@ -65,11 +61,9 @@ export function beamOrigin(
   given: Partial<CollectShotsOptions>,
   file: string,
 ): Partial<ShotCollection> {
-  const stored = camelKeys(meta) as Record<string, unknown>;
-  const known = Object.entries(BeamOrigin.safeParse(stored).data ?? {}).filter(([key]) => key in stored);
   const origin: Partial<ShotCollection> = {
-    ...(records[0]!.pool && !given.poolSize && { poolSize: largest(records.map(({ pool = [] }) => pool.length)) }),
-    ...Object.fromEntries(known),
+    ...(records[0]!.pool && !given.poolSize && { poolSize: largestPool(records) }),
+    ...beamSettings(meta),
     shots: records[0]!.rows[0]!.length,
   };
   for (const [key, value] of Object.entries(origin)) {

@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { describePlace, errorMessage, InputError, RunError } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
-import { describeValue, isRecord } from "../formats/row.js";
+import { isObject } from "../formats/files.js";
+import { describeValue } from "../formats/row.js";
 import { type Grade, gradeAnswer, type Grader, normaliseGold } from "../grading/answers.js";
 import { type AttemptRow, readAttempts } from "../grading/attempts.js";
 import { warnOfTextGolds } from "../grading/text-golds.js";
@@ -71,7 +72,7 @@ async function askGrader(grader: Grader, { at, ...attempt }: AttemptRow): Promis
   } catch (error) {
     throw new RunError(`${describePlace(at)}: the grader failed: ${errorMessage(error)}`, { cause: error });
   }
-  const { correct, answer } = isRecord(verdict) ? verdict : { correct: verdict, answer: undefined };
+  const { correct, answer } = isObject(verdict) ? verdict : { correct: verdict, answer: undefined };
   if (typeof correct !== "boolean") {
     const remedy = "Return true, false or { correct, answer }.";
     throw new InputError(`the grader's verdict is ${describeValue(correct)}`, remedy, at);

@@ -2,14 +2,13 @@ import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
-import { camelKeys } from "../base/names.js";
 import { largest } from "../base/numbers.js";
 import { Owned } from "../base/owned.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { OutputFolder } from "../formats/output-folder.js";
 import { METRICS } from "../grading/vqa.js";
 import { requireMemory } from "../models/memory.js";
-import { readBeamFile } from "../shots/beam-file.js";
+import { beamSettings, largestPool, readBeamFile } from "../shots/beam-file.js";
 import { buildPool } from "../shots/pools.js";
 import { readRlFile, type RlMeta } from "../shots/rl-file.js";
 import { readSelectorConfig } from "../shots/selector/config.js";
@@ -76,17 +75,6 @@ export interface BeamLessons {
   inputs: SelectorInputs;
 }
 
-/** What a beam file may say of how it was made. */
-const BeamOrigin = z
-  .object({
-    sampler: z.enum(SAMPLERS),
-    poolSize: z.int().positive(),
-    allowSameImage: z.boolean(),
-    seed: z.int(),
-  })
-  .partial()
-  .catch({});
-
 export async function trainSelector(given: TrainSelectorOptions): Promise<TrainSelectorResult> {
   const [options, call] = parseOptions(TrainSelectorOptions, given);
   checkStage(given);
@@ -119,8 +107,8 @@ async function fromBeams(
   checkSameTrain(meta, task, file);
   for (const { queryId, pool, rows } of records) checkIndices(queryId, pool ?? rows.flat(), task.train, file);
 
-  const origin = BeamOrigin.parse(camelKeys(meta));
-  const storedSize = records[0]!.pool && largest(records.map(({ pool = [] }) => pool.length));
+  const origin = beamSettings(meta);
+  const storedSize = largestPool(records);
   const pool = {
     sampler: given.sampler ?? origin.sampler ?? options.sampler,
     poolSize: given.poolSize ?? origin.poolSize ?? storedSize ?? options.poolSize,

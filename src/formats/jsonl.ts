@@ -1,5 +1,6 @@
 import { errorMessage, InputError, type Place } from "../base/errors.js";
-import { describeValue, isRecord, type RawRow } from "./row.js";
+import { isObject } from "./files.js";
+import { describeValue, type RawRow } from "./row.js";
 import { checkJsonShape, checkRecordLength } from "./text-limits.js";
 
 export type ParseJson = (json: string) => unknown;
@@ -31,6 +32,6 @@ export function parseJsonRow(json: string, at: Place, remedy: string, parse: Par
   } catch (error) {
     throw new InputError(`not valid JSON (${errorMessage(error).replace(/\s+/g, " ")})`, remedy, at);
   }
-  if (!isRecord(value)) throw new InputError(`a row must be a JSON object, not ${describeValue(value)}`, remedy, at);
+  if (!isObject(value)) throw new InputError(`a row must be a JSON object, not ${describeValue(value)}`, remedy, at);
   return { entries: Object.entries(value), at };
 }

@@ -1,4 +1,5 @@
 import type { Place } from "../base/errors.js";
+import { isObject } from "./files.js";
 
 /** One record of a data file. */
 export interface Row {
@@ -26,14 +27,10 @@ export interface RawRow {
   numberStyle?: NumberStyle;
 }
 
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 /** A value as an error message shows it. */
 export function describeValue(value: unknown): string {
   if (Array.isArray(value)) return value.length === 0 ? "an empty list" : "a list";
-  if (isRecord(value)) return "an object";
+  if (isObject(value)) return "an object";
   if (typeof value === "string")
     return `the text ${JSON.stringify(value.length > 40 ? `${value.slice(0, 40)}…` : value)}`;
   if (typeof value === "number" || typeof value === "bigint") return `the number ${value}`;

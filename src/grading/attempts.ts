@@ -2,7 +2,8 @@
 import { describePlace, InputError, type Place } from "../base/errors.js";
 import { warn } from "../base/progress.js";
 import { describeFields, firstField, hasField } from "../formats/fields.js";
-import { describeValue, isRecord, type Row } from "../formats/row.js";
+import { isObject } from "../formats/files.js";
+import { describeValue, type Row } from "../formats/row.js";
 import { readRows, type RowOptions } from "../formats/rows.js";
 import { type Attempt, checkLength } from "./answers.js";
 import { goldField, textField } from "./cells.js";
@@ -63,7 +64,7 @@ function questionOf(row: Row): string {
 function responseOf(row: Row, name: string): string {
   const value = row.fields[name];
   const last: unknown = Array.isArray(value) ? value.at(-1) : value;
-  if (isRecord(last) && last.role === "assistant" && typeof last.content === "string") return last.content;
+  if (isObject(last) && last.role === "assistant" && typeof last.content === "string") return last.content;
   return value === undefined ? "" : textField(row, name);
 }
 

@@ -1,7 +1,8 @@
 // How each task's rows hold a question and its gold answer.
 import { InputError } from "../base/errors.js";
+import { isObject } from "../formats/files.js";
 import { parseListLiteral } from "../formats/list-literal.js";
-import { describeValue, isRecord, type Row } from "../formats/row.js";
+import { describeValue, type Row } from "../formats/row.js";
 import { kindOfGold } from "./answers.js";
 import { filledField, goldField, textField } from "./cells.js";
 
@@ -42,7 +43,7 @@ export const arcForm: RowForm = {
   fields: ["question", "choices", "answer_key"],
   read(row) {
     const choices = structuredField(row, "choices");
-    const { label, text } = isRecord(choices) ? choices : {};
+    const { label, text } = isObject(choices) ? choices : {};
     if (!isTextList(label) || !isTextList(text) || label.length !== text.length) {
       const remedy = 'Write it as {"label": ["A", "B"], "text": ["first", "second"]}.';
       throw new InputError('"choices" must hold the lists "label" and "text", of one length', remedy, row.at);

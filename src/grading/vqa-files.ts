@@ -3,8 +3,9 @@ import { InputError, type Place } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
 import { describeFields, hasField, listField } from "../formats/fields.js";
 import { FieldNames, matchKey } from "../formats/field-names.js";
+import { isObject } from "../formats/files.js";
 import { openJsonMembers } from "../formats/json-members.js";
-import { describeValue, isRecord, type Row } from "../formats/row.js";
+import { describeValue, type Row } from "../formats/row.js";
 
 /** Compared as a string, and written back with the type it came in. */
 type Id = string | number;
@@ -109,7 +110,7 @@ export function answersField(row: Row, name = "answers"): string[] {
   const value = present(row, name);
   const isListCell = row.untyped && typeof value === "string" && value.trimStart().startsWith("[");
   const list = Array.isArray(value) || isListCell ? listField(row, name) : [value];
-  return list.map((entry) => asText(isRecord(entry) ? entry.answer : entry, `each of "${name}"`, row.at));
+  return list.map((entry) => asText(isObject(entry) ? entry.answer : entry, `each of "${name}"`, row.at));
 }
 
 function asText(value: unknown, subject: string, at: Place): string {

@@ -1,11 +1,15 @@
 // The best example sequences of each query: what the supervised selector learns from.
+import { z } from "zod";
 import { InputError } from "../base/errors.js";
+import { camelKeys } from "../base/names.js";
+import { largest } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
+import { isObject } from "../formats/files.js";
 import { openJsonMembers } from "../formats/json-members.js";
-import { isRecord } from "../formats/row.js";
 import { checkVersion } from "../formats/versions.js";
+import { BEAM_SCORERS } from "./beams.js";
 import { isIndex, isIndexList, queryMembers, writeMembers } from "./keyed-file.js";
-import type { BeamRecord } from "./types.js";
+import { type BeamRecord, PoolRule } from "./types.js";
 
 const FORMAT_VERSION = 1;
 
@@ -27,12 +31,24 @@ export async function readBeamFile(file: string, call: Call = {}): Promise<BeamF
   for await (const [{ key, line }, value] of object.values(queryMembers(object.members, file, "a beam file"))) {
     const fault = (cause: string): InputError =>
       new InputError(`query ${key}: ${cause}`, "Give a file that `collect shot-beams` wrote.", { file, line });
-    if (!isRecord(value)) throw fault("expected an object");
+    if (!isObject(value)) throw fault("expected an object");
     if (value.format_version !== undefined) checkVersion(value.format_version, FORMAT_VERSION, file);
-    if (isRecord(value.meta)) beams.meta = value.meta;
+    if (isObject(value.meta)) beams.meta = value.meta;
     beams.records.push(toRecord(Number(key), value, fault));
   }
   return beams;
+}
+
+const BeamSettings = PoolRule.extend({ beamWidth: z.int().positive(), scorer: z.enum(BEAM_SCORERS) }).partial();
+
+/** What the file says of how it was made. Nothing, if any of that is not valid. */
+export function beamSettings(meta: BeamMeta): z.output<typeof BeamSettings> {
+  return BeamSettings.safeParse(camelKeys(meta)).data ?? {};
+}
+
+/** Undefined if the records keep no pools. */
+export function largestPool(records: readonly BeamRecord[]): number | undefined {
+  return records[0]!.pool && largest(records.map(({ pool = [] }) => pool.length));
 }
 
 /** Readers of this layout take every key for a query, so the version is in each record and `meta` in the first. */

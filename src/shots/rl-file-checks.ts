@@ -1,6 +1,7 @@
 // Checks on what an RL file holds. They are written out by hand because they run on millions of candidates.
 import { InputError, type Place } from "../base/errors.js";
-import { describeValue, isRecord } from "../formats/row.js";
+import { isObject } from "../formats/files.js";
+import { describeValue } from "../formats/row.js";
 import { checkVersion } from "../formats/versions.js";
 import { METRICS, POSTPROCESSORS } from "../grading/vqa.js";
 import { isIndexList } from "./keyed-file.js";
@@ -46,7 +47,7 @@ const NULL_IF_ABSENT = ["beam_rank", "beam_score", "logprob_score", "temperature
 
 export function checkMeta(value: unknown, file: string): RlMeta {
   if (value === undefined) return {};
-  if (!isRecord(value)) throw new InputError('"_meta" is not an object', "Mend or remove it.", { file });
+  if (!isObject(value)) throw new InputError('"_meta" is not an object', "Mend or remove it.", { file });
   if (value.format_version !== undefined) checkVersion(value.format_version, FORMAT_VERSION, file);
   const cause = firstBreach(
     value,
@@ -63,9 +64,9 @@ export function checkQuery(queryId: number, value: unknown, at: Place): RlQuery 
 }
 
 function queryFault(queryId: number, value: unknown): string | undefined {
-  if (!isRecord(value) || !Array.isArray(value.pointer_candidates)) return 'no list of "pointer_candidates"';
+  if (!isObject(value) || !Array.isArray(value.pointer_candidates)) return 'no list of "pointer_candidates"';
   const { query } = value;
-  if (!isRecord(query)) return 'no "query" object';
+  if (!isObject(query)) return 'no "query" object';
   if ((query.query_id ??= queryId) !== queryId) return `its "query_id" is ${describeValue(query.query_id)}`;
   const pool = (value.candidate_pool ??= undefined);
   if (pool !== undefined && (!isIndexList(pool) || pool.includes(queryId))) {
@@ -79,7 +80,7 @@ function queryFault(queryId: number, value: unknown): string | undefined {
 }
 
 function candidateFault(candidate: unknown, queryId: number, pool: number[] | undefined): string | undefined {
-  if (!isRecord(candidate)) return "expected an object";
+  if (!isObject(candidate)) return "expected an object";
   for (const name of NULL_IF_ABSENT) candidate[name] ??= null;
   const breach = firstBreach(candidate, CANDIDATE_RULES);
   if (breach) return breach;

@@ -1,3 +1,4 @@
+import { z } from "zod";
 import type { Call } from "../base/progress.js";
 
 /** Compared as a string, and written back with the type it came in. */
@@ -51,13 +52,14 @@ export interface ShotPrompt {
 export const SAMPLERS = ["RandSampler", "TextSimSampler", "ImgSimSampler", "MixSampler"] as const;
 export type Sampler = (typeof SAMPLERS)[number];
 
-export interface PoolRule {
-  sampler: Sampler;
-  poolSize: number;
+export const PoolRule = z.object({
+  sampler: z.enum(SAMPLERS),
+  poolSize: z.int().positive(),
   /** Whether other questions on the query's own image may be its examples. */
-  allowSameImage: boolean;
-  seed: number;
-}
+  allowSameImage: z.boolean(),
+  seed: z.int(),
+});
+export type PoolRule = z.output<typeof PoolRule>;
 
 /** A pointer, and how it was proposed. */
 export interface Proposal {

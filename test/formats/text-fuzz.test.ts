@@ -4,11 +4,11 @@ import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { InputError } from "../../src/base/errors.js";
 import { range } from "../../src/base/numbers.js";
+import { isObject } from "../../src/formats/files.js";
 import { readJsonArray } from "../../src/formats/json-array.js";
 import { openJsonMembers } from "../../src/formats/json-members.js";
 import { readJsonLines } from "../../src/formats/jsonl.js";
 import { parseListLiteral } from "../../src/formats/list-literal.js";
-import { isRecord } from "../../src/formats/row.js";
 import { readRows } from "../../src/formats/rows.js";
 import { readTable } from "../../src/formats/table.js";
 import { textOf, withSignature } from "../../src/formats/text-file.js";
@@ -60,7 +60,7 @@ function parsed(json) {
 /** Undefined stands for a refusal. */
 const outcome = (reading) =>
   reading.catch((error) => (error instanceof InputError ? undefined : Promise.reject(error)));
-const ifRecords = (list) => (Array.isArray(list) && list.every(isRecord) ? list : undefined);
+const ifRecords = (list) => (Array.isArray(list) && list.every(isObject) ? list : undefined);
 
 test("an array is split as JSON.parse reads it, or refused as it refuses it", () =>
   forSeeds(600, async (random) => {
@@ -103,7 +103,7 @@ test("an object's members are what JSON.parse gives, or refused as it refuses th
 /** As Python's repr, or as NumPy prints an array if `comma` is white space. */
 function printed(value, comma) {
   if (Array.isArray(value)) return `[${value.map((item) => printed(item, comma)).join(comma)}]`;
-  if (isRecord(value))
+  if (isObject(value))
     return `{${Object.entries(value)
       .map((pair) => pair.map((part) => printed(part, comma)).join(": "))
       .join(", ")}}`;

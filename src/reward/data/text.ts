@@ -1,7 +1,9 @@
 import { InputError, type Place } from "../../base/errors.js";
 import { sum } from "../../base/numbers.js";
 import type { Message, Text } from "../../base/text.js";
-import { describeValue, isRecord } from "../../formats/row.js";
+import { isObject } from "../../formats/files.js";
+import { describeValue } from "../../formats/row.js";
+import { asMessages } from "../../models/plain-text.js";
 
 const ROLES = new Map<string, Message["role"]>([
   ["system", "system"],
@@ -19,7 +21,7 @@ type Fault = (cause: string, remedy: string) => InputError;
 /** Checks a prompt or a response, and turns ShareGPT turns and content parts into plain messages. */
 export function parseText(value: unknown, field: string, at?: Place): Text {
   if (typeof value === "string") return value;
-  const messages: unknown = isRecord(value) ? [value] : value;
+  const messages: unknown = isObject(value) ? [value] : value;
   if (!Array.isArray(messages) || messages.length === 0) {
     throw new InputError(`"${field}" must be text, not ${describeValue(value)}`, TEXT_FORMS, at);
   }
@@ -41,7 +43,7 @@ export function parseResponse(value: unknown, field: string, at?: Place): Text {
 }
 
 function parseMessage(message: unknown, fault: Fault): Message {
-  if (!isRecord(message)) throw fault(`is ${describeValue(message)}, not a message`, TEXT_FORMS);
+  if (!isObject(message)) throw fault(`is ${describeValue(message)}, not a message`, TEXT_FORMS);
   const speaker = message.role ?? message.from;
   const role = typeof speaker === "string" ? ROLES.get(speaker.trim().toLowerCase()) : undefined;
   if (!role) throw fault(`has ${describeValue(speaker)} as its role`, `Use one of: ${[...ROLES.keys()].join(", ")}.`);
@@ -51,15 +53,11 @@ function parseMessage(message: unknown, fault: Fault): Message {
   const remedy = 'Give a string, or a list of parts such as {"type": "text", "text": "Hi"}.';
   if (!Array.isArray(content)) throw fault(`has ${describeValue(content)} as its content`, remedy);
   const parts = content.map((part: unknown) => {
-    if (isRecord(part) && part.type === "text" && typeof part.text === "string") return part.text;
-    const type = isRecord(part) && typeof part.type === "string" ? ` (type "${part.type}")` : "";
+    if (isObject(part) && part.type === "text" && typeof part.text === "string") return part.text;
+    const type = isObject(part) && typeof part.type === "string" ? ` (type "${part.type}")` : "";
     throw fault(`has a part that holds no text${type}`, remedy);
   });
   return { role, content: parts.join("") };
-}
-
-export function asMessages(text: Text, role: "user" | "assistant"): Message[] {
-  return typeof text === "string" ? [{ role, content: text }] : text;
 }
 
 /** A string stands for one message of its role, so that message is stored as the string. */

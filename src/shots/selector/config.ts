@@ -7,7 +7,7 @@ import { exists, readJsonObject, writeJson } from "../../formats/files.js";
 import { adoptedPath } from "../../formats/output-folder.js";
 import { checkVersion } from "../../formats/versions.js";
 import { readRun } from "../../training/run-folder.js";
-import { SAMPLERS } from "../types.js";
+import { PoolRule } from "../types.js";
 import { ItemsFingerprint } from "./fingerprint.js";
 
 export const SELECTOR_CONFIG = "selector_config.json";
@@ -22,7 +22,7 @@ const SelectorConfig = z.object({
   embeddingWidth: count.max(2 ** 16),
   width: count.max(MAX_SELECTOR_WIDTH),
   encoder: z.object({ name: z.string(), identity: z.string() }),
-  pool: z.object({ sampler: z.enum(SAMPLERS), poolSize: count, allowSameImage: z.boolean(), seed: z.int() }),
+  pool: PoolRule,
   shots: count,
   items: ItemsFingerprint,
   /** The options that opened its items and encoder. Paths are absolute here, and relative to the folder in the file. */
