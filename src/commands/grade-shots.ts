@@ -5,7 +5,7 @@ import { exists } from "../formats/files.js";
 import { type GradingRule, METRICS, POSTPROCESSORS } from "../grading/vqa.js";
 import { type Changes, regradeQuery } from "../shots/regrade.js";
 import { type RlSummary, RlTally } from "../shots/rl-file-summary.js";
-import { readRlFile, type RlQuery, timestamp, writeRlFile } from "../shots/rl-file.js";
+import { hasFailed, readRlFile, type RlQuery, timestamp, writeRlFile } from "../shots/rl-file.js";
 import { type Interval, rateInterval } from "../stats/intervals.js";
 import { clusteredRate } from "../stats/rate.js";
 import { name, parseOptions, toggle } from "./options.js";
@@ -48,7 +48,7 @@ export async function gradeShots(given: GradeShotsOptions): Promise<GradeShotsRe
       changes.changed += changed;
       changes.accuracyChanged += accuracyChanged;
       after.add(entry);
-      const scored = entry.pointer_candidates.filter((candidate) => !candidate.eval_failed);
+      const scored = entry.pointer_candidates.filter((candidate) => !hasFailed(candidate));
       if (scored.length > 0) clusters.push(scored.map((candidate) => candidate.vqa_acc_score));
       call.onProgress?.({ kind: "advance", task: "Grading", done: ++done, total, unit: "queries" });
       yield entry;

@@ -1,6 +1,6 @@
 // Grades stored generations again, with no model.
 import { checkAnswerCount, generationGrader, type GradingRule, type Metric, normaliseAnswer } from "../grading/vqa.js";
-import { type GradeFields, gradeFields, type RlQuery } from "./rl-file.js";
+import { type GradeFields, gradeFields, hasFailed, type RlQuery } from "./rl-file.js";
 
 /** Numbers of candidates. */
 export interface Changes {
@@ -30,7 +30,7 @@ export function regradeQuery(entry: RlQuery, rule: GradingRule, file: string): C
 
   const changes = { changed: 0, accuracyChanged: 0 };
   for (const candidate of entry.pointer_candidates) {
-    if (candidate.eval_failed || candidate.vqa_eval_mode === "error") continue;
+    if (hasFailed(candidate)) continue;
     const fields = graderFor(candidate.vqa_eval_mode === "fallback" ? "fallback" : rule.metric)(
       candidate.vqa_raw_generation,
     );

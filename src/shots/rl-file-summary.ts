@@ -1,5 +1,5 @@
 import { sum } from "../base/numbers.js";
-import type { RlQuery } from "./rl-file-types.js";
+import { hasFailed, type RlQuery } from "./rl-file-types.js";
 
 /** Accuracies leave out failed candidates, and are null where no others remain. */
 export interface RlSummary {
@@ -21,7 +21,7 @@ export class RlTally {
   private flat = 0;
 
   add({ pointer_candidates: all }: RlQuery): void {
-    const scored = all.filter((candidate) => !candidate.eval_failed);
+    const scored = all.filter((candidate) => !hasFailed(candidate));
     this.counts.queries++;
     this.counts.candidates += all.length;
     this.counts.failed += all.length - scored.length;

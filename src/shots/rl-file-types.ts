@@ -78,6 +78,10 @@ export interface RlQuery {
   candidate_pool?: number[];
 }
 
+/** A file may mark a failed call in either field alone. */
+export const hasFailed = (candidate: RlCandidate): boolean =>
+  candidate.eval_failed || candidate.vqa_eval_mode === "error";
+
 export function gradeFields(grade: GenerationGrade, metric: Metric): GradeFields {
   return {
     vqa_pred_answer: grade.prediction,

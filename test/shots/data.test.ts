@@ -342,6 +342,20 @@ describe("the RL file", () => {
   const queriesOf = async (file) => all((await readRlFile(file)).queries);
   const newPath = () => join(dataFolder(), "out.json");
 
+  test.each([{ vqa_eval_mode: "error" }, { eval_failed: true }])(
+    "a failure marked only by %j is no wrong answer",
+    async (mark) => {
+      const data = json({ 3: entry(3, [right, candidate("", "", 0, mark)]) });
+      const result = await gradeShots({ data, out: newPath() });
+      expect(result).toMatchObject({
+        failed: 1,
+        accuracy: 1,
+        before: { accuracy: 1 },
+        interval: [expect.any(Number), 1],
+      });
+    },
+  );
+
   test("reads alike with _meta first, last or absent, and its queries in any order (S7)", async () => {
     const [meta, nine, ten] = [
       ["_meta", { notes: "n" }],

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { InputError } from "../../base/errors.js";
 import type { Call } from "../../base/progress.js";
 import type { TrainItem } from "../items.js";
-import type { RlCandidate, RlFile, RlQuery } from "../rl-file.js";
+import { hasFailed, type RlCandidate, type RlFile, type RlQuery } from "../rl-file.js";
 import type { Group } from "./groups.js";
 import { rewardOf, type RewardRule, teaches } from "./rewards.js";
 
@@ -23,9 +23,6 @@ export interface Skipped {
   failedCandidates: number;
   fallbackCandidates: number;
 }
-
-export const hasFailed = (candidate: RlCandidate): boolean =>
-  candidate.eval_failed || candidate.vqa_eval_mode === "error";
 
 export function candidateReward(candidate: RlCandidate, rule: RewardRule): number | undefined {
   const { vqa_correct: correct, vqa_acc_score: accuracy, vqa_gt_prob: gtProb, vqa_rel_score: relevance } = candidate;

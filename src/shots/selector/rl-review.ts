@@ -1,7 +1,7 @@
 import { mean } from "../../base/numbers.js";
 import { type Interval, studentQuantile } from "../../stats/intervals.js";
-import type { RlQuery } from "../rl-file.js";
-import { candidateReward, hasFailed } from "./read-groups.js";
+import { hasFailed, type RlQuery } from "../rl-file.js";
+import { candidateReward } from "./read-groups.js";
 import { DEFAULT_REWARD, teaches } from "./rewards.js";
 
 /** An example counts as if it had this many more uses that made no difference, so that one lucky use cannot lead. */
