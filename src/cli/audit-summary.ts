@@ -4,6 +4,7 @@ import { type Effect, INTERVENTION_LABELS } from "../audit/interventions.js";
 import type { AuditResult, Finding, PairFigures, Rung } from "../audit/types.js";
 import { accuracyText, BASELINE_RULES, otherFindings, shiftText, VERDICT_MEANINGS } from "../report/audit-facts.js";
 import { counted } from "../reward/data/counts.js";
+import { columns } from "./layout.js";
 
 export function auditSummary(result: AuditResult): string {
   const { verdict, evidence, remedy, html } = result;
@@ -68,15 +69,4 @@ function interventionLines(effects: readonly Effect[]): string[] {
       percent(flipShare).padEnd(8) + (sensitive ? "warning" : ""),
     ]),
   ]);
-}
-
-/** A row's last cell sets no width, so a note can run across the columns. */
-function columns(rows: readonly (readonly string[])[]): string[] {
-  const widthOf = (column: number): number => Math.max(...rows.map((row) => row.slice(0, -1)[column]?.length ?? 0));
-  return rows.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widthOf(column)))
-      .join("  ")
-      .trimEnd(),
-  );
 }

@@ -1,7 +1,8 @@
 import { type Command, Option } from "commander";
 import { flagName, snakeKeys } from "../base/names.js";
 import type { CommandSpec, Implementation } from "./commands/spec.js";
-import { type Flag, flagsOf, fromText, readConfigFile, respelled } from "./flags.js";
+import { readConfigFile } from "./config-file.js";
+import { type Flag, flagsOf, fromText, respelled } from "./flags.js";
 import { ProgressPrinter, writeOutput } from "./terminal.js";
 
 /**

@@ -3,10 +3,11 @@ import { describeProblem } from "../latent/integrity.js";
 import type { CollectionStatistics } from "../latent/statistics.js";
 import { statisticsFacts } from "../report/collection-facts.js";
 import { counted } from "../reward/data/counts.js";
+import { factLine } from "./layout.js";
 
 /** Without the warnings, which `statisticsWarnings` gives. */
 export function statisticsLines(statistics: CollectionStatistics): string[] {
-  return statisticsFacts(statistics).map(({ name, value, note }) => `${name}: ${value}${note ? ` (${note})` : ""}`);
+  return statisticsFacts(statistics).map(factLine);
 }
 
 export function collectionSummary(result: CollectionSummary): string {

@@ -1,7 +1,7 @@
 import { percent } from "../base/numbers.js";
 import type { TrainCriticResult } from "../commands/train-critic.js";
 import { counted } from "../reward/data/counts.js";
-import { checkLines, trainingLines } from "./summaries.js";
+import { checkLines, trainingLines } from "./reward-summaries.js";
 
 export function criticSummary(result: TrainCriticResult): string {
   const { dAcc, dAccSmoothed, truncatedShare, bestStep, steps, accuracyByTemperature } = result;

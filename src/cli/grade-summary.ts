@@ -1,5 +1,6 @@
 import { percent } from "../base/numbers.js";
 import type { GradeAnswersResult } from "../commands/grade-answers.js";
+import { between } from "../report/figures.js";
 import { counted } from "../reward/data/counts.js";
 import { printable } from "./terminal.js";
 
@@ -9,7 +10,7 @@ export function gradeSummary(result: GradeAnswersResult): string {
   const { accuracy, interval, rows, majorityBaseline, commonestGold, noAnswerShare } = result;
   const gold = commonestGold.length > LONGEST_GOLD ? `${commonestGold.slice(0, LONGEST_GOLD)}…` : commonestGold;
   return [
-    `Accuracy: ${percent(accuracy)} (95% interval ${interval.map(percent).join(" to ")}) on ${counted(rows, "row")}`,
+    `Accuracy: ${percent(accuracy)} (${between(interval)}) on ${counted(rows, "row")}`,
     `Baseline: ${percent(majorityBaseline)} (always answer ${printable(gold)})`,
     `No answer found in ${percent(noAnswerShare)} of the responses.`,
   ].join("\n");

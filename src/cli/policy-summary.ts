@@ -5,7 +5,8 @@ import type { TrainPolicyResult } from "../commands/train-policy.js";
 import { between } from "../report/figures.js";
 import { comparisonFacts } from "../report/policy-facts.js";
 import { counted } from "../reward/data/counts.js";
-import { speedLine } from "./summaries.js";
+import { factLine } from "./layout.js";
+import { speedLine } from "./reward-summaries.js";
 
 export function policySummary(result: TrainPolicyResult): string {
   const lines = result.method === "grpo" ? grpoLines(result) : weightedLines(result);
@@ -34,7 +35,7 @@ function grpoLines({ heldOut, warnings, report }: GrpoResult): string[] {
   const figures = heldOut
     ? [
         `Greedy replies to ${counted(heldOut.prompts, "held-out prompt")}, before and after:`,
-        ...comparisonFacts(heldOut).map(({ name, value, note }) => `  ${name}: ${value}${note ? ` (${note})` : ""}`),
+        ...comparisonFacts(heldOut).map((fact) => `  ${factLine(fact)}`),
       ]
     : ["Nothing was held out, so there is no evaluation."];
   return [...figures, ...warnings.map((warning) => `Warning: ${warning}`), `Report: ${report}`];

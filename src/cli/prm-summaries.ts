@@ -1,9 +1,11 @@
 import { percent } from "../base/numbers.js";
 import type { EvalPrmResult } from "../commands/eval-prm.js";
 import type { TrainPrmResult } from "../commands/train-prm.js";
-import type { Estimate, PredictorFigures, PrmEvaluation, WithinQuestionAuc } from "../latent/prm/metrics.js";
+import type { PredictorFigures, PrmEvaluation, WithinQuestionAuc } from "../latent/prm/metrics.js";
 import { AGENTS } from "../latent/types.js";
 import { counted } from "../reward/data/counts.js";
+import type { Estimate } from "../stats/cluster-bootstrap.js";
+import { columns } from "./layout.js";
 import { duration } from "./terminal.js";
 
 const MISSING = "-";
@@ -15,15 +17,7 @@ function shown(estimate: Estimate | null, format: (value: number) => string): st
   return estimate ? `${format(estimate.value)} (${estimate.interval.map(format).join(" to ")})` : MISSING;
 }
 
-function table(rows: readonly (readonly string[])[]): string[] {
-  const widthOf = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
-  return rows.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widthOf(column) + 3))
-      .join("")
-      .trimEnd(),
-  );
-}
+const table = (rows: string[][]): string[] => columns(rows, 3);
 
 function evaluationLines(evaluation: PrmEvaluation): string[] {
   const { questions, mixedQuestions, leaves, rollouts, unanswered, aucByLevel, probe } = evaluation;

@@ -1,10 +1,11 @@
+import { percent } from "../base/numbers.js";
 import type { CollectResponsesResult } from "../commands/collect-responses.js";
 import { counted } from "../reward/data/counts.js";
 import { duration } from "./terminal.js";
 
 export function responsesSummary(result: CollectResponsesResult): string {
   const { prompts, responses, truncatedShare, failures } = result;
-  const cut = `${(100 * truncatedShare).toFixed(1)}% were cut off by the token limit`;
+  const cut = `${percent(truncatedShare)} were cut off by the token limit`;
   return [
     `${counted(responses, "student response")} to ${counted(prompts, "prompt")}; ${cut}.`,
     ...(failures.length > 0

@@ -5,6 +5,7 @@ import { closingLines } from "../commands/collect-shots-log.js";
 import type { EvalSelectorResult } from "../commands/eval-selector.js";
 import { counted } from "../reward/data/counts.js";
 import type { PairedDifference } from "../shots/evaluation-scores.js";
+import { columns } from "./layout.js";
 import { duration } from "./terminal.js";
 
 const unfinished = (modelCalls: number): string =>
@@ -48,15 +49,9 @@ export function selectorEvaluationSummary(result: EvalSelectorResult): string {
       ),
     ]),
   ];
-  const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => row[column]!.length)));
   return [
     `Held-out queries: ${queries}. Metric: ${metric}. Failed calls: ${failedCalls}.`,
-    ...rows.map((row) =>
-      row
-        .map((cell, column) => cell.padEnd(widths[column]!))
-        .join("  ")
-        .trimEnd(),
-    ),
+    ...columns(rows),
     "Differences are paired, in points. * marks one whose 95% interval excludes 0.",
     `Saved to ${file}`,
   ].join("\n");

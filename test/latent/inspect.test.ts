@@ -2,7 +2,7 @@ import { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, utimes
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { sum } from "../../src/base/numbers.js";
-import { inspectionSummary } from "../../src/cli/summaries.js";
+import { inspectionSummary } from "../../src/cli/inspection-summary.js";
 import { inspect } from "../../src/commands/inspect.js";
 import { trainPrm } from "../../src/commands/train-prm.js";
 import { TensorData, writeTorch } from "../../src/formats/torch.js";

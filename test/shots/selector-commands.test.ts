@@ -9,11 +9,13 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
+import { gzipSync } from "node:zlib";
 import { describe, expect, test, vi } from "vitest";
 import { range } from "../../src/base/numbers.js";
+import { inspectionSummary } from "../../src/cli/inspection-summary.js";
+import { collectionFolder } from "../../src/commands/selector-inputs.js";
 import { runProgram } from "../../src/cli/program.js";
-import { selectionSummary, selectorTrainingSummary } from "../../src/cli/selector-training-summaries.js";
-import { inspectionSummary } from "../../src/cli/summaries.js";
+import { selectionSummary, selectorTrainingSummary } from "../../src/cli/selector-summaries.js";
 import { TrainSelectorOptions } from "../../src/commands/train-selector-options.js";
 import { TensorFiles, writeSafetensors } from "../../src/formats/safetensors.js";
 import { inspect, loadSelector, select, trainSelector } from "../../src/index.js";
@@ -136,6 +138,8 @@ describe("supervised training", () => {
     expect(await inspect({ path: at("v2") })).toMatchObject({ ...summary, trainingItems: ITEMS });
     const beamSummary = { kind: "beam_data", queries: 20, rows: 40, shots: 2, poolSize: null, meanBestGain: 0.5 };
     expect(await inspect({ path: beamData })).toMatchObject(beamSummary);
+    writeFileSync(`${beamData}.gz`, gzipSync(readFileSync(beamData)));
+    expect(await inspect({ path: `${beamData}.gz` })).toMatchObject(beamSummary);
   });
 });
 
@@ -373,6 +377,13 @@ describe("a saved selector", () => {
     writeFileSync(config, readFileSync(config, "utf8").replace('"format_version": 1', '"format_version": 2'));
     expect(await refusal(ask())).toContain("Upgrade");
   });
+});
+
+test("a selector's config cannot send writes to just any folder, or to a new one", async () => {
+  const folder = dataFolder();
+  expect(await collectionFolder({ cacheFolder: join(folder, "cache") })).toBe(folder);
+  expect(await collectionFolder({ cacheFolder: folder })).toBeUndefined();
+  expect(await collectionFolder({ cacheFolder: join(folder, "new/cache") })).toBeUndefined();
 });
 
 describe("inspect, on an RL file", () => {

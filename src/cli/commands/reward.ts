@@ -7,7 +7,7 @@ export const REWARD_COMMANDS: CommandSpec[] = [
     example: '--prompt "Why is the sky blue?" --out runs/demo',
     async load() {
       const { DemoOptions, demo } = await import("../../commands/demo.js");
-      const { demoSummary } = await import("../summaries.js");
+      const { demoSummary } = await import("../reward-summaries.js");
       return implementation(DemoOptions, demo, demoSummary);
     },
   },
@@ -17,7 +17,7 @@ export const REWARD_COMMANDS: CommandSpec[] = [
     example: "--data pairs.jsonl --out runs/reward",
     async load() {
       const { TrainRewardOptions, trainReward } = await import("../../commands/train-reward.js");
-      const { trainingSummary } = await import("../summaries.js");
+      const { trainingSummary } = await import("../reward-summaries.js");
       return implementation(TrainRewardOptions, trainReward, trainingSummary);
     },
   },
@@ -27,7 +27,7 @@ export const REWARD_COMMANDS: CommandSpec[] = [
     example: "--model runs/reward --data test.jsonl",
     async load() {
       const { EvalRewardOptions, evalReward } = await import("../../commands/eval-reward.js");
-      const { evaluationSummary } = await import("../summaries.js");
+      const { evaluationSummary } = await import("../reward-summaries.js");
       return implementation(EvalRewardOptions, evalReward, evaluationSummary);
     },
   },

@@ -31,7 +31,7 @@ export const SELECTOR_COMMANDS: CommandSpec[] = [
     async load() {
       const { TrainSelectorOptions } = await import("../../commands/train-selector-options.js");
       const { trainSelector } = await import("../../commands/train-selector.js");
-      const { selectorTrainingSummary } = await import("../selector-training-summaries.js");
+      const { selectorTrainingSummary } = await import("../selector-summaries.js");
       return implementation(TrainSelectorOptions, trainSelector, selectorTrainingSummary);
     },
   },
@@ -52,7 +52,7 @@ export const SELECTOR_COMMANDS: CommandSpec[] = [
     example: '--selector runs/v3 --question "My card has not arrived yet"',
     async load() {
       const { SelectOptions, select } = await import("../../commands/select.js");
-      const { selectionSummary } = await import("../selector-training-summaries.js");
+      const { selectionSummary } = await import("../selector-summaries.js");
       return implementation(SelectOptions, select, selectionSummary);
     },
   },

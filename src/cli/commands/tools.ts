@@ -9,7 +9,7 @@ export const TOOL_COMMANDS: CommandSpec[] = [
     argument: "path",
     async load() {
       const { InspectOptions, inspect } = await import("../../commands/inspect.js");
-      const { inspectionSummary } = await import("../summaries.js");
+      const { inspectionSummary } = await import("../inspection-summary.js");
       return implementation(InspectOptions, inspect, inspectionSummary);
     },
   },

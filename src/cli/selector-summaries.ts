@@ -1,7 +1,5 @@
-import type { RlFileSummary } from "../commands/inspect-shots.js";
 import type { SelectResult } from "../commands/select.js";
 import type { TrainSelectorResult } from "../commands/train-selector.js";
-import { methodFigures, rlFacts } from "../report/rl-page.js";
 import { counted } from "../reward/data/counts.js";
 import { duration } from "./terminal.js";
 
@@ -47,18 +45,6 @@ export function selectorTrainingSummary(result: TrainSelectorResult): string {
     ...(result.stage === "rl" ? rlLines(result) : supervisedLines(result)),
     `Saved to ${result.out}`,
     "To see whether it beats retrieval with the answering model, run `rewardtree eval selector`.",
-  ].join("\n");
-}
-
-export function rlFileSummary(result: RlFileSummary): string {
-  const { origin, methods, warnings, htmlFile } = result;
-  return [
-    ["RL file", ...Object.values(origin)].join(", "),
-    ...rlFacts(result).map(({ name, value, note }) => `${name}: ${value}${note ? ` (${note})` : ""}`),
-    ...methods.map((review) => `  ${review.method.padEnd(10)} ${methodFigures(review)}`),
-    ...warnings.map((warning) => `\nWARNING: ${warning}`),
-    "",
-    htmlFile === undefined ? "To see the best and worst examples, add --html FILE." : `Wrote the page to ${htmlFile}`,
   ].join("\n");
 }
 

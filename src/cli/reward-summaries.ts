@@ -1,18 +1,13 @@
 import { percent } from "../base/numbers.js";
-import { snakeCase } from "../base/names.js";
 import type { DemoResult } from "../commands/demo.js";
-import type { InspectResult } from "../commands/inspect.js";
 import type { TrainRewardResult } from "../commands/train-reward.js";
-import { isObject } from "../formats/files.js";
 import { between } from "../report/figures.js";
-import { counted, describeCounts } from "../reward/data/counts.js";
+import { counted } from "../reward/data/counts.js";
 import type { Evaluation, LengthBaseline } from "../reward/metrics.js";
-import { collectionSummary } from "./collection-summary.js";
 import { auditSummary, findingLines } from "./audit-summary.js";
-import { rlFileSummary } from "./selector-training-summaries.js";
 import { duration } from "./terminal.js";
 
-const baselineLine = ({ lengthBaseline, lengthRule }: LengthBaseline): string =>
+export const baselineLine = ({ lengthBaseline, lengthRule }: LengthBaseline): string =>
   `Length baseline: ${percent(lengthBaseline)} (always prefer the ${lengthRule} response)`;
 
 export function evaluationSummary(evaluation: Evaluation, heldOut = false): string {
@@ -73,28 +68,4 @@ export function demoSummary({ training, prompt, candidates, audit }: DemoResult)
     `\nThe audit, on the held-out pairs:\n${auditSummary(audit)}`,
     "\nNext, on your own feedback: rewardtree train reward --data FILE --out FOLDER",
   ].join("\n");
-}
-
-function outline(values: object, indent = ""): string[] {
-  return Object.entries(values).flatMap(([key, value]) => {
-    if (value === undefined) return [];
-    const label = `${indent}${snakeCase(key).replaceAll("_", " ")}:`;
-    if (isObject(value)) return [label, ...outline(value, `${indent}  `)];
-    return [`${label} ${typeof value === "string" && value.trim() ? value : JSON.stringify(value)}`];
-  });
-}
-
-export function inspectionSummary(result: InspectResult): string {
-  if (result.kind === "preferences") {
-    const baseline = result.lengthBaseline === undefined ? [] : [baselineLine(result as LengthBaseline)];
-    return [`Preferences: ${describeCounts(result)}`, ...baseline].join("\n");
-  }
-  if (result.kind === "collection") return collectionSummary(result);
-  if (result.kind === "rl_data") return rlFileSummary(result);
-  if (result.kind === "run")
-    return ["A training run that has not finished", ...outline(result.settings, "  ")].join("\n");
-  if (result.kind !== "tensors") return outline(result).join("\n");
-  const lines = result.tensors.map(({ name, dtype, shape }) => `${name}  ${dtype} [${shape.join(", ")}]`);
-  const others = (result.otherValues ?? []).map(({ name, value }) => `${name}  ${value}`);
-  return [...others, ...lines, `${counted(lines.length, "tensor")}, ${counted(result.parameters, "value")}`].join("\n");
 }

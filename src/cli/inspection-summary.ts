@@ -1,0 +1,46 @@
+import { snakeCase } from "../base/names.js";
+import type { RlFileSummary } from "../commands/inspect-shots.js";
+import type { InspectResult } from "../commands/inspect.js";
+import { isObject } from "../formats/files.js";
+import { methodFigures, rlFacts } from "../report/rl-page.js";
+import { counted, describeCounts } from "../reward/data/counts.js";
+import type { LengthBaseline } from "../reward/metrics.js";
+import { collectionSummary } from "./collection-summary.js";
+import { factLine } from "./layout.js";
+import { baselineLine } from "./reward-summaries.js";
+
+function rlFileSummary(result: RlFileSummary): string {
+  const { origin, methods, warnings, htmlFile } = result;
+  return [
+    ["RL file", ...Object.values(origin)].join(", "),
+    ...rlFacts(result).map(factLine),
+    ...methods.map((review) => `  ${review.method.padEnd(10)} ${methodFigures(review)}`),
+    ...warnings.map((warning) => `\nWARNING: ${warning}`),
+    "",
+    htmlFile === undefined ? "To see the best and worst examples, add --html FILE." : `Wrote the page to ${htmlFile}`,
+  ].join("\n");
+}
+
+function outline(values: object, indent = ""): string[] {
+  return Object.entries(values).flatMap(([key, value]) => {
+    if (value === undefined) return [];
+    const label = `${indent}${snakeCase(key).replaceAll("_", " ")}:`;
+    if (isObject(value)) return [label, ...outline(value, `${indent}  `)];
+    return [`${label} ${typeof value === "string" && value.trim() ? value : JSON.stringify(value)}`];
+  });
+}
+
+export function inspectionSummary(result: InspectResult): string {
+  if (result.kind === "preferences") {
+    const baseline = result.lengthBaseline === undefined ? [] : [baselineLine(result as LengthBaseline)];
+    return [`Preferences: ${describeCounts(result)}`, ...baseline].join("\n");
+  }
+  if (result.kind === "collection") return collectionSummary(result);
+  if (result.kind === "rl_data") return rlFileSummary(result);
+  if (result.kind === "run")
+    return ["A training run that has not finished", ...outline(result.settings, "  ")].join("\n");
+  if (result.kind !== "tensors") return outline(result).join("\n");
+  const lines = result.tensors.map(({ name, dtype, shape }) => `${name}  ${dtype} [${shape.join(", ")}]`);
+  const others = (result.otherValues ?? []).map(({ name, value }) => `${name}  ${value}`);
+  return [...others, ...lines, `${counted(lines.length, "tensor")}, ${counted(result.parameters, "value")}`].join("\n");
+}
