@@ -1,4 +1,5 @@
 import type { Place } from "../base/errors.js";
+import { tryParseJson } from "../base/json.js";
 import { checkJsonShape, checkValueCount, closingQuote, fitsJsonLimits } from "./text-limits.js";
 
 const TOKEN = /(\s*)(?:([[\]{}:,])|(['"])|([-+]?[\d.]+(?:e[-+]?\d+)?)|(True|False|None))/y;
@@ -12,19 +13,11 @@ const CONSTANTS: Record<string, string> = { True: "true", False: "false", None: 
  */
 export function parseListLiteral(cell: string, at?: Place): unknown {
   // Brackets inside Python's single quotes are miscounted here, so only the converted text can be refused.
-  const value = fitsJsonLimits(cell) ? parseJson(cell) : undefined;
+  const value = fitsJsonLimits(cell) ? tryParseJson(cell) : undefined;
   if (value !== undefined) return value;
   const json = pythonToJson(cell.trim(), at);
   checkJsonShape(json, at);
-  return parseJson(json);
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  return tryParseJson(json);
 }
 
 function pythonToJson(text: string, at?: Place): string {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Slots } from "../base/concurrent.js";
 import { errorCode, errorMessage, RunError } from "../base/errors.js";
+import { tryParseJson } from "../base/json.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { isObject } from "../formats/files.js";
 import { readProxies } from "../formats/hub-settings.js";
@@ -168,7 +169,7 @@ export class EndpointClient {
   }
 
   private parse({ status, retryAfter, text }: Reply, where: string): unknown {
-    const value = parseJson(text);
+    const value = tryParseJson(text);
     const isError = status >= 400 || (isObject(value) && Boolean(value.error));
     if (!isError && value !== undefined) return value;
 
@@ -184,14 +185,6 @@ export class EndpointClient {
   private remedyFor(status: number): string | undefined {
     if (status === 401 || status === 403) return `Check the key in ${this.address.keyVariable}.`;
     if (status === 404 || status === 405) return `Check ${endpointFlag(this.settings.role)} and the model's name.`;
-    return undefined;
-  }
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
     return undefined;
   }
 }

@@ -4,6 +4,7 @@ import { RunError } from "../base/errors.js";
 import { received } from "../jobs/queue-protocol.js";
 import type { Attempts } from "./collect.js";
 import { treeFault } from "./files/checks.js";
+import { NODE_STATUSES } from "./types.js";
 
 const toText = ({ buffer, byteOffset, byteLength }: Float32Array): string =>
   Buffer.from(buffer, byteOffset, byteLength).toString("base64");
@@ -33,17 +34,21 @@ function attemptsSchema(hiddenSize: number, latentSteps: number): z.ZodType<Atte
     .transform(({ buffer }) => new Float32Array(buffer));
   const [place, figure] = [z.int().min(0), z.number().optional()];
   const node = z.object({
-    ...{
-      id: place,
-      agent: place,
-      parentId: place.nullable(),
-      latents: z.array(vector).length(latentSteps),
-      hidden: vector,
-    },
-    ...{ score: z.number(), label: z.null(), rollouts: Rollouts },
-    status: z.enum(["expanded", "graded", "unexplored", "pruned", "merged"]),
-    ...{ temperature: figure, diversityStrategy: z.string().optional(), baseScore: figure, latentConsistency: figure },
-    ...{ mergedInto: place.optional(), mergedScore: figure },
+    id: place,
+    agent: place,
+    parentId: place.nullable(),
+    latents: z.array(vector).length(latentSteps),
+    hidden: vector,
+    score: z.number(),
+    label: z.null(),
+    rollouts: Rollouts,
+    status: z.enum(NODE_STATUSES),
+    temperature: figure,
+    diversityStrategy: z.string().optional(),
+    baseScore: figure,
+    latentConsistency: figure,
+    mergedInto: place.optional(),
+    mergedScore: figure,
   });
   return z.object({ nodes: z.array(node), rollouts: Rollouts.optional() });
 }

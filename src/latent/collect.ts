@@ -29,7 +29,7 @@ export async function attemptQuestion(
   return { nodes: await growTree(model, question, settings, heuristicSelection(settings), call) };
 }
 
-/** The rest of it: the question's tree, graded and labelled. */
+/** The part of an item that needs the gold and no model: the question's tree, graded and labelled. */
 export async function labelQuestion(
   problem: Problem,
   attempts: Attempts,

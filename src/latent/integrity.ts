@@ -1,6 +1,5 @@
 import { InputError } from "../base/errors.js";
-import { mean } from "../base/numbers.js";
-import { childrenOf, isLeaf, rolloutsOf } from "./labels.js";
+import { isLeaf, labelFromBelow, rolloutsOf } from "./labels.js";
 import { AGENTS, type LatentQuestion } from "./types.js";
 
 const KINDS = {
@@ -86,9 +85,7 @@ function labelFault({ nodes }: LatentQuestion): string | undefined {
   const shown = (label: number | null): string => (label === null ? "none" : String(Number(label.toFixed(6))));
   for (const node of nodes.toReversed()) {
     if (isLeaf(node) && node.rollouts.length === 0) continue; // Its file may have kept no text.
-    const below = [...node.rollouts.map(({ isCorrect }) => isCorrect), ...childrenOf(nodes, node).map((c) => c.label)];
-    const known = below.filter((value) => value !== null).map(Number);
-    const expected = known.length > 0 ? mean(known) : null;
+    const expected = labelFromBelow(nodes, node);
     if (Math.abs((node.label ?? -1) - (expected ?? -1)) < LABEL_TOLERANCE) continue;
     const source = isLeaf(node) ? "answers" : "children";
     return `${AGENTS[node.agent]} ${node.id} has ${shown(node.label)}, but its ${source} give ${shown(expected)}`;

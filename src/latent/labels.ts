@@ -1,16 +1,16 @@
 import { mean } from "../base/numbers.js";
 import { AGENTS, type Chain, type LatentNode, type LatentQuestion, type Rollout } from "./types.js";
 
-type Shape = Pick<LatentNode, "id" | "parentId">;
+type Linked = Pick<LatentNode, "id" | "parentId">;
 
 export const isLeaf = ({ agent }: Pick<LatentNode, "agent">): boolean => agent === AGENTS.length - 1;
 
-export function childrenOf<Node extends Shape>(nodes: readonly Node[], { id }: Shape): Node[] {
+export function childrenOf<Node extends Linked>(nodes: readonly Node[], { id }: Linked): Node[] {
   return nodes.filter(({ parentId }) => parentId === id);
 }
 
 /** From the root down to `node`. */
-export function lineage<Node extends Shape>(nodes: readonly Node[], node: Node): Node[] {
+export function lineage<Node extends Linked>(nodes: readonly Node[], node: Node): Node[] {
   const parent = nodes.find(({ id }) => id === node.parentId);
   return parent ? [...lineage(nodes, parent), node] : [node];
 }
@@ -19,13 +19,17 @@ export function chainOf(nodes: readonly LatentNode[], node: LatentNode): Chain {
   return lineage(nodes, node).map(({ latents }) => latents);
 }
 
-/** A leaf gets the share of its graded answers that are right, and any other node the mean of its labelled children. */
-export function assignLabels(nodes: readonly Pick<LatentNode, "id" | "parentId" | "rollouts" | "label">[]): void {
-  for (const node of nodes.toReversed()) {
-    const below = [...node.rollouts.map(({ isCorrect }) => isCorrect), ...childrenOf(nodes, node).map((c) => c.label)];
-    const known = below.filter((value) => value !== null).map(Number);
-    node.label = known.length > 0 ? mean(known) : null;
-  }
+type Graded = Pick<LatentNode, "id" | "parentId" | "rollouts" | "label">;
+
+/** For a leaf, the share of its graded answers that are right. For any other node, the mean of its labelled children. */
+export function labelFromBelow(nodes: readonly Graded[], node: Graded): number | null {
+  const below = [...node.rollouts.map(({ isCorrect }) => isCorrect), ...childrenOf(nodes, node).map((c) => c.label)];
+  const known = below.filter((value) => value !== null).map(Number);
+  return known.length > 0 ? mean(known) : null;
+}
+
+export function assignLabels(nodes: readonly Graded[]): void {
+  for (const node of nodes.toReversed()) node.label = labelFromBelow(nodes, node);
 }
 
 export interface Ballot {

@@ -13,7 +13,7 @@ export interface Pruning {
   mergeThreshold: number | null;
 }
 
-/** Of one question, in units of a hundredth of a latent step. */
+/** What the `budget` strategy may spend on one question, and on one latent step of a node that it keeps. */
 const BUDGET = 1e6;
 const STEP_COST = 100;
 const CRITIC = 1;

@@ -45,7 +45,9 @@ export async function solveQuestion(
 
   const candidates = tree.flatMap(({ id, score, rollouts }) =>
     rollouts.map(({ decodedAnswer: text, extractedAnswer: answer, truncated }) => ({
-      ...{ text, answer, truncated },
+      text,
+      answer,
+      truncated,
       score: scores.get(id) ?? score,
     })),
   );

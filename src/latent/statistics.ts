@@ -1,8 +1,9 @@
-import { mean, sum } from "../base/numbers.js";
-import { type Interval, studentQuantile, wilsonInterval } from "../stats/intervals.js";
+import { sum } from "../base/numbers.js";
+import { type Interval, wilsonInterval } from "../stats/intervals.js";
 import { isCritical, isFailure } from "./critical-paths.js";
-import { isLeaf, isMixed, lineage, rolloutsOf } from "./labels.js";
-import type { LatentNode, LatentQuestion } from "./types.js";
+import { isLeaf, isMixed, rolloutsOf } from "./labels.js";
+import { type PlannerEffect, PlannerVariance } from "./planner-effect.js";
+import type { LatentQuestion } from "./types.js";
 
 /** Over all nodes that have a label. */
 export interface LabelStatistics {
@@ -17,15 +18,6 @@ export interface LabelStatistics {
   quartiles: { q25: number; q50: number; q75: number } | null;
   /** How many labels are nearest to 0, 0.1, … 1. */
   histogram: number[];
-}
-
-/** The share of the variance among a question's leaves that their planner explains, beyond chance. It can be below 0. */
-export interface PlannerEffect {
-  share: number;
-  /** Null with fewer than three questions. */
-  interval: Interval | null;
-  /** Mixed questions with several planners, one of which has several leaves. */
-  questions: number;
 }
 
 /** A share is null where there is nothing to take it of. */
@@ -86,7 +78,7 @@ export class CollectionTally {
     for (const { label } of nodes) {
       if (label !== null) this.#labelCounts.set(label, (this.#labelCounts.get(label) ?? 0) + 1);
     }
-    if (isMixed(question)) this.#planners.add(leafLabelsByPlanner(nodes));
+    if (isMixed(question)) this.#planners.add(nodes);
   }
 
   result(): CollectionStatistics {
@@ -156,55 +148,6 @@ function labelStatistics(labels: LabelCounts, numTotal: number): LabelStatistics
     quartiles: { q25: quantile(0.25), q50: quantile(0.5), q75: quantile(0.75) },
     histogram,
   };
-}
-
-function leafLabelsByPlanner(nodes: readonly LatentNode[]): number[][] {
-  const groups = new Map<number, number[]>();
-  for (const leaf of nodes.filter(isLeaf)) {
-    const planner = lineage(nodes, leaf)[0]!.id;
-    if (leaf.label !== null) groups.set(planner, [...(groups.get(planner) ?? []), leaf.label]);
-  }
-  return [...groups.values()];
-}
-
-function squaredDeviations(values: readonly number[]): number {
-  const centre = mean(values);
-  return sum(values.map((value) => (value - centre) ** 2));
-}
-
-/**
- * ε² = 1 - Σw / Σe over questions, where w is the sum of squares within planners and e = total · (n - k) / (n - 1) is
- * its expectation if the n leaves were dealt to the k planners at random.
- */
-class PlannerVariance {
-  readonly #sums = { questions: 0, w: 0, e: 0, ww: 0, we: 0, ee: 0 };
-
-  add(groups: readonly (readonly number[])[]): void {
-    const leaves = groups.flat();
-    if (groups.length < 2 || groups.length === leaves.length) return;
-    const w = sum(groups.map(squaredDeviations));
-    const e = (squaredDeviations(leaves) * (leaves.length - groups.length)) / (leaves.length - 1);
-    const sums = this.#sums;
-    sums.questions++;
-    sums.w += w;
-    sums.e += e;
-    sums.ww += w * w;
-    sums.we += w * e;
-    sums.ee += e * e;
-  }
-
-  result(): PlannerEffect | null {
-    const { questions, w, e, ww, we, ee } = this.#sums;
-    if (e === 0) return null;
-    const [left, share] = [w / e, 1 - w / e];
-    if (questions < 3) return { share, interval: null, questions };
-    // The standard error of a ratio of sums, with questions as the independent units.
-    const residuals = Math.max(0, ww - 2 * left * we + left * left * ee);
-    // One imagined dissenting question is added, so that a few that happen to agree prove nothing.
-    const variance = (residuals * questions) / (questions - 1) + (ee / e) ** 2;
-    const reach = (studentQuantile(questions - 1) * Math.sqrt(variance)) / e;
-    return { share, interval: [share - reach, Math.min(1, share + reach)], questions };
-  }
 }
 
 /** What makes the data unfit for training, and what to change. */

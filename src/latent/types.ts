@@ -2,7 +2,7 @@
 export const AGENTS = ["planner", "critic", "refiner"] as const;
 
 /** `expanded` has children, `graded` is a decoded leaf, and `unexplored` survived but was not chosen as a parent. */
-export type NodeStatus = "expanded" | "graded" | "unexplored" | "pruned" | "merged";
+export const NODE_STATUSES = ["expanded", "graded", "unexplored", "pruned", "merged"] as const;
 
 /** One answer that the judger decoded from a leaf. */
 export interface Rollout {
@@ -30,7 +30,7 @@ export interface LatentNode {
   score: number;
   /** The share of right answers below this node (`prm_score` in files). Null if none was graded. */
   label: number | null;
-  status: NodeStatus;
+  status: (typeof NODE_STATUSES)[number];
   /** Empty except on graded leaves, and there too in files that kept no text. */
   rollouts: Rollout[];
   temperature?: number;

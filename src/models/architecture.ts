@@ -54,7 +54,7 @@ export interface Architecture {
   tensors: TensorSpec[];
   /** For the text half of a vision-language model: starts the names of the other half's tensors. */
   visionPrefix?: string;
-  /** Input vectors [hidden, tokens] -> final states, after the last norm, [hidden, kept rows]. A layer is a step. */
+  /** Input vectors [hidden, tokens] -> final states, after the last norm, [hidden, kept rows]. Yields after each layer. */
   forward(g: Graph, w: Weights, x: Tensor, pass: Pass): Steps<Tensor>;
 }
 

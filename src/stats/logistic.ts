@@ -7,3 +7,11 @@ export function sigmoid(x: number): number {
 export function softplus(x: number): number {
   return Math.max(x, 0) + Math.log1p(Math.exp(-Math.abs(x)));
 }
+
+/** ln Σ e^x. The largest value is taken out first, so that exp() cannot overflow. */
+export function logSumExp(values: ArrayLike<number>): number {
+  let [top, total] = [-Infinity, 0];
+  for (let i = 0; i < values.length; i++) if (values[i]! > top) top = values[i]!;
+  for (let i = 0; i < values.length; i++) total += Math.exp(values[i]! - top);
+  return top + Math.log(total);
+}

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { TorchTensor } from "../../formats/torch.js";
+import { NODE_STATUSES } from "../types.js";
 
 // The stored records, as far as they are read. Fields that repeat others, such as the edges, are not.
 
@@ -31,7 +32,7 @@ const StoredPath = z.object({
     .object({
       ...StoredRollout.shape, // Other tools keep a path's one answer here.
       rollouts: z.array(StoredRollout).nullish(),
-      status: z.enum(["expanded", "graded", "unexplored", "pruned", "merged"]).nullish(),
+      status: z.enum(NODE_STATUSES).nullish(),
       temperature: remark(z.number()),
       diversity_strategy: remark(z.string()),
       base_score: remark(z.number()),

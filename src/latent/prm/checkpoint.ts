@@ -4,12 +4,11 @@ import { InputError } from "../../base/errors.js";
 import { range } from "../../base/numbers.js";
 import { type Call, warn } from "../../base/progress.js";
 import { Random } from "../../base/random.js";
-import { exists } from "../../formats/files.js";
 import type { OutputFolder } from "../../formats/output-folder.js";
 import { TensorFiles, writeSafetensors } from "../../formats/safetensors.js";
 import { expectShape, floatTensor } from "../../models/checkpoint.js";
 import type { Storage } from "../../tensor/storage.js";
-import { readRun } from "../../training/run-folder.js";
+import { requireTrained } from "../../training/saved-config.js";
 import type { WeightSpec } from "../../training/weights.js";
 import type { Chain } from "../types.js";
 import { PRM_CONFIG, PRM_WEIGHTS, type PrmConfig, readPrmConfig, writePrmConfig } from "./config.js";
@@ -82,7 +81,8 @@ export async function openPrm(
   folder: string,
   call: Call,
 ): Promise<{ model: PrmModel; config: PrmConfig }> {
-  const config = await requireConfig(folder);
+  await requireTrained(folder, PRM_CONFIG, "PRM");
+  const config = (await readPrmConfig(folder))!;
   const drifted = (cause: string): InputError =>
     new InputError(`this is not the PRM that was saved: ${cause}`, "Restore its files, or train again.", {
       file: folder,
@@ -116,16 +116,4 @@ export async function openPrm(
   }
   if (config.shuffledLabels) warn(call, "This PRM is a control: it was trained on shuffled labels.");
   return { model, config };
-}
-
-async function requireConfig(folder: string): Promise<PrmConfig> {
-  const at = { file: folder };
-  const run = await readRun(folder);
-  if (run && !run.result) {
-    throw new InputError("this training run has not finished", "Run its command again with --resume.", at);
-  }
-  const config = await readPrmConfig(folder);
-  if (config) return config;
-  const cause = (await exists(folder)) ? `no PRM is here: ${PRM_CONFIG} is missing` : "no such folder";
-  throw new InputError(cause, "Name the folder that `rewardtree train prm` wrote.", at);
 }

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { z } from "zod";
-import { InputError } from "../../base/errors.js";
-import { camelKeys, snakeCase, snakeKeys } from "../../base/names.js";
+import { camelKeys, snakeKeys } from "../../base/names.js";
 import { exists, readJsonObject, writeJson } from "../../formats/files.js";
 import { checkVersion } from "../../formats/versions.js";
+import { parseSavedConfig } from "../../training/saved-config.js";
 import { AGENTS } from "../types.js";
 
 export const PRM_CONFIG = "prm_config.json";
@@ -61,9 +61,5 @@ export async function readPrmConfig(folder: string): Promise<PrmConfig | undefin
   // The keys inside these two are data, and keep their spelling.
   const { generator, tensor_hashes: tensorHashes, ...stored } = await readJsonObject(file);
   checkVersion(stored.format_version, VERSION, file);
-  const { data, error } = PrmConfig.safeParse({ ...(camelKeys(stored) as object), generator, tensorHashes });
-  if (!error) return data;
-  const { path, message } = error.issues[0]!;
-  const cause = `${snakeCase(path.join("."))} is not valid (${message})`;
-  throw new InputError(cause, "Restore the file as it was saved, or train again.", { file });
+  return parseSavedConfig(PrmConfig, { ...(camelKeys(stored) as object), generator, tensorHashes }, file);
 }

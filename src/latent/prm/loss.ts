@@ -1,5 +1,5 @@
-import { largest, mean, sum } from "../../base/numbers.js";
-import { sigmoid, softplus } from "../../stats/logistic.js";
+import { mean, sum } from "../../base/numbers.js";
+import { logSumExp, sigmoid, softplus } from "../../stats/logistic.js";
 
 export const LOSSES = ["bce", "mse", "pairwise", "listwise"] as const;
 export type LossName = (typeof LOSSES)[number];
@@ -78,8 +78,7 @@ function pairwise(xs: number[], ys: readonly number[]): Loss {
 
 /** L = -Σ y_i ln softmax(x)_i. */
 function listwise(xs: number[], ys: readonly number[]): Loss {
-  const top = largest(xs);
-  const logTotal = top + Math.log(sum(xs.map((x) => Math.exp(x - top))));
+  const logTotal = logSumExp(xs);
   const mass = sum(ys);
   return {
     loss: sum(xs.map((x, i) => ys[i]! * (logTotal - x))),

@@ -3,6 +3,7 @@ import type { Call } from "../../base/progress.js";
 import { Random } from "../../base/random.js";
 import { clusteredAuc, type Labelled } from "../../stats/auc.js";
 import { bootstrapInterval } from "../../stats/bootstrap.js";
+import type { Estimate } from "../../stats/cluster-bootstrap.js";
 import { type Interval, rateInterval } from "../../stats/intervals.js";
 import { clusteredRate, type Rate } from "../../stats/rate.js";
 import { AGENTS } from "../types.js";
@@ -21,15 +22,10 @@ export interface ScoredTree {
   levels: ScoredNode[][];
 }
 
-export interface Estimate {
-  value: number;
-  /** 95%, over questions. */
-  interval: Interval;
-}
-
 /** A mean over the `questions` whose labels differ at that level. Null if there is none. */
 export type WithinQuestionAuc = (Estimate & { questions: number }) | null;
 
+/** Every interval is at 95%, over questions. */
 export interface PredictorFigures {
   bestOfN: Estimate;
   /** Null, as is everything about votes, if the files kept no answers. */

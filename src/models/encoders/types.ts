@@ -9,6 +9,6 @@ export interface Embedder {
   width: number;
   /** How many inputs are worth one call. */
   batchSize: number;
-  /** Each input is a text, or the path of an image. The vectors may have any length. */
+  /** Each input is a text, or the path of an image. The vectors are not yet normalised. */
   embed(inputs: readonly string[], call: Call): Promise<Float32Array[]>;
 }

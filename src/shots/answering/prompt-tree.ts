@@ -4,6 +4,7 @@ import { RunError } from "../../base/errors.js";
 import { PREFILL_TOKENS } from "../../inference/prefill.js";
 import type { NodeState, TreeCache } from "../../inference/tree-cache.js";
 import { type Input, inputLength, mergeSequences, type TreeNode } from "../../inference/tree.js";
+import { logSumExp } from "../../stats/logistic.js";
 
 /** The most prompts in the cache at once. It is fixed, so that no result depends on the memory that is free. */
 export const WAVE_PROMPTS = 16;
@@ -24,7 +25,7 @@ export class Scratch implements Disposable {
     return this.cache.extend(nodes, options);
   }
 
-  /** Put off until the end. */
+  /** Does nothing: every node stays until the scratch is disposed of. */
   release(): void {}
 
   [Symbol.dispose](): void {
@@ -131,6 +132,7 @@ export async function scoreReplies(
       // A copy, since the row would keep all its pass's logits in memory.
       if (tipLogits.has(step)) tipLogits.set(step, logits!.slice());
       const logTotal = step.next.size > 0 ? logSumExp(logits!) : 0;
+      if (Number.isNaN(logTotal)) throw new RunError("The model's logits are not finite. Its weights are damaged.");
       for (const id of step.next.keys()) step.next.set(id, logits![id]! - logTotal);
     }
   }
@@ -139,12 +141,4 @@ export async function scoreReplies(
     logits: tipLogits.get(tip)!,
     logProbabilities: paths.map((path, reply) => path.map((step, at) => step.next.get(replies[reply]![at]!)!)),
   }));
-}
-
-function logSumExp(logits: Float32Array): number {
-  let [top, total] = [-Infinity, 0];
-  for (let id = 0; id < logits.length; id++) if (logits[id]! > top) top = logits[id]!;
-  for (let id = 0; id < logits.length; id++) total += Math.exp(logits[id]! - top);
-  if (Number.isNaN(total)) throw new RunError("The model's logits are not finite. Its weights are damaged.");
-  return top + Math.log(total);
 }

@@ -1,12 +1,11 @@
 import { realpath } from "node:fs/promises";
 import { join, relative, resolve, sep } from "node:path";
 import { z } from "zod";
-import { InputError } from "../../base/errors.js";
-import { camelKeys, snakeCase, snakeKeys } from "../../base/names.js";
+import { camelKeys, snakeKeys } from "../../base/names.js";
 import { exists, readJsonObject, writeJson } from "../../formats/files.js";
 import { adoptedPath } from "../../formats/output-folder.js";
 import { checkVersion } from "../../formats/versions.js";
-import { readRun } from "../../training/run-folder.js";
+import { parseSavedConfig, requireTrained } from "../../training/saved-config.js";
 import { PoolRule } from "../types.js";
 import { ItemsFingerprint } from "./fingerprint.js";
 
@@ -38,7 +37,7 @@ function withPaths(config: StoredConfig, change: (path: string) => string): Stor
   return { ...config, inputs: { ...config.inputs, paths: Object.fromEntries(paths) } };
 }
 
-/** `home` is the folder that the file will lie in. */
+/** `home` is the folder that the file will lie in, to which its paths are made relative. */
 export async function writeSelectorConfig(folder: string, home: string, config: StoredConfig): Promise<void> {
   const base = adoptedPath(await realpath(home));
   const portable = withPaths(config, (path) => relative(base, path).replaceAll(sep, "/"));
@@ -48,24 +47,11 @@ export async function writeSelectorConfig(folder: string, home: string, config: 
 export const holdsSelector = (folder: string): Promise<boolean> => exists(join(folder, SELECTOR_CONFIG));
 
 export async function readSelectorConfig(folder: string): Promise<StoredConfig> {
-  const run = await readRun(folder);
-  if (run && !run.result) {
-    const remedy = "Run its command again with --resume.";
-    throw new InputError("this training run has not finished", remedy, { file: folder });
-  }
-  if (!(await holdsSelector(folder))) {
-    const cause = (await exists(folder)) ? `no selector is here: ${SELECTOR_CONFIG} is missing` : "no such folder";
-    throw new InputError(cause, "Name the folder that `rewardtree train selector` wrote.", { file: folder });
-  }
+  await requireTrained(folder, SELECTOR_CONFIG, "selector");
   const file = join(folder, SELECTOR_CONFIG);
   const stored = await readJsonObject(file);
   checkVersion(stored.format_version, VERSION, file);
-  const { data, error } = StoredConfig.safeParse(camelKeys(stored));
-  if (error) {
-    const { path, message } = error.issues[0]!;
-    const cause = `${snakeCase(path.join("."))} is not valid (${message})`;
-    throw new InputError(cause, "Restore the file as it was saved, or train again.", { file });
-  }
+  const config = parseSavedConfig(StoredConfig, camelKeys(stored), file);
   const base = adoptedPath(await realpath(folder));
-  return withPaths(data, (path) => resolve(base, path));
+  return withPaths(config, (path) => resolve(base, path));
 }

@@ -15,7 +15,7 @@ const POOL_PADDING = 16;
 export interface SelectorShape {
   /** D, the width of an embedding. */
   embeddingWidth: number;
-  /** H. */
+  /** H, the width of the network. */
   width: number;
 }
 
@@ -56,7 +56,7 @@ export function selectorTensors({ embeddingWidth, width }: SelectorShape): Weigh
 export const parameterCount = (shape: SelectorShape): number =>
   sum(selectorTensors(shape).map((spec) => product(spec.shape)));
 
-/** For steps over so many pool members in all. */
+/** `members` counts the pool members of all the queries of one step. */
 export function trainingNeeds(shape: SelectorShape, members: number, remedy: string): Need[] {
   // Gradients, Adam's moments, transposes and the copies that are kept come to about ten floats for each weight.
   return [

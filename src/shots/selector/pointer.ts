@@ -1,4 +1,5 @@
 import { range } from "../../base/numbers.js";
+import { logSumExp } from "../../stats/logistic.js";
 
 /** One score for each member of a pool. */
 export type Scores = ArrayLike<number>;
@@ -8,10 +9,7 @@ export function stepLogProbabilities(scores: Scores, picked: readonly number[], 
   const logits = new Float64Array(scores.length);
   for (let k = 0; k < logits.length; k++) logits[k] = scores[k]! / temperature;
   for (const position of picked) logits[position] = -Infinity;
-  let [top, total] = [-Infinity, 0];
-  for (let k = 0; k < logits.length; k++) top = Math.max(top, logits[k]!);
-  for (let k = 0; k < logits.length; k++) total += Math.exp(logits[k]! - top);
-  const normaliser = top + Math.log(total);
+  const normaliser = logSumExp(logits);
   for (let k = 0; k < logits.length; k++) logits[k]! -= normaliser;
   return logits;
 }

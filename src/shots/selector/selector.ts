@@ -98,7 +98,7 @@ export class Selector {
     );
   }
 
-  /** Into a folder that holds no selector yet. */
+  /** Into a folder that holds no selector yet. `home` is where the files will lie, if `folder` only stages them. */
   async save(folder: string, home = folder): Promise<void> {
     const tensors = selectorTensors(this.config).map(({ name, shape }) =>
       floatTensor(name, shape, () => this.weights.get(name)!.read()),
