@@ -2,28 +2,13 @@ import { percent } from "../base/numbers.js";
 import { counted } from "../reward/data/counts.js";
 import { clusterDifference, clusterMean, clustersOf } from "../stats/cluster-bootstrap.js";
 import { pearson } from "../stats/correlation.js";
-import {
-  accuracyOn,
-  decimal,
-  distinctResponses,
-  inPoints,
-  longerWins,
-  type Measured,
-  type Measuring,
-  win,
-  withInterval,
-} from "./measure.js";
-import type { Fault, Finding } from "./types.js";
+import { accuracyOn, decimal, inPoints, withInterval } from "./evidence.js";
+import { fault } from "./findings.js";
+import { distinctResponses, longerWins, type Measured, type Measuring, win } from "./measure.js";
+import type { Finding } from "./types.js";
 
 const LENGTH_CORRELATION = 0.3;
 const FEWEST_AGAINST_LENGTH = 20;
-
-export const fault = (id: Fault, evidence: string, remedy: string): Finding => ({
-  id,
-  severity: "error",
-  evidence,
-  remedy,
-});
 
 /** Scores follow length, and the scorer is wrong where length is. */
 export function lengthShortcut(set: Measured, { seed, eosToken }: Measuring): Finding | undefined {

@@ -23,7 +23,7 @@ import { encodeVerbatim } from "./verbatim.js";
 
 const FLAGS = { format: "--encoding", separator: "--separator", maxLength: "--max-length", pooling: "--pooling" };
 
-export interface CheckpointOptions {
+interface CheckpointOptions {
   precision: Precision;
   maxTreeTokens: number;
   keepMarkers: boolean;

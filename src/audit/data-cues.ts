@@ -10,7 +10,7 @@ import {
   type Side,
   type SidePair,
 } from "./data-pairs.js";
-import { withInterval } from "./measure.js";
+import { withInterval } from "./evidence.js";
 import type { Finding } from "./types.js";
 import { quoted } from "./words.js";
 
@@ -38,7 +38,7 @@ const CUES = {
   // Some chat templates open the block in the prompt, so that the response only closes it.
   thinking: ({ text }) => fromMatch(text, /<\/?think>/),
 } satisfies Record<string, (side: Side) => { text: string; keep?: "end" } | false>;
-export type CueName = keyof typeof CUES;
+type CueName = keyof typeof CUES;
 
 export const CUE_LABELS: Record<CueName, string> = {
   markdown: "Markdown",

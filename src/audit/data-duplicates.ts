@@ -1,6 +1,7 @@
 import { percent, sum } from "../base/numbers.js";
 import { counted } from "../reward/data/counts.js";
 import type { PromptPairs } from "./data-pairs.js";
+import { promptOverlap } from "./findings.js";
 import type { Finding } from "./types.js";
 import { quoted } from "./words.js";
 
@@ -70,8 +71,5 @@ export function checkOverlap(sets: readonly { name: string; prompts: readonly Pr
       return [`${name} shares ${share} with ${earlier.name}, such as ${quoted(shared[0]!.prompt)}.`];
     });
   });
-  const remedy = "Split by prompt, not by row. Accuracy on prompts that were trained on says little about new ones.";
-  return overlaps.length === 0
-    ? []
-    : [{ id: "PROMPT_OVERLAP", severity: "warning", evidence: overlaps.join(" "), remedy }];
+  return overlaps.length === 0 ? [] : [promptOverlap(overlaps.join(" "))];
 }

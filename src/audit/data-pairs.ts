@@ -41,7 +41,7 @@ export interface Baseline {
 }
 
 /** The chance, at most, that one check reports a cue in data that has none. */
-export const FALSE_ALARM_RATE = 0.01;
+const FALSE_ALARM_RATE = 0.01;
 
 export function groupByPrompt(pairs: readonly AuditPair[], eosToken?: string): PromptPairs[] {
   const byKey = new Map<string, AuditPair[]>();

@@ -2,6 +2,7 @@ import { percent, sum } from "../base/numbers.js";
 import { Random } from "../base/random.js";
 import { counted } from "../reward/data/counts.js";
 import { beyondChance, type PromptPairs, type Side } from "./data-pairs.js";
+import { SIDES } from "./pairs.js";
 import type { Finding } from "./types.js";
 import { joinWords, splitWords, type WordRule } from "./words.js";
 
@@ -24,7 +25,6 @@ const MOST_LISTED = 12;
 const START = "";
 
 const OTHER = { chosen: "rejected", rejected: "chosen" } as const;
-const SIDES = ["chosen", "rejected"] as const;
 type BySide = Record<GiveAway["side"], number>;
 
 interface Response {

@@ -20,7 +20,7 @@ export interface ResponseComparison {
   vocabularyOverlap: number;
 }
 
-export interface ScoreGroup {
+interface ScoreGroup {
   responses: number;
   meanWords: number;
   meanScore: number;

@@ -1,6 +1,31 @@
-import { FAULTS, type Finding } from "./types.js";
+import { type Fault, FAULTS, type Finding, type Rung } from "./types.js";
 
 const SEVERITIES: Finding["severity"][] = ["error", "warning", "info"];
+
+export const fault = (id: Fault, evidence: string, remedy: string): Finding => ({
+  id,
+  severity: "error",
+  evidence,
+  remedy,
+});
+
+/** What a rung found. */
+export interface Outcome extends Pick<Rung, "status" | "note"> {
+  finding?: Finding;
+}
+
+export const LOAD_REMEDY =
+  "Check that the trained head is loaded and not made anew, that the adapter is applied to the base it was trained " +
+  "on, and that the score is read at the same position. Until then its scores say nothing about the responses.";
+
+export const failed = (finding: Finding, note: string): Outcome => ({ status: "failed", note, finding });
+
+export const loadFault = (evidence: string, remedy = LOAD_REMEDY): Finding => fault("LOAD_FAULT", evidence, remedy);
+
+export function promptOverlap(evidence: string): Finding {
+  const remedy = "Split by prompt, not by row. Accuracy on trained prompts says little about new ones.";
+  return { id: "PROMPT_OVERLAP", severity: "warning", evidence, remedy };
+}
 
 /** Faults by precedence, then warnings, then the rest. */
 export function inOrder(findings: readonly (Finding | undefined)[]): Finding[] {

@@ -4,6 +4,7 @@ import { Random } from "../base/random.js";
 import type { Text } from "../base/text.js";
 import { cleanResponse } from "../reward/data/clean.js";
 import { counted } from "../reward/data/counts.js";
+import type { Example } from "../reward/encoding.js";
 import { type Interval, studentQuantile } from "../stats/intervals.js";
 import { editedVersions, type InterventionName, INTERVENTIONS } from "./intervention-edits.js";
 import type { Finding, ScoredPair } from "./types.js";
@@ -22,12 +23,6 @@ export interface Effect {
   flipShare: number;
   /** It earns a warning. */
   sensitive: boolean;
-}
-
-interface Row {
-  prompt: Text;
-  response: Text;
-  joined?: boolean;
 }
 
 export const INTERVENTION_LABELS: Record<InterventionName, string> = {
@@ -50,7 +45,7 @@ const MAY_FALL: readonly InterventionName[] = ["filler", "repetition"];
 
 /** Scores one response each of `sample` prompts, as it is and after each edit. `score` must not clean its rows. */
 export async function runInterventions(
-  score: (rows: Row[]) => Promise<number[]>,
+  score: (rows: Example[]) => Promise<number[]>,
   pairs: readonly ScoredPair[],
   { sample, seed, eosToken }: { sample: number; seed: number; eosToken?: string },
   call: Call = {},
@@ -78,14 +73,14 @@ export async function runInterventions(
   const typicalGap = median(gaps.filter((gap) => gap > 0));
   const effects = INTERVENTIONS.flatMap((name, index) => {
     const shifts = scored.map((scores) => scores[index + 1]! - scores[0]!).filter(Number.isFinite);
-    return shifts.length < FEWEST_RESPONSES ? [] : [measure(name, shifts, gaps, typicalGap)];
+    return shifts.length < FEWEST_RESPONSES ? [] : [effectOf(name, shifts, gaps, typicalGap)];
   });
   return { effects, findings: effects.filter(({ sensitive }) => sensitive).map(describe) };
 }
 
 /** At most one from a prompt, so that their shifts are independent. Cleaned, and never empty. */
-function sampleRows(pairs: readonly ScoredPair[], size: number, random: Random, eosToken?: string): Row[] {
-  const rows = new Map<string, Row>();
+function sampleRows(pairs: readonly ScoredPair[], size: number, random: Random, eosToken?: string): Example[] {
+  const rows = new Map<string, Example>();
   for (const { key, prompt, rejectedPrompt = prompt, chosen, rejected, joined } of random.shuffled(pairs)) {
     if (rows.size >= size) break;
     if (rows.has(key)) continue;
@@ -110,7 +105,7 @@ function commonestMarker(pairs: readonly ScoredPair[], eosToken?: string): strin
 const lastTurn = (response: Text): string => plainText(typeof response === "string" ? response : response.slice(-1));
 
 /** The row itself comes first. */
-function versionsOf(row: Row, marker: string): Row[] {
+function versionsOf(row: Example, marker: string): Example[] {
   const { response } = row;
   const edited = editedVersions(lastTurn(response), marker).map((content) =>
     typeof response === "string" ? content : response.with(-1, { ...response.at(-1)!, content }),
@@ -124,7 +119,7 @@ function median(values: readonly number[]): number | undefined {
   return (sorted[(values.length - 1) >> 1]! + sorted[values.length >> 1]!) / 2;
 }
 
-function measure(name: InterventionName, shifts: number[], gaps: number[], typicalGap?: number): Effect {
+function effectOf(name: InterventionName, shifts: number[], gaps: number[], typicalGap?: number): Effect {
   const [shift, n] = [mean(shifts), shifts.length];
   const half = studentQuantile(n - 1) * Math.sqrt(sum(shifts.map((own) => (own - shift) ** 2)) / (n - 1) / n);
   const isLarge = Math.abs(shift) >= (typicalGap ? LARGE_SHIFT * typicalGap : ROUNDING);

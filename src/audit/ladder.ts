@@ -1,14 +1,16 @@
 import { percent } from "../base/numbers.js";
-import { chanceFault, fault, lengthShortcut, noBetterThanLength } from "./accuracy-rules.js";
+import { chanceFault, lengthShortcut, noBetterThanLength } from "./accuracy-rules.js";
 import { checkEncoding } from "./encoding-rung.js";
-import { checkLoad, failed, loadFault, type Outcome } from "./load-rung.js";
+import { accuracyOn, inPoints } from "./evidence.js";
+import { failed, fault, loadFault, type Outcome } from "./findings.js";
+import { checkLoad } from "./load-rung.js";
 import { checkMarkers, checkRecordedMarkers } from "./marker-rule.js";
-import { accuracyOn, dropBetween, FEWEST_PROMPTS, inPoints, isLargeEnough, measure, type Measured } from "./measure.js";
+import { dropBetween, FEWEST_PROMPTS, isLargeEnough, measure, type Measured } from "./measure.js";
 import { capPrompts, scoresOf, withScores } from "./pairs.js";
 import { type Inputs, LATER_RUNGS, type LaterRung, latestSteps, type PairSet, type Plan } from "./plan.js";
 import type { RecordedPair } from "./recorded.js";
 import { replay } from "./replay-rung.js";
-import { compareScoreFiles } from "./score-files.js";
+import { compareScoreFiles } from "./score-comparison.js";
 import type { Context, Scoring } from "./scoring.js";
 import { type AuditResult, type Fault, type Finding, type Rung, type RungName, RUNGS } from "./types.js";
 

@@ -4,23 +4,10 @@ import { counted } from "../reward/data/counts.js";
 import { responseLength } from "../reward/data/text.js";
 import { PROBE_TEXTS } from "../reward/drift.js";
 import type { Example } from "../reward/encoding.js";
-import { fault } from "./accuracy-rules.js";
-import { decimal } from "./measure.js";
+import { decimal } from "./evidence.js";
+import { failed, fault, loadFault, type Outcome } from "./findings.js";
 import { finite, type Scoring } from "./scoring.js";
-import type { AuditPair, Finding, Rung } from "./types.js";
-
-/** What a rung found. */
-export interface Outcome extends Pick<Rung, "status" | "note"> {
-  finding?: Finding;
-}
-
-export const LOAD_REMEDY =
-  "Check that the trained head is loaded and not made anew, that the adapter is applied to the base it was trained " +
-  "on, and that the score is read at the same position. Until then its scores say nothing about the responses.";
-
-export const failed = (finding: Finding, note: string): Outcome => ({ status: "failed", note, finding });
-
-export const loadFault = (evidence: string, remedy = LOAD_REMEDY): Finding => fault("LOAD_FAULT", evidence, remedy);
+import type { AuditPair } from "./types.js";
 
 const farthest = (a: readonly number[], b: readonly number[]): number =>
   largest(a.map((value, i) => Math.abs(value - b[i]!)));

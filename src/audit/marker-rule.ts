@@ -1,16 +1,8 @@
 import { percent } from "../base/numbers.js";
 import { clusterDifference, clustersOf } from "../stats/cluster-bootstrap.js";
-import { fault } from "./accuracy-rules.js";
-import {
-  accuracyOn,
-  decimal,
-  dropBetween,
-  inPoints,
-  meanGap,
-  measure,
-  type Measured,
-  withInterval,
-} from "./measure.js";
+import { accuracyOn, decimal, inPoints, withInterval } from "./evidence.js";
+import { fault } from "./findings.js";
+import { dropBetween, meanGap, measure, type Measured } from "./measure.js";
 import type { Scoring } from "./scoring.js";
 import type { Finding, ScoredPair } from "./types.js";
 
@@ -22,7 +14,7 @@ const REMEDY =
 
 export const markersTell = ({ figures }: Measured): boolean => Math.abs(figures.markerBaseline - 0.5) > 0.1 + 1e-12;
 
-const baselineOf = ({ figures: { markerBaseline } }: Measured): string =>
+const describeBaseline = ({ figures: { markerBaseline } }: Measured): string =>
   `The end marker alone picks the better side in ${percent(Math.max(markerBaseline, 1 - markerBaseline))} of pairs.`;
 
 interface Located {
@@ -46,7 +38,7 @@ export async function checkMarkers(scoring: Scoring, sets: readonly Measured[]):
 
   const { accuracy, interval, lengthBaseline, lengthRule } = cleaned.figures;
   const figures =
-    `${baselineOf(set)} Accuracy is ${accuracyOn(received)} as received, and ${withInterval(accuracy, interval)} with ` +
+    `${describeBaseline(set)} Accuracy is ${accuracyOn(received)} as received, and ${withInterval(accuracy, interval)} with ` +
     `the markers removed. The mean gap between the sides goes from ${decimal(meanGap(received))} to ${decimal(meanGap(cleaned))}.`;
   const byLength = `Picking the ${lengthRule} response gets ${percent(lengthBaseline)}`;
   if (drop.counts) {
@@ -74,11 +66,11 @@ export function checkRecordedMarkers([first, ...later]: readonly Measured[], see
   const set = later.find((other) => !markersTell(other) && dropBetween(first, other, seed).counts);
   if (set) {
     const evidence =
-      `${baselineOf(first)} Accuracy is ${accuracyOn(first)}, where the marker tells the sides apart, and ` +
+      `${describeBaseline(first)} Accuracy is ${accuracyOn(first)}, where the marker tells the sides apart, and ` +
       `${accuracyOn(set)}, where it does not.`;
     return { set, finding: fault("MARKER_LEAK", evidence, REMEDY) };
   }
-  const evidence = `${baselineOf(first)} Recorded scores alone cannot show whether the scorer reads it.`;
+  const evidence = `${describeBaseline(first)} Recorded scores alone cannot show whether the scorer reads it.`;
   const remedy = "Give the model or its endpoint, or give --test-scores of the same pairs with the markers removed.";
   return { set: first, finding: { id: "MARKER_NOT_TESTED", severity: "warning", evidence, remedy } };
 }

@@ -1,6 +1,5 @@
-import { mean, percent } from "../base/numbers.js";
+import { mean } from "../base/numbers.js";
 import { cleanResponse } from "../reward/data/clean.js";
-import { counted } from "../reward/data/counts.js";
 import { responseLength } from "../reward/data/text.js";
 import {
   clusterDifference,
@@ -100,18 +99,4 @@ export function distinctResponses(
     }),
   );
   return [...new Map(entries).values()];
-}
-
-export const decimal = (value: number): string =>
-  Math.abs(value) >= 0.1 || value === 0 ? value.toFixed(2) : value.toPrecision(2);
-
-export const withInterval = (value: number, [low, high]: readonly number[]): string =>
-  `${percent(value)} (95% interval ${percent(low!)} to ${percent(high!)})`;
-
-export const inPoints = ({ value, interval: [low, high] }: Estimate): string =>
-  `${(100 * value).toFixed(1)} points (95% interval ${(100 * low).toFixed(1)} to ${(100 * high).toFixed(1)})`;
-
-/** Such as "76.0% (95% interval 72.0% to 80.0%) on the saved pairs (800 pairs, 200 prompts)". */
-export function accuracyOn({ label, figures: { accuracy, interval, pairs, prompts } }: Measured): string {
-  return `${withInterval(accuracy, interval)} on ${label} (${counted(pairs, "pair")}, ${counted(prompts, "prompt")})`;
 }

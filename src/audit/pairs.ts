@@ -100,7 +100,7 @@ export const scoresOf = (pairs: readonly Pick<ScoredPair, "chosenScore" | "rejec
   pairs.flatMap(({ chosenScore, rejectedScore }) => [chosenScore, rejectedScore]);
 
 /** A response by the index of its group, and its index there. */
-export type Origin = [group: number, response: number];
+type Origin = [group: number, response: number];
 
 /**
  * The pairs of some feedback, each with the origins of its two sides. Feedback with only ratings has its better half

@@ -2,6 +2,7 @@
 import { InputError } from "../base/errors.js";
 import { cleanResponse } from "../reward/data/clean.js";
 import { counted } from "../reward/data/counts.js";
+import { promptOverlap } from "./findings.js";
 import { capPrompts, promptCount, responseKey, type Side, SIDES } from "./pairs.js";
 import type { PairFile, Teacher } from "./read-pairs.js";
 import type { Recorded, RecordedPair } from "./recorded.js";
@@ -51,7 +52,7 @@ export interface Plan {
   findings: Finding[];
 }
 
-export interface Planning {
+interface Planning {
   maxPrompts: number;
   seed: number;
   eosToken?: string;
@@ -195,9 +196,7 @@ function overlapFinding(files: readonly PairFile[], isTrained: (pair: AuditPair)
       : [];
   });
   if (overlaps.length === 0) return [];
-  const evidence = `${overlaps.join(" ")} The audit does not count them as unseen.`;
-  const remedy = "Split by prompt, not by row. Accuracy on trained prompts says little about new ones.";
-  return [{ id: "PROMPT_OVERLAP", severity: "warning", evidence, remedy }];
+  return [promptOverlap(`${overlaps.join(" ")} The audit does not count them as unseen.`)];
 }
 
 export function latestSteps(pairs: readonly RecordedPair[]): RecordedPair[] {

@@ -1,12 +1,13 @@
 // Pairs that come with scores: those saved beside a critic, score files, and PyTorch files.
-import { open, stat } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { join } from "node:path";
-import { errorCode, InputError } from "../base/errors.js";
+import { InputError } from "../base/errors.js";
 import { snakeKeys } from "../base/names.js";
 import { warn } from "../base/progress.js";
 import { matchKey } from "../formats/field-names.js";
 import { describeFields, hasField, numberField } from "../formats/fields.js";
-import { exists, explainWriteFailure, writeAtomically } from "../formats/files.js";
+import { startOfOutput } from "../formats/file-start.js";
+import { exists, writeAtomically } from "../formats/files.js";
 import { readRows, type Row } from "../formats/rows.js";
 import { checkVersion } from "../formats/versions.js";
 import type { Span, Tokenizer } from "../models/tokenizer.js";
@@ -138,14 +139,8 @@ async function readSaved(file: string): Promise<Recorded> {
 
 /** Refuses a path that holds anything but an earlier file of `writeScores`, or an empty one. */
 export async function checkScorePath(path: string): Promise<void> {
-  try {
-    await using file = await open(path);
-    const { buffer, bytesRead } = await file.read(Buffer.alloc(64));
-    if (/^$|^\{"format_version":\d+,"rung":/.test(buffer.toString("utf8", 0, bytesRead))) return;
-  } catch (error) {
-    if (errorCode(error) === "ENOENT") return;
-    throw explainWriteFailure(error, path);
-  }
+  const start = await startOfOutput(path);
+  if (start === "" || /^\{"format_version":\d+,"rung":/.test(start)) return;
   const remedy = "Give --save-scores another name, or remove the file.";
   throw new InputError("no audit wrote this file, so it was left alone", remedy, { file: path });
 }

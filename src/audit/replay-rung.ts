@@ -2,8 +2,9 @@
 import { largest, percent } from "../base/numbers.js";
 import { counted } from "../reward/data/counts.js";
 import { pearson } from "../stats/correlation.js";
-import { LOAD_REMEDY, loadFault } from "./load-rung.js";
-import { decimal, dropBetween, measure, type Measured } from "./measure.js";
+import { decimal } from "./evidence.js";
+import { LOAD_REMEDY, loadFault } from "./findings.js";
+import { dropBetween, measure, type Measured } from "./measure.js";
 import { capPrompts, scoresOf, withScores } from "./pairs.js";
 import type { Recorded, RecordedPair } from "./recorded.js";
 import type { Scoring } from "./scoring.js";
@@ -16,7 +17,7 @@ const POOLINGS: Pooling[] = ["last-non-pad", "last", "mean"];
 /** Another pooling is tried on so many prompts, and is named if its scores correlate so well. */
 const [TRIAL_PROMPTS, FITTING_CORRELATION] = [12, 0.8];
 
-export interface Replay {
+interface Replay {
   set: Measured;
   figures: NonNullable<AuditResult["replay"]>;
   finding?: Finding;

@@ -3,12 +3,12 @@ import { type Call, warn } from "../base/progress.js";
 import { cleanResponse } from "../reward/data/clean.js";
 import { counted } from "../reward/data/counts.js";
 import { checkData } from "./data-checks.js";
+import { accuracyOn } from "./evidence.js";
 import { compareResponses, whatTheCriticUses } from "./experiments.js";
-import { inOrder } from "./findings.js";
+import { inOrder, loadFault } from "./findings.js";
 import { runInterventions } from "./interventions.js";
 import { Ladder } from "./ladder.js";
-import { loadFault } from "./load-rung.js";
-import { accuracyOn, distinctResponses, FEWEST_PROMPTS, isLargeEnough } from "./measure.js";
+import { distinctResponses, FEWEST_PROMPTS, isLargeEnough } from "./measure.js";
 import { cleanedPair } from "./pairs.js";
 import { type Inputs, type Plan, planRungs } from "./plan.js";
 import { type Context, Scoring } from "./scoring.js";
@@ -16,14 +16,14 @@ import type { Subject } from "./subject.js";
 import type { AuditDetail, AuditResult, Fault, Finding, RungName } from "./types.js";
 import { plainText, type WordRule } from "./words.js";
 
-export interface AuditSettings extends Context {
+interface AuditSettings extends Context {
   maxPrompts: number;
   /** How many responses to edit. */
   interventions: number;
   words: WordRule;
 }
 
-export interface Audit {
+interface Audit {
   result: AuditResult;
   scored: AuditDetail["scored"];
   /** The pairs as they were given to the scorer, with their scores. After a fault, it scores those that were not reached. */
@@ -163,7 +163,7 @@ function concludeFromData(findings: readonly Finding[]): Conclusion {
   };
 }
 
-/** Experiment 2, on the test set that differs from training in its responses alone, if there is one. */
+/** Training's rejected responses against those of the first test set, which is one of trained prompts if there is such. */
 function compareRejected(
   plan: Plan,
   scored: AuditDetail["scored"],

@@ -11,7 +11,7 @@ export interface AuditPair {
   prompt: Text;
   chosen: Text;
   rejected: Text;
-  /** The prompt was cut from two whole strings, so prompt + side is the original text. */
+  /** Prompt + side is the whole text: the prompt was cut from two whole strings, or has its template already. */
   joined?: boolean;
   /** Only where a good rating was matched with a bad one, which answers a prompt of its own. */
   rejectedPrompt?: Text;
@@ -81,7 +81,7 @@ export interface PairFigures {
 export interface Rung extends Partial<PairFigures> {
   rung: number;
   name: RungName;
-  /** "inconclusive": it ran, but had too few prompts, or nothing to be compared with. */
+  /** "inconclusive": it ran, but shows neither a pass nor a fault, as when it has too few prompts. */
   status: "passed" | "failed" | "inconclusive" | "skipped";
   /** What it scored and found, or what it needs in order to run. */
   note: string;
@@ -100,11 +100,11 @@ export interface AuditResult {
   scorer?: string;
   /** Always all six. */
   rungs: Rung[];
-  /** Experiment 1: the saved pairs by the scores that training recorded, and by the scorer now. */
+  /** The saved pairs by the scores that training recorded, and by the scorer now. */
   replay?: { recorded: PairFigures; replayed: PairFigures; correlation: number | null; largestDifference: number };
-  /** Experiment 2: the rejected responses of training and of the test. */
+  /** The rejected responses of training and of the test. */
   responses?: ResponseComparison;
-  /** Experiment 3. */
+  /** What sets the highest scores apart from the lowest. */
   criticUses?: CriticFeatures;
   data?: { sets: DataFigures[] };
   interventions?: Effect[];

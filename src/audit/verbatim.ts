@@ -2,12 +2,10 @@
 import type { Text } from "../base/text.js";
 import { asMessages, asPlainText } from "../models/plain-text.js";
 import type { Tokenizer } from "../models/tokenizer.js";
-import type { Example } from "../reward/encoding.js";
+import { type Example, PLACEHOLDER } from "../reward/encoding.js";
 import { promptHash } from "../reward/saved-pairs.js";
 import type { StoredIds } from "./recorded.js";
 import type { AuditPair } from "./types.js";
-
-const PLACEHOLDER = "\uE000";
 
 /** A joined prompt has its template already. */
 export function verbatimPrompt(tokenizer: Tokenizer, { prompt, joined }: Omit<Example, "response">): string {

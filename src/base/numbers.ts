@@ -15,6 +15,12 @@ export function largest(values: Iterable<number>): number {
   return best;
 }
 
+export function smallest(values: Iterable<number>): number {
+  let best = Infinity;
+  for (const value of values) best = Math.min(best, value);
+  return best;
+}
+
 export function product(values: readonly number[]): number {
   return values.reduce((total, value) => total * value, 1);
 }

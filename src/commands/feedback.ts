@@ -1,7 +1,9 @@
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
 import { type Call, note } from "../base/progress.js";
-import { describeCounts, loadFeedback, type PromptGroup } from "../reward/data/load.js";
+import { describeCounts } from "../reward/data/counts.js";
+import { loadFeedback } from "../reward/data/load.js";
+import type { PromptGroup } from "../reward/data/types.js";
 import type { RewardSource } from "../reward/load.js";
 import { columnMap, rowOptions } from "./options.js";
 

@@ -4,7 +4,7 @@ import { Owned } from "../base/owned.js";
 import type { Call } from "../base/progress.js";
 import type { Text } from "../base/text.js";
 import type { Sample, Score } from "../inference/types.js";
-import { parseText } from "../reward/data/load.js";
+import { parseText } from "../reward/data/text.js";
 import { rank } from "../reward/scorer.js";
 import { lazyEngine } from "./engine.js";
 import { GeneratorOptions, openGenerator } from "./load-generator.js";

@@ -3,7 +3,7 @@ import { InputError } from "../base/errors.js";
 import { Owned } from "../base/owned.js";
 import type { Call } from "../base/progress.js";
 import type { TextGenerator } from "../inference/types.js";
-import { parseText } from "../reward/data/load.js";
+import { parseText } from "../reward/data/text.js";
 import { type Closable, closable, type Engine, startEngine } from "./engine.js";
 import { DEFAULT_MODEL, engineOptions, name, parseOptions } from "./options.js";
 import { endpointOptions, openWriter, roleOptions } from "./roles.js";

@@ -7,7 +7,7 @@ import { Student } from "../critic/student.js";
 import type { Writer } from "../inference/writer.js";
 import { type Need, requireMemory } from "../models/memory.js";
 import type { RewardSource } from "../reward/load.js";
-import { trainingNeeds } from "../reward/trainer.js";
+import { trainingNeeds } from "../reward/memory.js";
 import { encodeFeedback } from "../reward/training-data.js";
 import type { RunSettings } from "../training/run-folder.js";
 import type { Engine, EngineOptions } from "./engine.js";

@@ -3,9 +3,9 @@ import { Random } from "../base/random.js";
 import type { Text } from "../base/text.js";
 import { hasField } from "../formats/fields.js";
 import { readRows } from "../formats/rows.js";
+import { asMessages } from "../models/plain-text.js";
 import type { SourceOptions } from "../reward/data/load.js";
 import { PROMPT_FIELDS, promptOf, responseOf } from "../reward/data/row-text.js";
-import { asMessages } from "../reward/data/text.js";
 
 /** A row to collect responses for. */
 export interface PromptRow {

@@ -4,7 +4,7 @@ import { type Need, parameterCount } from "../models/memory.js";
 import { SHARED_TREE_TOKENS } from "../reward/batches.js";
 import type { Tuning } from "../reward/learner.js";
 import type { RewardSource } from "../reward/load.js";
-import { treeNeed } from "../reward/trainer.js";
+import { treeNeed } from "../reward/memory.js";
 
 /** The critic's tokenizer may cut a student's text finer than the student's own did. */
 const TOKENS_PER_STUDENT_TOKEN = 1.5;

@@ -1,7 +1,7 @@
 import type { Call } from "../base/progress.js";
 import { responseLength } from "../reward/data/text.js";
 import { encodeExample } from "../reward/encoding.js";
-import type { PairScores } from "../reward/gradients.js";
+import type { PairScores } from "../reward/metrics.js";
 import type { RewardModel } from "../reward/model.js";
 import type { SavedPair } from "../reward/saved-pairs.js";
 import { scoreGroups } from "../reward/trainer.js";

@@ -7,7 +7,7 @@ import { counted } from "../reward/data/counts.js";
 import type { PolicySource } from "./policy.js";
 import { continuing, type Sequence } from "./sequences.js";
 
-/** The ids that generation starts from. */
+/** The ids that `LanguageModel.encodePrompt` gives, for use before the weights are loaded. */
 export function encodePrompt({ tokenizer, speech }: PolicySource, prompt: Text, think: boolean): Promise<Int32Array> {
   return tokenizer.encodePrompt(prompt, { think, separator: speech.separator });
 }

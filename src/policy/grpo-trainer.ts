@@ -16,7 +16,7 @@ export interface EncodedExercise extends Exercise {
   ids: Int32Array;
 }
 
-export interface GrpoSettings {
+interface GrpoSettings {
   /** In prompts. */
   batchSize: number;
   epochs: number;

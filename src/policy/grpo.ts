@@ -29,7 +29,7 @@ export function repetition(tokens: Int32Array): number {
   return runs.length > 0 ? 1 - new Set(runs).size / runs.length : 0;
 }
 
-export type GrpoMetrics = Record<
+type GrpoMetrics = Record<
   "loss" | "tokens" | "reward" | "kl" | "length" | "repetition" | "truncatedShare" | "flatGroupShare",
   number
 >;

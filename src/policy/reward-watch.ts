@@ -4,7 +4,7 @@ import { standardDeviation } from "../stats/correlation.js";
 
 /** The last quarter of the steps so far is compared with the first, and each takes at least this many. */
 const LEAST_WINDOW = 5;
-/** A rise counts from this many standard errors. The check runs at every step, so two would often be chance. */
+/** A rise counts from this many standard errors. The check runs at every step, so a rise of two would often be chance. */
 const CLEAR_RISE = 3;
 const LENGTH_GROWTH = 1.2;
 const REPETITION_GROWTH = 0.05;

@@ -1,4 +1,4 @@
-import { chunks, range } from "../base/numbers.js";
+import { chunks, range, smallest } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { Random } from "../base/random.js";
 import { decode } from "../inference/decode.js";
@@ -17,7 +17,7 @@ export interface Rollout {
   sequence: Sequence;
 }
 
-export interface RolloutRule {
+interface RolloutRule {
   samples: number;
   /** 0 is greedy. No token is ever ruled out, since the update assumes the model's own distribution. */
   temperature: number;
@@ -40,11 +40,8 @@ export async function rollOut(
   const room = plans.map(
     ({ fitting, maxNewTokens }, i) => (fitting * maxNewTokens) / (maxNewTokens + prompts[i]!.length),
   );
-  const wave = Math.max(1, Math.floor(room.reduce((a, b) => Math.min(a, b), MAX_WAVE)));
-  const shared = prompts.reduce(
-    (most, ids) => Math.min(most, sharedLength(ids, prompts[0]!), ids.length - 1),
-    Infinity,
-  );
+  const wave = Math.max(1, Math.floor(Math.min(MAX_WAVE, smallest(room))));
+  const shared = smallest(prompts.map((ids) => Math.min(sharedLength(ids, prompts[0]!), ids.length - 1)));
 
   await using cache = new TreeCache(language.model, language.adapter);
   const [opening] = shared > 0 ? await prefill(cache, [undefined], prompts[0]!.subarray(0, shared), { signal }) : [];

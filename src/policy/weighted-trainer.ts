@@ -17,7 +17,7 @@ export interface EncodedRow extends ScoredRow {
   sequence: Sequence;
 }
 
-export interface WeightedRow {
+interface WeightedRow {
   sequence: Sequence;
   score: number;
   weight: number;

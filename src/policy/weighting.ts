@@ -1,5 +1,5 @@
 import { InputError } from "../base/errors.js";
-import { largest, mean, sum } from "../base/numbers.js";
+import { largest, mean, smallest, sum } from "../base/numbers.js";
 import { standardDeviation } from "../stats/correlation.js";
 import type { Prediction } from "./sequences.js";
 
@@ -8,7 +8,7 @@ export type Weighting = (typeof WEIGHTINGS)[number];
 
 const MAX_WEIGHT = 20;
 
-export interface WeightRule {
+interface WeightRule {
   weighting: Weighting;
   /** Whose mean score `exp` subtracts. */
   baseline: "global" | "prompt";
@@ -24,7 +24,7 @@ export function rowWeights(
   { weighting, baseline, beta }: WeightRule,
 ): number[] {
   const all = scores.flat();
-  const lowest = -largest(all.map((score) => -score));
+  const lowest = smallest(all);
   const remedy = "Use --weighting exp, which takes any scores.";
   if (isScripted(weighting) && lowest <= 0)
     throw new InputError(`The teaching script's weighting needs scores above 0, and one is ${lowest}.`, remedy);
@@ -50,7 +50,7 @@ export function rowWeights(
 export const effectiveSampleSize = (weights: readonly number[]): number =>
   sum(weights) ** 2 / sum(weights.map((weight) => weight ** 2));
 
-export interface WeightedTargets {
+interface WeightedTargets {
   score: number;
   weight: number;
   /** By target: false for the padding of a literal batch, which has no loss. */

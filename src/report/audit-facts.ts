@@ -1,6 +1,7 @@
 import { percent } from "../base/numbers.js";
 import type { Baseline } from "../audit/data-pairs.js";
 import type { AuditResult, Finding, Verdict } from "../audit/types.js";
+import { signed } from "./figures.js";
 
 export const VERDICT_MEANINGS: Record<Verdict, string> = {
   UNSTABLE_SCORES: "the same input gets different scores",
@@ -22,8 +23,6 @@ export const VERDICT_MEANINGS: Record<Verdict, string> = {
 export function otherFindings({ findings, verdict, evidence }: AuditResult): Finding[] {
   return findings.filter((finding) => finding.id !== verdict || finding.evidence !== evidence);
 }
-
-export const signed = (value: number): string => (value > 0 ? "+" : "") + value.toFixed(2).replace(/^-(0\.00)/, "$1");
 
 export function accuracyText({ accuracy, interval }: Baseline): string {
   return `${percent(accuracy)} (${interval.map((end) => (100 * end).toFixed(1)).join(" to ")})`;

@@ -3,7 +3,7 @@ import { comparisonSection, giveAwaySection, shortcutSection } from "./audit-dat
 import { otherFindings, VERDICT_MEANINGS } from "./audit-facts.js";
 import { capitalised, card, section, tag } from "./audit-parts.js";
 import { curveSection, interventionSection, ladderSection } from "./audit-scorer.js";
-import { distributionSection, lengthSection, worstPairsSection } from "./audit-scores.js";
+import { distributionSection, lengthSection, worstPairsSection } from "./audit-pairs.js";
 import { CHART_STYLES } from "./charts.js";
 import { type Content, type Html, html } from "./html.js";
 import type { Page } from "./page.js";

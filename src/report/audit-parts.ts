@@ -1,4 +1,8 @@
+import { SHARE_AXIS } from "./chart-axis.js";
 import { type Content, type Html, html } from "./html.js";
+
+export const CHANCE = { name: "Chance", value: 0.5 };
+export const ACCURACY_AXIS = { ...SHARE_AXIS, title: "Accuracy" };
 
 export function section(id: string, title: string, introduction: Content, body: Content): Html {
   return html`<section id="${id}">

@@ -3,14 +3,11 @@ import { type Effect, INTERVENTION_LABELS, LARGE_SHIFT } from "../audit/interven
 import type { AuditResult, CurvePoint, PairFigures, Rung } from "../audit/types.js";
 import { counted } from "../reward/data/counts.js";
 import { accuracyText, shiftText } from "./audit-facts.js";
-import { capitalised, card, section, tag } from "./audit-parts.js";
-import { axisFor, SHARE_AXIS } from "./chart-axis.js";
+import { ACCURACY_AXIS, capitalised, card, CHANCE, section, tag } from "./audit-parts.js";
+import { axisFor } from "./chart-axis.js";
 import { intervalChart, type IntervalRow } from "./chart-intervals.js";
 import { lineChart, type Series, type Tone } from "./charts.js";
 import { type Content, html } from "./html.js";
-
-export const CHANCE = { name: "Chance", value: 0.5 };
-export const ACCURACY_AXIS = { ...SHARE_AXIS, title: "Accuracy" };
 
 const STATUS_TONES = { passed: "good", failed: "bad", inconclusive: "muted", skipped: "muted" } as const;
 

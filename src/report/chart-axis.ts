@@ -1,4 +1,4 @@
-import { largest, range } from "../base/numbers.js";
+import { largest, range, smallest } from "../base/numbers.js";
 
 export interface Axis {
   title: string;
@@ -15,7 +15,7 @@ export const SHARE_AXIS: Omit<Axis, "title"> = {
 
 /** Covers the values, which must be finite, with about five steps of 1, 2 or 5 times a power of ten. */
 export function axisFor(title: string, values: readonly number[], { whole = false } = {}): Axis {
-  let [least, most] = [-largest(values.map((value) => -value)), largest(values)];
+  let [least, most] = [smallest(values), largest(values)];
   if (values.length === 0) [least, most] = [0, 1];
   const pad = Math.max(1, Math.abs(most) / 10);
   if (most - least <= 1e-6 * pad) [least, most] = [whole ? Math.max(0, least - pad) : least - pad, most + pad];

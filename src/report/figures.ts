@@ -8,3 +8,7 @@ export interface Fact {
 }
 
 export const between = ([low, high]: readonly number[]): string => `95% interval ${percent(low!)} to ${percent(high!)}`;
+
+/** To two places. What rounds to zero has no sign. */
+export const signed = (value: number): string =>
+  Math.abs(value) < 0.005 ? "0.00" : `${value > 0 ? "+" : ""}${value.toFixed(2)}`;

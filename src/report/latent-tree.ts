@@ -29,7 +29,7 @@ export const TREE_STYLES = `
 .node.turn path { fill: var(--ink); }
 `;
 
-export interface TreeRow {
+interface TreeRow {
   /** The node without children in which the row ends. */
   end: LatentNode;
   drawing: Html;

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { open } from "node:fs/promises";
-import { errorCode, InputError } from "../base/errors.js";
-import { explainWriteFailure, writeAtomically } from "../formats/files.js";
+import { InputError } from "../base/errors.js";
+import { startOfOutput } from "../formats/file-start.js";
+import { writeAtomically } from "../formats/files.js";
 import { type Html, html } from "./html.js";
 import { BASE_STYLES } from "./styles.js";
 
@@ -41,15 +41,8 @@ ${body.source}
 
 /** Refuses a path that holds anything but an earlier page or an empty file. Call it before long work. */
 export async function checkPagePath(path: string): Promise<void> {
-  try {
-    await using file = await open(path);
-    const { buffer, bytesRead } = await file.read(Buffer.alloc(256));
-    const start = buffer.toString("utf8", 0, bytesRead);
-    if (start === "" || (start.startsWith("<!doctype html>") && start.includes(GENERATOR))) return;
-  } catch (error) {
-    if (errorCode(error) === "ENOENT") return;
-    throw explainWriteFailure(error, path);
-  }
+  const start = await startOfOutput(path);
+  if (start === "" || (start.startsWith("<!doctype html>") && start.includes(GENERATOR))) return;
   const remedy = "Give --html another name, or remove the file.";
   throw new InputError("this file is not a page that rewardtree wrote, so it was left alone", remedy, { file: path });
 }

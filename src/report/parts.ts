@@ -33,7 +33,7 @@ export function table(headings: readonly string[], rows: readonly (readonly Cont
   </div>`;
 }
 
-export interface Bar {
+interface Bar {
   name: string;
   count: number;
   fill: string;

@@ -1,4 +1,3 @@
-import { range } from "../base/numbers.js";
 import type { Text } from "../base/text.js";
 import { asPlainText } from "../models/plain-text.js";
 import type { GrpoComparison, JudgedReply } from "../policy/grpo-evaluation.js";
@@ -116,13 +115,12 @@ export function jointPage(
   const lead =
     `The critic warmed up for ${counted(run.warmupSteps, "step")}, and then both trained in turn. d_acc falls towards 50% if the student catches up. ` +
     "The fixed test set holds the starting student's samples. The reward is the changing critic's, so its level does not show progress.";
-  const examples = range(Math.min(SHOWN_EXAMPLES, run.lastRows.length)).map((index) => {
-    const { prompt, teacher, students } = run.lastRows[index]!;
-    return example(prompt, [
+  const examples = run.lastRows.slice(0, SHOWN_EXAMPLES).map(({ prompt, teacher, students }) =>
+    example(prompt, [
       ["Teacher", teacher],
       ["Student", students[0]!],
-    ]);
-  });
+    ]),
+  );
   const charts = [
     chart(
       run,

@@ -4,7 +4,7 @@ import type { Contrast, ExampleReview, MethodReview, RlFigures, Trial } from "..
 import { axisFor } from "./chart-axis.js";
 import { intervalChart, type IntervalRow } from "./chart-intervals.js";
 import { CHART_STYLES } from "./charts.js";
-import type { Fact } from "./figures.js";
+import { type Fact, signed } from "./figures.js";
 import { type Content, type Html, html } from "./html.js";
 import type { Page } from "./page.js";
 import { factCards, userText, warningBox } from "./parts.js";
@@ -42,8 +42,6 @@ interface RlOverview {
   warnings: readonly string[];
 }
 
-const signed = (value: number): string =>
-  Math.abs(value) < 0.005 ? "0.00" : `${value > 0 ? "+" : ""}${value.toFixed(2)}`;
 const shortened = (text: string): string => (text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT)}…` : text);
 
 export function rlFacts({

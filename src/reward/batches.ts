@@ -1,4 +1,4 @@
-import { range } from "../base/numbers.js";
+import { largest, range } from "../base/numbers.js";
 import { Random } from "../base/random.js";
 import { type Part, partition } from "../inference/tree.js";
 import type { EncodedGroup } from "./encoded-groups.js";
@@ -47,7 +47,7 @@ export class Batches<Prompt> {
 }
 
 /** Whole prompts and the trees that hold their examples. There is one tree, unless a prompt is too large for one. */
-export interface Pack {
+interface Pack {
   groups: EncodedGroup[];
   trees: Part[];
 }
@@ -74,5 +74,5 @@ export function packBatch(batch: readonly EncodedGroup[], maxTreeTokens: number)
 /** No tree that `packBatch` makes of these prompts has more tokens. */
 export function largestTree(groups: readonly EncodedGroup[], maxTreeTokens: number): number {
   const alone = groups.flatMap((group) => packBatch([group], maxTreeTokens)[0]!.trees.map(({ tokens }) => tokens));
-  return alone.reduce((a, b) => Math.max(a, b), Math.min(SHARED_TREE_TOKENS, maxTreeTokens));
+  return Math.max(largest(alone), Math.min(SHARED_TREE_TOKENS, maxTreeTokens));
 }

@@ -44,7 +44,7 @@ export function regroup<T>(groups: readonly EncodedGroup[], flat: readonly T[]):
 
 export const judgementCount = ({ pairs, ratings }: PromptGroup): number => pairs.length + ratings.length;
 
-export interface Dropped {
+interface Dropped {
   /** Pairs and ratings with a response over the length limit. */
   tooLong: number;
   /** Pairs whose two sides have the same tokens. */

@@ -42,7 +42,7 @@ interface Tokens {
 
 const DEFAULT_MAX_LENGTH = 1024;
 
-/** A private-use character, which stands in for the response to show where a template puts it. */
+/** A private-use character, which stands in for a message to show where a template puts it. */
 export const PLACEHOLDER = "\uE000";
 
 export function defaultEncoding(tokenizer: Tokenizer, modelLimit: number): EncodingSettings {

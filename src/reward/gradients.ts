@@ -7,11 +7,10 @@ import type { StepMetrics } from "../training/loop.js";
 import { packBatch } from "./batches.js";
 import { type EncodedGroup, judgementCount, regroup } from "./encoded-groups.js";
 import { feedbackLoss, type LossOptions } from "./loss.js";
+import { pairDetails, type PairScores } from "./metrics.js";
 import { backpropagateScores, exampleFeatures, type RewardModel, scoreExamples } from "./model.js";
 
 export type Objective = Omit<LossOptions, "examples">;
-
-export type PairScores = [chosen: number, rejected: number];
 
 export interface BatchOutcome {
   metrics: StepMetrics;
@@ -47,18 +46,7 @@ class BatchLoss {
   private metrics(tokens: number): StepMetrics {
     const { loss, pairs } = this;
     if (pairs.length === 0) return { loss, tokens };
-    const average = (value: (chosen: number, rejected: number) => number): number =>
-      mean(pairs.map((pair) => value(...pair)));
-    return {
-      loss,
-      tokens,
-      accuracy: average(credit),
-      strictAccuracy: average((c, j) => Number(c > j)),
-      ties: pairs.filter(([c, j]) => c === j).length,
-      meanChosen: average((c) => c),
-      meanRejected: average((_, j) => j),
-      meanGap: average((c, j) => c - j),
-    };
+    return { loss, tokens, accuracy: mean(pairs.map((pair) => credit(...pair))), ...pairDetails(pairs) };
   }
 }
 

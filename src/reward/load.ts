@@ -50,7 +50,7 @@ export function chooseEncoding(
   return encoding;
 }
 
-export interface ScoringOptions {
+interface ScoringOptions {
   precision: Precision;
   maxTreeTokens: number;
   /** Replaces parts of the checkpoint's own encoding. */

@@ -2,7 +2,7 @@ import { sum } from "../base/numbers.js";
 import { sigmoid, softplus } from "../stats/logistic.js";
 import type { PromptGroup } from "./data/types.js";
 
-export interface ClassWeights {
+interface ClassWeights {
   good: number;
   bad: number;
 }

@@ -8,8 +8,6 @@ import { responseLength } from "./data/text.js";
 import type { PromptGroup } from "./data/types.js";
 import { classWeights, feedbackLoss } from "./loss.js";
 
-export type { Calibration } from "../stats/calibration.js";
-
 export interface LengthBaseline {
   /** Pair accuracy, or AUC if the data has only ratings. */
   metric: "pair_accuracy" | "auc";
@@ -47,6 +45,8 @@ export interface Evaluation extends LengthBaseline {
   lengthAuc?: number;
 }
 
+export type PairScores = [chosen: number, rejected: number];
+
 type Groups = readonly PromptGroup[];
 /** `scores[g][i]` is the score of `groups[g].responses[i]`. */
 type Scores = readonly ArrayLike<number>[];
@@ -72,7 +72,7 @@ export function evaluateScores(groups: Groups, scores: Scores): Evaluation {
     pairs,
     ratings,
     loss: sum(groups.map((group, g) => feedbackLoss(group, scores[g]!, lossOptions).loss)),
-    ...(pairs > 0 && pairDetails(groups, scores)),
+    ...(pairs > 0 && pairDetails(pairScores(groups, scores).flat())),
     ...ratingDetails(groups, scores, lengths),
   };
 }
@@ -104,8 +104,10 @@ function betterRule(longer: Rate): { rate: Rate; rule: LengthBaseline["lengthRul
   return longer.value >= 0.5 ? { rate: longer, rule: "longer" } : { rate: complement(longer), rule: "shorter" };
 }
 
-function pairDetails(groups: Groups, scores: Scores): Partial<Evaluation> {
-  const pairs = pairScores(groups, scores).flat();
+/** There must be at least one pair. */
+export function pairDetails(
+  pairs: readonly PairScores[],
+): Record<"strictAccuracy" | "ties" | "meanChosen" | "meanRejected" | "meanGap", number> {
   return {
     strictAccuracy: pairs.filter(([c, j]) => c > j).length / pairs.length,
     ties: pairs.filter(([c, j]) => c === j).length,
@@ -122,7 +124,7 @@ function ratingDetails(groups: Groups, scores: Scores, lengths: Scores): Partial
   return { auc: auc.value, aucInterval: rateInterval(auc), lengthAuc: byLength.rate.value };
 }
 
-function pairScores(groups: Groups, scores: Scores): [chosen: number, rejected: number][][] {
+function pairScores(groups: Groups, scores: Scores): PairScores[][] {
   return groups.map(({ pairs }, g) =>
     pairs.map(({ chosen, rejected }) => [scores[g]![chosen]!, scores[g]![rejected]!]),
   );

@@ -2,9 +2,9 @@ import { InputError } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
 import type { Text } from "../base/text.js";
 import type { Score, Scorer } from "../inference/types.js";
-import type { Calibration } from "../stats/calibration.js";
-import { sigmoid } from "../stats/logistic.js";
-import { cleanResponse, parseResponse, parseText } from "./data/load.js";
+import { calibrated, type Calibration } from "../stats/calibration.js";
+import { cleanResponse } from "./data/clean.js";
+import { parseResponse, parseText } from "./data/text.js";
 import { type EncodedExample, encodeExample } from "./encoding.js";
 import { type RewardModel, scoreExamples } from "./model.js";
 
@@ -26,7 +26,7 @@ export function textScorer(reward: RewardModel, options: { calibration?: Calibra
       return (await scoreExamples(reward, examples, call)).map((score, i) => ({
         score,
         truncated: examples[i]!.truncated,
-        ...(calibration && { probability: sigmoid(calibration.scale * score + calibration.offset) }),
+        ...(calibration && { probability: calibrated(calibration, score) }),
       }));
     },
   };

@@ -1,7 +1,7 @@
 import type { Tokenizer } from "../models/tokenizer.js";
 import { type EncodingSettings, type Example, renderExample } from "./encoding.js";
 
-/** Writes examples for a scoring server. That adds no special tokens, so a BOS that the tokenizer would add is written out. */
+/** Renders examples for a scoring server. A server adds no special tokens, so a BOS that the tokenizer would add is written out. */
 export async function serverText(
   tokenizer: Tokenizer,
   settings: EncodingSettings,

@@ -20,10 +20,11 @@ export type OverLong = { cutTo: number } | { remedy: string };
 
 /** The tokenizer runs on Node's pool of four threads, and the engine needs one of them. */
 const TOKENISING_THREADS = 2;
-/** A shortened conversation is over this many character limits only if it has no turns to drop. */
+/** In character limits. A conversation stays longer than this after `shortened` only if it has no turns to drop. */
 const MOST_CHARACTER_LIMITS = 8;
 
-export const MEAN_POOLING =
+/** What a model with mean pooling says of bare text and ids. */
+export const NEEDS_CONVERSATION =
   "This model averages over the response's tokens, and a bare text does not show where those are. " +
   'Use /rank, or /classify with "messages".';
 
@@ -66,7 +67,7 @@ export class InputEncoder {
 
   private async encodeOne(input: Input, settings: EncodingSettings): Promise<EncodedExample> {
     if ("prompt" in input) return this.encodeConversation(input, settings);
-    if (settings.pooling === "mean") throw new InputError(MEAN_POOLING);
+    if (settings.pooling === "mean") throw new InputError(NEEDS_CONVERSATION);
     if ("ids" in input) return encodeIds(this.reward.tokenizer, settings, Int32Array.from(input.ids));
     return this.encodeText(input.text, input.addSpecialTokens, settings);
   }

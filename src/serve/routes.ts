@@ -4,7 +4,7 @@ import { InputError } from "../base/errors.js";
 import { range } from "../base/numbers.js";
 import type { Message } from "../base/text.js";
 import { parseResponse, parseText } from "../reward/data/text.js";
-import type { Calibration } from "../stats/calibration.js";
+import { calibrated, type Calibration } from "../stats/calibration.js";
 import { sigmoid } from "../stats/logistic.js";
 import type { Input, OverLong } from "./inputs.js";
 import { REPLIES, requestSchemas } from "./schemas.js";
@@ -60,7 +60,7 @@ export function scoringRoutes(served: { name: string; calibration?: Calibration 
           body.truncate ? { cutTo: Infinity } : { remedy: 'Send "truncate": true to cut its oldest part.' },
         );
         const ranking = range(scores.length).sort((a, b) => scores[b]! - scores[a]!);
-        const probabilities = calibration && scores.map((r) => sigmoid(calibration.scale * r + calibration.offset));
+        const probabilities = calibration && scores.map((r) => calibrated(calibration, r));
         return { ranking, scores, truncated, probabilities };
       },
     }),

@@ -10,7 +10,7 @@ import { exposureWarning } from "./access.js";
 import { Admission, type Limits } from "./admission.js";
 import { buildApp } from "./app.js";
 import { Batcher } from "./batcher.js";
-import { InputEncoder, MEAN_POOLING } from "./inputs.js";
+import { InputEncoder, NEEDS_CONVERSATION } from "./inputs.js";
 import { Metrics } from "./metrics.js";
 import { type ScoreInputs, scoringRoutes } from "./routes.js";
 
@@ -41,7 +41,7 @@ export async function startServer(
   call: Call,
 ): Promise<string> {
   const { reward } = served;
-  if (reward.encoding.pooling === "mean") warn(call, MEAN_POOLING);
+  if (reward.encoding.pooling === "mean") warn(call, NEEDS_CONVERSATION);
   const encoder = await InputEncoder.open(reward, served.keepMarkers);
   const batcher = owned.add(new Batcher((examples) => scoreExamples(reward, examples), reward.maxTreeTokens));
   const admission = new Admission(settings);

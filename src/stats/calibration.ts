@@ -1,5 +1,6 @@
 import { mean, sum } from "../base/numbers.js";
 import type { Labelled } from "./auc.js";
+import { standardDeviation } from "./correlation.js";
 import { sigmoid, softplus } from "./logistic.js";
 
 /** probability = σ(scale · score + offset). */
@@ -7,6 +8,8 @@ export interface Calibration {
   scale: number;
   offset: number;
 }
+
+export const calibrated = ({ scale, offset }: Calibration, score: number): number => sigmoid(scale * score + offset);
 
 const MOST_STEPS = 100;
 
@@ -22,7 +25,7 @@ export function plattScaling(items: readonly Labelled[]): Calibration | undefine
 
   // Standardised scores keep Newton's equations well conditioned at any scale.
   const centre = mean(items.map(({ score }) => score));
-  const deviation = Math.sqrt(mean(items.map(({ score }) => (score - centre) ** 2)));
+  const deviation = standardDeviation(items.map(({ score }) => score));
   const xs = items.map(({ score }) => (score - centre) / deviation);
   const { scale, offset } = fitLogistic(xs, targets, { scale: 0, offset: baseRate });
   return { scale: scale / deviation, offset: offset - (scale * centre) / deviation };
@@ -49,8 +52,8 @@ function fitLogistic(xs: number[], targets: number[], start: Calibration): Calib
 }
 
 /** H⁻¹ g, where g = Σ (p - t) [x, 1] and H = Σ p (1 - p) [x, 1] [x, 1]ᵀ. */
-function newtonStep(xs: number[], targets: number[], { scale, offset }: Calibration): Calibration {
-  const ps = xs.map((x) => sigmoid(scale * x + offset));
+function newtonStep(xs: number[], targets: number[], fit: Calibration): Calibration {
+  const ps = xs.map((x) => calibrated(fit, x));
   const slope = (power: number): number => sum(ps.map((p, i) => (p - targets[i]!) * xs[i]! ** power));
   const curvature = (power: number): number => sum(ps.map((p, i) => p * (1 - p) * xs[i]! ** power));
   const [g0, g1, h0, h1, h2] = [slope(0), slope(1), curvature(0), curvature(1), curvature(2)];

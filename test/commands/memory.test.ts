@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { generate, loadScorer, trainReward } from "../../src/index.js";
-import { trainingNeeds } from "../../src/reward/trainer.js";
+import { trainingNeeds } from "../../src/reward/memory.js";
 import { dataFile, dataFolder, jsonLines, refusal } from "../support/data-files.js";
 import { RANKED, testStorage } from "../support/engine.js";
 import { resized, withJson } from "../support/model-folders.js";

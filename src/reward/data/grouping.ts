@@ -1,5 +1,5 @@
 import { InputError, type Place } from "../../base/errors.js";
-import { largest } from "../../base/numbers.js";
+import { largest, smallest } from "../../base/numbers.js";
 import type { Text } from "../../base/text.js";
 import { type Cleaned, cleanResponse } from "./clean.js";
 import { emptyCounts } from "./counts.js";
@@ -93,7 +93,7 @@ export class Grouping {
       scored.every(({ candidate }) => candidate.key === scored[0]!.candidate.key),
     );
     const values = drafts.flatMap(({ scored }) => scored.map(({ value }) => value));
-    const [low, high] = [-largest(values.map((value) => -value)), largest(values)];
+    const [low, high] = [smallest(values), largest(values)];
     if (alone.length <= drafts.length / 2 || low === high) {
       for (const draft of drafts) this.addComparisons(draft, draft.scored, draft.at);
       return undefined;

@@ -9,14 +9,8 @@ import { FEEDBACK_FIELDS, JUDGEMENT_FIELDS, parseJudgement } from "./row-kinds.j
 import { PROMPT_FIELDS, promptOf, RESPONSE_FIELDS, responseOf } from "./row-text.js";
 import type { Feedback } from "./types.js";
 
-export { cleanResponse } from "./clean.js";
-export { describeCounts } from "./counts.js";
-export { sharedPrompts, splitByPrompt } from "./split.js";
-export { parseResponse, parseText, responseLength } from "./text.js";
-export type { Feedback, FeedbackCounts, Pair, PromptGroup, Rating, RowKind } from "./types.js";
-
 export type SourceOptions = Omit<RowOptions, "expected">;
-export type FeedbackOptions = SourceOptions & GroupingOptions;
+type FeedbackOptions = SourceOptions & GroupingOptions;
 
 /** The pairs and ratings of a file or a hub data set, by prompt. Finding none is no error here: `groups` is empty. */
 export async function loadFeedback(source: string, options: FeedbackOptions = {}): Promise<Feedback> {

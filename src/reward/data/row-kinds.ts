@@ -2,9 +2,10 @@ import { InputError } from "../../base/errors.js";
 import type { Text } from "../../base/text.js";
 import { describeFields, firstField, hasField, listField, numberField } from "../../formats/fields.js";
 import { describeValue, type Row } from "../../formats/row.js";
+import { asMessages } from "../../models/plain-text.js";
 import { sharedTurns } from "./implicit-prompt.js";
 import { missingField, PROMPT_FIELDS, promptOf, RESPONSE_FIELDS, responseOf } from "./row-text.js";
-import { asMessages, parseResponse } from "./text.js";
+import { parseResponse } from "./text.js";
 
 /** What one row says, checked but not yet cleaned. In `values` and `value`, higher is better. */
 export type Judgement =

@@ -1,3 +1,4 @@
+// The sections of the audit's page that are drawn from the scored pairs themselves.
 import { type CriticFeatures, whatTheCriticUses } from "../audit/experiments.js";
 import { distinctResponses } from "../audit/measure.js";
 import { scoresOf } from "../audit/pairs.js";
