@@ -1,4 +1,4 @@
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
@@ -21,7 +21,7 @@ import { readSelectorConfig, type SelectorConfig } from "../shots/selector/confi
 import { checkEncoder, Selector } from "../shots/selector/selector.js";
 import type { Item } from "../shots/types.js";
 import { count, name, parseOptions } from "./options.js";
-import { checkHoldOut, recallInputs, warnOfOtherItems } from "./selector-inputs.js";
+import { checkHoldOut, collectionFolder, recallInputs, warnOfOtherItems } from "./selector-inputs.js";
 import { ShotRun, type ShotRunCall, shotRunOptions, stateCalls, takeAnswerer } from "./shot-run.js";
 import { loadShotTask, type ShotTask } from "./shot-task.js";
 
@@ -60,8 +60,7 @@ export async function evalSelector(given: EvalSelectorOptions): Promise<EvalSele
   const configs = await Promise.all(folders.map(readSelectorConfig));
   const recalled = await recallInputs(folders[0]!, configs[0]!, rest, true);
   // By default the results go where `collect shots` put its own.
-  const collectedIn = configs[0]!.inputs.paths.cacheFolder;
-  const out = parsed.out ?? (collectedIn && dirname(collectedIn));
+  const out = parsed.out ?? (await collectionFolder(configs[0]!.inputs.paths));
   const options = { ...parsed, ...recalled, out };
   const shots = parseShots(options.shots, configs);
   const task = await loadShotTask(options, call);

@@ -1,4 +1,4 @@
-import { open, stat } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { basename } from "node:path";
 import { z } from "zod";
 import { InputError } from "../base/errors.js";
@@ -6,6 +6,7 @@ import { largest, mean } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { exists, explainReadFailure } from "../formats/files.js";
 import { imageDataUrl } from "../formats/image.js";
+import { readOpening } from "../formats/text-file.js";
 import { checkPagePath, writePage } from "../report/page.js";
 import { rlPage, type Shown } from "../report/rl-page.js";
 import { readBeamFile } from "../shots/beam-file.js";
@@ -64,10 +65,8 @@ interface PageOptions {
 export async function shotFileKind(path: string): Promise<"rl" | "beams" | undefined> {
   try {
     if (!(await stat(path)).isFile()) return undefined;
-    await using file = await open(path);
-    const { buffer, bytesRead } = await file.read(Buffer.alloc(HEAD_BYTES));
-    // Without its zero bytes, UTF-16 has the same marks.
-    const head = buffer.toString("latin1", 0, bytesRead).replaceAll("\0", "");
+    // A file that is not text is for another reader to judge.
+    const head = await readOpening(path, HEAD_BYTES).catch(() => "");
     if (!/^[^{]{0,64}\{\s*"(_meta|\d+)"\s*:/.test(head)) return undefined;
     return /"pointer_candidates"\s*:/.test(head) ? "rl" : /"id_list"\s*:/.test(head) ? "beams" : undefined;
   } catch (error) {

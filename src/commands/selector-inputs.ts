@@ -76,8 +76,17 @@ export async function recallInputs(
     const cause = `its record of ${flagName(String(error.issues[0]!.path[0]))} is not valid`;
     throw new InputError(cause, "Restore the selector's files, or give that option.", { file: folder });
   }
-  const isCached = paths.cacheFolder !== undefined && (await exists(paths.cacheFolder));
+  const home = await collectionFolder(paths);
+  const isCached = home !== undefined && (await exists(paths.cacheFolder!));
   return { ...data, cacheFolder: isCached ? paths.cacheFolder : undefined };
+}
+
+/** The folder with the selector's cache. Runs write there, so a stranger's config must not pick or create any other. */
+export async function collectionFolder({
+  cacheFolder,
+}: SelectorConfig["inputs"]["paths"]): Promise<string | undefined> {
+  if (cacheFolder === undefined || basename(cacheFolder) !== "cache") return undefined;
+  return (await exists(dirname(cacheFolder))) ? dirname(cacheFolder) : undefined;
 }
 
 export function warnOfOtherItems({ items }: SelectorConfig, train: readonly Item[], call: Call): void {

@@ -2,9 +2,13 @@ import { randomBytes } from "node:crypto";
 import { type FileHandle, mkdir, open, readFile, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { errorCode, errorMessage, InputError, RunError } from "../base/errors.js";
+import { checkJsonShape, overLimit } from "./text-limits.js";
 
 /** One read or write call moves less than 2 GiB. */
 export const MAX_BYTES_PER_CALL = 2 ** 30;
+/** Of a JSON file that is read whole. The largest are tokenizers, of some tens of MB. */
+const LARGEST_JSON_FILE = 256_000_000;
+const MOST_FILE_VALUES = 20_000_000;
 
 /** Turns a system error from reading `path` into one that the user can act on. Other errors pass through. */
 export function explainReadFailure(error: unknown, path: string): unknown {
@@ -13,6 +17,10 @@ export function explainReadFailure(error: unknown, path: string): unknown {
     case "ENOENT":
     case "ENOTDIR":
       return new InputError("no such file", "Check the path.", at);
+    case "ENAMETOOLONG":
+      return new InputError("this path is too long to name a file", "Check the path.", at);
+    case "ELOOP":
+      return new InputError("its symbolic links form a loop", "Check the path.", at);
     case "EISDIR":
       return new InputError("this is a folder, not a file", "Name a file.", at);
     case "EACCES":
@@ -159,8 +167,10 @@ export function parsePythonJson(text: string): unknown {
 }
 
 export async function readJsonObject(path: string): Promise<Record<string, unknown>> {
-  const text = await readTextFile(path);
+  const text = (await readUpTo(path, LARGEST_JSON_FILE))?.toString().replace(/^\uFEFF/, "");
+  if (text === undefined) throw overLimit("this file is larger than", LARGEST_JSON_FILE, "bytes", { file: path });
   refuseLfsPointer(text, path);
+  checkJsonShape(text, { file: path }, MOST_FILE_VALUES);
   let value: unknown;
   try {
     value = parsePythonJson(text);

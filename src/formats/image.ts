@@ -1,8 +1,7 @@
 import { createHash } from "node:crypto";
-import { readFile, stat } from "node:fs/promises";
 import type { Metadata, Sharp } from "sharp";
 import { errorMessage, InputError } from "../base/errors.js";
-import { explainReadFailure, refuseLfsPointer } from "./files.js";
+import { readUpTo, refuseLfsPointer } from "./files.js";
 
 /** Rows from the top, with a red, a green and a blue byte for each pixel. */
 export interface Image {
@@ -22,11 +21,8 @@ const FORMATS = ["jpeg", "png", "webp", "gif", "tiff", "heif"];
 const SAVE_AGAIN = "Save it again as JPEG, PNG, WebP, GIF, TIFF or AVIF.";
 
 async function readBytes(path: string): Promise<Buffer> {
-  try {
-    if ((await stat(path)).size <= MAX_FILE_BYTES) return await readFile(path);
-  } catch (error) {
-    throw explainReadFailure(error, path);
-  }
+  const bytes = await readUpTo(path, MAX_FILE_BYTES);
+  if (bytes) return bytes;
   throw new InputError(`an image file may have up to ${MAX_FILE_BYTES / 2 ** 30} GiB`, "Scale it down.", {
     file: path,
   });

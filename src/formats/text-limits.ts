@@ -17,15 +17,15 @@ export function checkRecordLength(length: number, at: Place): void {
   if (length > LONGEST_RECORD) throw overLimit("this record is longer than", LONGEST_RECORD, "characters", at);
 }
 
-export function checkValueCount(count: number, at?: Place): void {
-  if (count > MOST_VALUES) throw overLimit("this record holds more than", MOST_VALUES, "values", at);
+export function checkValueCount(count: number, at?: Place, most = MOST_VALUES): void {
+  if (count > most) throw overLimit("this record holds more than", most, "values", at);
 }
 
 /** Call before `JSON.parse`, which cannot be stopped once it has begun. */
-export function checkJsonShape(json: string, at?: Place): void {
+export function checkJsonShape(json: string, at?: Place, mostValues = MOST_VALUES): void {
   const { depth, values } = measureJson(json);
   if (depth > DEEPEST_NESTING) throw overLimit("lists and objects nest deeper than", DEEPEST_NESTING, "levels", at);
-  checkValueCount(values, at);
+  checkValueCount(values, at, mostValues);
 }
 
 export function fitsJsonLimits(json: string): boolean {

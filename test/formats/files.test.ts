@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { truncate } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { exists, readJsonObject, readTextFile, writeAtomically, writeJson } from "../../src/formats/files.js";
@@ -56,4 +57,11 @@ test.each([
   ["version https://git-lfs.github.com/spec/v1\n", /Git LFS pointer/],
 ])("%j is refused as a JSON object", async (content, message) => {
   expect(await failureOf(readJsonObject(fileWith(content)))).toMatch(message);
+});
+
+test("a JSON file that is nested too deeply or is too large is refused before it is parsed", async () => {
+  const path = fileWith(`{"a": ${"[".repeat(100_000)}${"]".repeat(100_000)}}`);
+  expect(await failureOf(readJsonObject(path))).toMatch(/nest deeper than the limit of 256/);
+  await truncate(path, 300_000_000);
+  expect(await failureOf(readJsonObject(path))).toMatch(/larger than the limit of 256,000,000 bytes/);
 });
