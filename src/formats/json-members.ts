@@ -17,7 +17,7 @@ export interface Member {
   line: number;
 }
 
-export interface JsonMembers {
+interface JsonMembers {
   /** In the file's order. No key repeats. */
   members: Member[];
   values(members: readonly Member[]): AsyncIterable<[Member, unknown]>;

@@ -9,7 +9,7 @@ import { decodeText } from "./decode.js";
 import { explainReadFailure } from "./files.js";
 import { peek } from "./peek.js";
 
-export interface SignedBytes {
+interface SignedBytes {
   /** The first bytes, as Latin-1 characters. */
   signature: string;
   bytes: AsyncIterable<Buffer>;

@@ -8,7 +8,7 @@ import { readProxies } from "../formats/hub-settings.js";
 import { EndpointAddress, endpointFlag } from "./endpoint-address.js";
 import { PassingFault, Refusal, Unreachable } from "./endpoint-errors.js";
 
-export interface ClientSettings {
+interface ClientSettings {
   endpoint: string;
   /** Picks the key's variable, and the flags that messages name. */
   role: string;

@@ -27,7 +27,7 @@ export function advantage(nodes: readonly LatentNode[], { label, parentId }: Lat
   return label === null || known.length === 0 ? null : label - mean(known);
 }
 
-export interface WrongTurn {
+interface WrongTurn {
   node: LatentNode;
   drop: number;
 }

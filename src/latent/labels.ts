@@ -32,7 +32,7 @@ export function assignLabels(nodes: readonly Graded[]): void {
   for (const node of nodes.toReversed()) node.label = labelFromBelow(nodes, node);
 }
 
-export interface Ballot {
+interface Ballot {
   answer: string | null;
   weight: number;
 }

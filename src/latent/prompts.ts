@@ -5,7 +5,7 @@ import type { AGENTS } from "./types.js";
 
 export const PROMPT_MODES = ["sequential", "hierarchical"] as const;
 export type PromptMode = (typeof PROMPT_MODES)[number];
-export type Role = (typeof AGENTS)[number] | "judger" | "baseline";
+type Role = (typeof AGENTS)[number] | "judger" | "baseline";
 
 export const THINK_TAG = "<think>";
 const SYSTEM = "You are a helpful assistant.";

@@ -6,7 +6,7 @@ import { growTree, type Search, type Selection } from "./search.js";
 import type { Question } from "./thinker.js";
 
 /** One decoded answer. */
-export interface Candidate {
+interface Candidate {
   text: string;
   /** Normalised. Null if the text has none. */
   answer: string | null;

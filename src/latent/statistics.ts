@@ -6,7 +6,7 @@ import { type PlannerEffect, PlannerVariance } from "./planner-effect.js";
 import type { LatentQuestion } from "./types.js";
 
 /** Over all nodes that have a label. */
-export interface LabelStatistics {
+interface LabelStatistics {
   numScored: number;
   numTotal: number;
   min: number | null;

@@ -41,7 +41,7 @@ export interface Branch {
   position: readonly number[];
 }
 
-export interface Thought extends Branch {
+interface Thought extends Branch {
   latents: Float32Array[];
   hidden: Float32Array;
   temperature: number;

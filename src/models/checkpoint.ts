@@ -19,7 +19,7 @@ const BUFFER = /\.(attn\.bias|attn\.masked_bias|rotary_emb\.inv_freq)$/;
 const HEAD_TENSOR = /^base_model\.model\.score\.(weight|bias)$/;
 
 /** A tensor's place in a file. */
-export interface Stored {
+interface Stored {
   files: TensorFiles;
   name: string;
 }

@@ -59,7 +59,7 @@ export function adapterNeed(architecture: Architecture, rank: number): Need {
   };
 }
 
-export interface GraphSize {
+interface GraphSize {
   tokens: number;
   /** The longest branch. */
   depth: number;

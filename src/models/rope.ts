@@ -1,6 +1,6 @@
 import type { Config } from "./config.js";
 
-export interface RopeSettings {
+interface RopeSettings {
   theta: number;
   /** What each frequency is divided by. */
   divisors?: Float32Array;

@@ -9,10 +9,10 @@ import {
   type TokenizerFiles,
 } from "./tokenizer-files.js";
 
-export type RoleTokens = Partial<Record<Role, string>>;
+type RoleTokens = Partial<Record<Role, string>>;
 
 /** A tokenizer as transformers would run it, with nothing left to defaults or to the model's config. */
-export interface Pipeline {
+interface Pipeline {
   definition: Definition;
   roles: RoleTokens;
   /** A tokenizer_config.json that describes it in any folder, even one without config.json. */

@@ -14,7 +14,7 @@ import { loadTower, towerBytes } from "./encoders/tower.js";
 import type { ModelSource } from "./source.js";
 import type { Tokenizer } from "./tokenizer.js";
 
-export interface VisionPrompt {
+interface VisionPrompt {
   /** Left out of the chat if it is empty. */
   system: string;
   parts: readonly ({ type: "text"; text: string } | { type: "image"; path: string })[];

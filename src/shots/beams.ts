@@ -15,7 +15,7 @@ export const BEAMS_JOB = "collect shot-beams";
 export const BEAM_SCORERS = ["infoscore", "accuracy"] as const;
 export type BeamScorer = (typeof BEAM_SCORERS)[number];
 
-export interface BeamShape {
+interface BeamShape {
   shots: number;
   beamWidth: number;
 }
@@ -60,7 +60,7 @@ export interface BeamQuery {
   pool: number[];
 }
 
-export type BeamSearch = BeamShape & { scorer: BeamScorer };
+type BeamSearch = BeamShape & { scorer: BeamScorer };
 
 export async function searchQuery(
   { index, pool }: BeamQuery,

@@ -7,7 +7,7 @@ import type { Asking } from "./asking.js";
 import { type Generations, POOL_RETRIEVAL, RANDOM, TRAIN_RETRIEVAL, type TrialQuery } from "./evaluation-trials.js";
 import type { Item } from "./types.js";
 
-export const MOST_FREQUENT = "most frequent answer";
+const MOST_FREQUENT = "most frequent answer";
 const BASELINES = [RANDOM, POOL_RETRIEVAL, TRAIN_RETRIEVAL];
 /** Below this, the bootstrap's interval is too narrow to support a claim. */
 export const FEWEST_PAIRS = 30;
@@ -40,7 +40,7 @@ interface Row {
 }
 
 /** The answer that the most training items show, counting spellings of one answer together. */
-export function mostFrequentAnswer(train: readonly Item[]): string {
+function mostFrequentAnswer(train: readonly Item[]): string {
   const counts = new Map<string, { answer: string; count: number }>();
   for (const { shownAnswer: answer } of train.filter(({ shownAnswer }) => shownAnswer !== "")) {
     const form = normaliseAnswer(answer);

@@ -11,12 +11,12 @@ import { greedyPointer } from "./selector/pointer.js";
 import type { Selector } from "./selector/selector.js";
 import type { Embedding, Item } from "./types.js";
 
-export const ZERO_SHOT = "zero-shot";
+const ZERO_SHOT = "zero-shot";
 export const [RANDOM, POOL_RETRIEVAL, TRAIN_RETRIEVAL] = ["random", "retrieval (pool)", "retrieval (train)"];
 const RANDOM_SEEDS = 3;
 
 /** One prompt of one method. `random` has one for each of its seeds. */
-export interface Trial {
+interface Trial {
   method: string;
   /** Global indices, in prompt order. */
   examples: number[];
@@ -36,7 +36,7 @@ export interface Generations {
   generations: { key: string; examples: number[]; text: string }[];
 }
 
-export interface TrialPlan {
+interface TrialPlan {
   /** Each picks from the pool of its own rule. The first one's pool also serves retrieval. */
   selectors: readonly { method: string; selector: Selector }[];
   trainEmbeddings: readonly Embedding[];

@@ -45,7 +45,7 @@ export async function readOfficialItems(
   });
 }
 
-export interface PlainItems {
+interface PlainItems {
   /** `image` is as the row gives it. */
   items: Item[];
   /** Whether the answers' column has the name of a class label. */

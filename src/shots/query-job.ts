@@ -37,7 +37,7 @@ export interface QueryJob<Query extends { index: number }, Result> {
   travel?: Travel<Query, Result>;
 }
 
-export interface Travel<Query, Result> {
+interface Travel<Query, Result> {
   asking: Asking;
   /** What the stage's worker needs beyond the model and the grading rule. */
   settings?: Settings;

@@ -16,7 +16,7 @@ type Contents =
   | { type: "batch"; batchName: string; numQuestions: number }
   | { type: "question"; questionId: string; isCorrect: boolean; numPaths: number };
 
-export interface DatasetIndex {
+interface DatasetIndex {
   formatVersion: number;
   /** ISO 8601. */
   createdAt: string;

@@ -12,7 +12,7 @@ export interface Objective {
   classWeights?: { right: number; wrong: number };
 }
 
-export interface Loss {
+interface Loss {
   loss: number;
   /** dL/d(logit), in the order of the logits. */
   slopes: number[];

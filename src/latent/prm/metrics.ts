@@ -15,9 +15,9 @@ import type { Example, Tree } from "./trees.js";
 const LEAST_DISAGREEMENTS = 6;
 
 /** A node without its vectors. `scores` has one probability per predictor. */
-export type ScoredNode = Omit<Example, "chain"> & { scores: number[] };
+type ScoredNode = Omit<Example, "chain"> & { scores: number[] };
 
-export interface ScoredTree {
+interface ScoredTree {
   key: string;
   levels: ScoredNode[][];
 }

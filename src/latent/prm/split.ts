@@ -14,7 +14,7 @@ export interface Split {
   test: Tree[];
 }
 
-export interface SplitSettings {
+interface SplitSettings {
   holdOut: number;
   validationShare: number;
   seed: number;

@@ -29,7 +29,7 @@ import { type Example, examplesOf, labelsDiffer, type Tree } from "./trees.js";
 /** A weight, its gradient, Adam's two moments and the best so far, and a copy while it is saved. */
 const WEIGHT_COPIES = 6;
 
-export interface PrmTraining {
+interface PrmTraining {
   loss: LossName;
   balance: boolean;
   dropout: number;
@@ -40,7 +40,7 @@ export interface PrmTraining {
 }
 
 /** The levels of a tree that the loss can learn from. */
-export function groupsOf({ levels }: Tree, loss: LossName): Example[][] {
+function groupsOf({ levels }: Tree, loss: LossName): Example[][] {
   return levels.filter((level) => (isRanking(loss) ? labelsDiffer(level) : level.length > 0));
 }
 

@@ -8,7 +8,7 @@ import type { Tower } from "./tower.js";
 import { BERT_DEFAULTS, clipLayers, matrix, table, transformer, vector, VIT_LAYERS } from "./transformer.js";
 
 /** Takes normalised pixels, [3, size, size] in PyTorch's order. */
-export interface ImageTower extends Tower<Float32Array> {
+interface ImageTower extends Tower<Float32Array> {
   size: number;
 }
 

@@ -20,7 +20,7 @@ import type { Embedder } from "./types.js";
 /** Fills the matrix kernels, and bounds the scratch memory. */
 const TOKENS_PER_PASS = 1024;
 
-export interface EncoderSource {
+interface EncoderSource {
   /** Opens it again from any working folder. */
   name: string;
   folder: ModelFolder;

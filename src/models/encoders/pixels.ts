@@ -60,7 +60,7 @@ export function normalised({ pixels }: Image, { scale, mean, deviation }: PixelR
 }
 
 /** An image is resized to `target`, which a number gives as its shorter edge, and its middle square is kept. */
-export interface SquareRule extends PixelRule {
+interface SquareRule extends PixelRule {
   target: Size | number;
   size: number;
 }

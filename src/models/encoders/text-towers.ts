@@ -6,7 +6,7 @@ import type { Tower } from "./tower.js";
 import { BERT_DEFAULTS, BERT_LAYERS, clipLayers, matrix, table, transformer } from "./transformer.js";
 
 /** Token sequences -> a vector for each of their tokens, end to end. */
-export interface TextTower extends Tower<readonly Int32Array[]> {
+interface TextTower extends Tower<readonly Int32Array[]> {
   vocabulary: number;
   maxPositions: number;
 }

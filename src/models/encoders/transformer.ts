@@ -6,7 +6,7 @@ import type { TensorSpec, Weights } from "../architecture.js";
 import { type Config, MAX_LAYERS } from "../config.js";
 
 /** How a family arranges and names the modules of a layer. */
-export interface LayerStyle {
+interface LayerStyle {
   /** Norms come before attention and the MLP, and not after their residual sums. */
   normsFirst: boolean;
   /** Is followed by the layer's number. */
@@ -59,7 +59,7 @@ export const clipLayers = (tower: string): LayerStyle => ({
 });
 
 /** What transformers assumes where a config is silent, as it often is in a nested one. */
-export interface Defaults {
+interface Defaults {
   width: number;
   innerSize: number;
   heads: number;

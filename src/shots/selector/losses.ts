@@ -7,7 +7,7 @@ const KL_WEIGHT = { factor: 1.5, lowKl: 0.01, highKl: 0.1, least: 0.001, most: 1
 
 type Pointers = readonly (readonly number[])[];
 
-export interface Loss {
+interface Loss {
   loss: number;
   /** dL/d(score), for each member of the pool. */
   slopes: Float64Array;

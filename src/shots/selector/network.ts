@@ -12,7 +12,7 @@ const IDENTITY_NOISE = 0.01;
 /** The fast matrix product wants rows in multiples of this. */
 const POOL_PADDING = 16;
 
-export interface SelectorShape {
+interface SelectorShape {
   /** D, the width of an embedding. */
   embeddingWidth: number;
   /** H, the width of the network. */
@@ -82,7 +82,7 @@ export function randomDropout(attentionRate: number, pointerRate: number, random
 }
 
 /** The places that each pool of a batch is padded to. */
-export const poolSlots = (batch: readonly Choice[]): number =>
+const poolSlots = (batch: readonly Choice[]): number =>
   roundUp(largest(batch.map(({ pool }) => pool.length)), POOL_PADDING);
 
 /**

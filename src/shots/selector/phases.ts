@@ -15,7 +15,7 @@ import { GrpoTrainer, type HeldOut, judgeHeldOut, RceTrainer, type RlSettings } 
 import { Selector } from "./selector.js";
 
 /** Where an RL run keeps a copy of the selector that it began with. */
-export const START_FOLDER = "start";
+const START_FOLDER = "start";
 /** The folders inside an RL run's own. */
 export const RL_FOLDERS = /^(start|(rce|grpo)(_epoch\d+)?)$/;
 

@@ -9,7 +9,7 @@ import { rewardOf, type RewardRule, teaches } from "./rewards.js";
 const SAME_ITEMS = "Give the training items that it was collected on, in the same order.";
 const FINEST_MODE = "hard_plus_gtprob_plus_rel";
 
-export interface GroupRule extends RewardRule {
+interface GroupRule extends RewardRule {
   includeFallback: boolean;
   requirePositiveQuery: boolean;
 }

@@ -63,7 +63,7 @@ export async function judgeHeldOut(
 }
 
 /** One group is one step. The held-out groups are judged before the first epoch and after each. */
-export abstract class GroupTrainer implements Trainer<Metrics> {
+abstract class GroupTrainer implements Trainer<Metrics> {
   readonly device: Device;
   readonly steps: number;
   readonly stepsPerEpoch: number;

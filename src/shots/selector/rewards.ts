@@ -20,7 +20,7 @@ interface Formula {
   relevant?: boolean;
 }
 
-export type RewardMode = keyof typeof FORMULAS;
+type RewardMode = keyof typeof FORMULAS;
 export const REWARD_MODES = Object.keys(FORMULAS) as [RewardMode, ...RewardMode[]];
 
 export interface RewardRule {
@@ -37,7 +37,7 @@ export const DEFAULT_REWARD: RewardRule = {
   relevanceWeight: 0.1,
 };
 
-export interface Outcome {
+interface Outcome {
   correct: number;
   accuracy: number;
   gtProb: number | null;

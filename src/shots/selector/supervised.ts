@@ -28,7 +28,7 @@ export const SUPERVISED_DEFAULTS = {
   holdOut: 0.1,
   seed: 42,
 };
-export type SupervisedSettings = typeof SUPERVISED_DEFAULTS & { saveEvery?: number };
+type SupervisedSettings = typeof SUPERVISED_DEFAULTS & { saveEvery?: number };
 
 export interface SupervisedResult {
   trainQueries: number;
@@ -42,7 +42,7 @@ export interface SupervisedResult {
 }
 
 /** A query's best example sequences, as positions in its pool. */
-export interface LabelledQuery extends PooledQuery {
+interface LabelledQuery extends PooledQuery {
   pointers: number[][];
 }
 
