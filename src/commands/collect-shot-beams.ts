@@ -8,7 +8,7 @@ import { failIfNothingAdded, inShard, type JobOutcome } from "../jobs/runner.js"
 import { type BeamMeta, writeBeamFile } from "../shots/beam-file.js";
 import { BEAM_SCORERS, beamJob, type BeamQuery, type BeamScorer } from "../shots/beams.js";
 import { buildPool, drawQueries } from "../shots/pools.js";
-import { type JobProgress, progressOf } from "../shots/query-job.js";
+import { type JobProgress, progressOf } from "../shots/query-progress.js";
 import type { BeamRecord, Embedding, PoolRule, Sampler } from "../shots/types.js";
 import { count, parseOptions, queueOptions } from "./options.js";
 import { noteUnfinished, ShotRun, type ShotRunCall, shotRunOptions, stateCalls, takeAnswerer } from "./shot-run.js";

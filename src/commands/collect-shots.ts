@@ -9,7 +9,7 @@ import { failIfNothingAdded, inShard, type JobOutcome } from "../jobs/runner.js"
 import type { AnsweringModel } from "../shots/answering/answerer.js";
 import { type BeamFile, readBeamFile } from "../shots/beam-file.js";
 import { drawQueries } from "../shots/pools.js";
-import { type JobProgress, progressOf } from "../shots/query-job.js";
+import { type JobProgress, progressOf } from "../shots/query-progress.js";
 import {
   type AnsweredQuery,
   isGradable,

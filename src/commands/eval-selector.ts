@@ -16,7 +16,7 @@ import {
   trialsPerQuery,
 } from "../shots/evaluation-trials.js";
 import { countCopies, drawQueries } from "../shots/pools.js";
-import { JobProgress } from "../shots/query-job.js";
+import { JobProgress } from "../shots/query-progress.js";
 import { readSelectorConfig, type SelectorConfig } from "../shots/selector/config.js";
 import { checkEncoder, Selector } from "../shots/selector/selector.js";
 import type { Item } from "../shots/types.js";

@@ -4,10 +4,11 @@ import { resolve } from "node:path";
 import { Queue } from "bullmq";
 import { digest } from "../base/digest.js";
 import { InputError, RunError } from "../base/errors.js";
+import { tryParseJson } from "../base/json.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { Outage, pause, QueueConnection, repeatedly, tryBriefly } from "./queue-connection.js";
 import { FileSender } from "./queue-files.js";
-import { BEAT_MS, checkSize, JOB_ID, JOBS_KEY, keysOf, type Parcel, parseJson, PREFIX } from "./queue-protocol.js";
+import { BEAT_MS, checkSize, JOB_ID, JOBS_KEY, keysOf, type Parcel, PREFIX } from "./queue-protocol.js";
 import { QUEUE_VERSION, received, Reply, SILENCE_MS } from "./queue-protocol.js";
 import { Roster } from "./queue-roster.js";
 import type { Remote } from "./runner.js";
@@ -172,7 +173,7 @@ class Coordinator<Item extends { index: number }, Result> {
   }
 
   private async unpack(item: Item, text: string): Promise<Result> {
-    const reply = received(Reply, parseJson(text), "a reply");
+    const reply = received(Reply, tryParseJson(text), "a reply");
     if ("error" in reply) throw new (reply.isInputError ? InputError : RunError)(reply.error);
     for (const message of reply.warnings) warn(this.call, message);
     return this.remote.unpack(item, reply.output, this.call);

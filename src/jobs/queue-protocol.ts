@@ -81,14 +81,6 @@ export function received<Schema extends z.ZodType>(schema: Schema, value: unknow
   throw new RunError(`The queue holds ${what} that is not valid (${fault}).`);
 }
 
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 export function checkSize(message: unknown, what: string): void {
   if (Buffer.byteLength(JSON.stringify(message)) <= MAX_MESSAGE_BYTES) return;
   throw new RunError(`${what} is over the queue's limit of ${MAX_MESSAGE_BYTES / 2 ** 20} MiB. Use --shard instead.`);

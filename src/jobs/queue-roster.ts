@@ -1,6 +1,7 @@
+import { tryParseJson } from "../base/json.js";
 import { sum } from "../base/numbers.js";
 import { type Call, note, warn } from "../base/progress.js";
-import { parseJson, Presence, SILENCE_MS } from "./queue-protocol.js";
+import { Presence, SILENCE_MS } from "./queue-protocol.js";
 
 /** The coordinator's view of its workers. It tells the user who comes, who goes and who is refused. */
 export class Roster {
@@ -21,7 +22,7 @@ export class Roster {
     const [now, hadWorkers] = [performance.now(), this.lanes > 0];
     const present = new Set<string>();
     for (const [id, text] of Object.entries(entries)) {
-      const presence = Presence.safeParse(parseJson(text)).data;
+      const presence = Presence.safeParse(tryParseJson(text)).data;
       if (!presence) continue;
       if (!this.announced.has(id)) this.announce(presence);
       this.announced.add(id);

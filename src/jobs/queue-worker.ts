@@ -2,13 +2,14 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { InputError, RunError } from "../base/errors.js";
+import { tryParseJson } from "../base/json.js";
 import { Owned } from "../base/owned.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { isObject } from "../formats/files.js";
 import type { QueueAddress } from "./queue-address.js";
 import { pause, QueueConnection, repeatedly, tryBriefly } from "./queue-connection.js";
 import { FileReceiver } from "./queue-files.js";
-import { BEAT_MS, JOB_ID, JOBS_KEY, keysOf, Offer, parseJson, type Presence } from "./queue-protocol.js";
+import { BEAT_MS, JOB_ID, JOBS_KEY, keysOf, Offer, type Presence } from "./queue-protocol.js";
 import { QUEUE_VERSION, received, SILENCE_MS } from "./queue-protocol.js";
 import { type Labour, Shift, type WorkCounts, type Workplace } from "./queue-shift.js";
 
@@ -107,7 +108,7 @@ class QueueWorker implements AsyncDisposable {
 
   private async prepare(text: string): Promise<Labour> {
     if (this.prepared?.offer === text) return this.prepared.labour;
-    const value = parseJson(text);
+    const value = tryParseJson(text);
     if (isObject(value) && value.formatVersion !== QUEUE_VERSION) {
       const cause = `The job's format version is ${Number(value.formatVersion)}, and this worker's is ${QUEUE_VERSION}.`;
       throw new InputError(cause, "Install the same release of rewardtree on both machines.");

@@ -12,7 +12,7 @@ import { commonJob, copyResults, copyWhole } from "../jobs/shards.js";
 import { type BeamFile, readBeamFile, writeBeamFile } from "./beam-file.js";
 import { BEAMS_JOB } from "./beams.js";
 import { META_KEY } from "./keyed-file.js";
-import { partsOf, progressOf, RESULT_FILE, resultsIn, SHARD_FILE, WHOLE_PART } from "./query-job.js";
+import { partsOf, progressOf, RESULT_FILE, resultsIn, SHARD_FILE, WHOLE_PART } from "./query-progress.js";
 import { checkMeta } from "./rl-file-checks.js";
 import { readRlFile, type RlCounts, type RlMeta, type RlQuery, writeRlFile } from "./rl-file.js";
 

@@ -14,7 +14,7 @@ import { cosine } from "../../src/latent/vectors.js";
 import { trainingPromptHashes } from "../../src/reward/saved-pairs.js";
 import { readBeamFile } from "../../src/shots/beam-file.js";
 import { VectorCache } from "../../src/shots/embeddings-cache.js";
-import { JobProgress } from "../../src/shots/query-job.js";
+import { JobProgress } from "../../src/shots/query-progress.js";
 import { readRlFile } from "../../src/shots/rl-file.js";
 import { listening, setsIn, textOf } from "../support/collections.js";
 import { dataFolder, refusal } from "../support/data-files.js";
