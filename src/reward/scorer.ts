@@ -21,7 +21,8 @@ export function textScorer(reward: RewardModel, options: { calibration?: Calibra
         const at = { file: "the rows to score", row: index + 1 };
         const [prompt, given] = [parseText(row?.prompt, "prompt", at), parseResponse(row?.response, "response", at)];
         const response = keepMarkers ? given : cleanResponse(given, tokenizer.eosToken).response;
-        examples.push(await encodeExample(tokenizer, encoding, { prompt, response }));
+        // The audit marks the rows that it cut from whole texts.
+        examples.push(await encodeExample(tokenizer, encoding, { prompt, response, joined: row?.joined === true }));
       }
       return (await scoreExamples(reward, examples, call)).map((score, i) => ({
         score,

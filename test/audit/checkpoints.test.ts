@@ -193,3 +193,13 @@ test("saved scores of pairs that were cut from whole texts come out again", asyn
   // Four pairs have no opening in common, and must not count as one prompt.
   expect(replay.replayed.prompts).toBe(36);
 });
+
+test("a loaded scorer is given whole texts as its checkpoint is", async () => {
+  const data = rowsFile(range(4).map((i) => ({ chosen: `Q ${i}: yes`, rejected: `Q ${i}: no` })));
+  await using scorer = await loadScorer({ ...ENGINE, model: CLASSIFIER });
+  const [byModel, byScorer] = [
+    await audited({ model: CLASSIFIER, data }),
+    await audit({ scorer, data, interventions: 0 }),
+  ];
+  expect(byScorer.rungs[1].meanChosen).toBeCloseTo(byModel.rungs[1].meanChosen, 4);
+});
