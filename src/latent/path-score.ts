@@ -1,4 +1,5 @@
-import { largest, mean, sum } from "../base/numbers.js";
+import { largest, mean, smallest, sum } from "../base/numbers.js";
+import { logSumExp } from "../stats/logistic.js";
 import { cosine, meanVector, norm, variance, type Vector } from "./vectors.js";
 
 export const CONSISTENCY_METRICS = ["cosine", "euclidean", "l2", "kl_divergence"] as const;
@@ -25,8 +26,7 @@ export function baseScore(latents: readonly Vector[]): number {
 }
 
 function logSoftmax(values: Float64Array): Float64Array {
-  const top = largest(values);
-  const logTotal = top + Math.log(sum(values.map((value) => Math.exp(value - top))));
+  const logTotal = logSumExp(values);
   return values.map((value) => value - logTotal);
 }
 
@@ -44,7 +44,7 @@ export function scoreLevel(level: readonly (readonly Vector[])[], metric: Consis
   const agreement = centres.map((own) =>
     mean(centres.filter((other) => other !== own).map((other) => similarity(metric, own, other))),
   );
-  const lowest = -largest(agreement.map((value) => -value));
+  const lowest = smallest(agreement);
   const span = largest(agreement) - lowest;
   return level.map((latents, i) => {
     const base = baseScore(latents);
