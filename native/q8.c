@@ -1,55 +1,19 @@
 // The 8-bit matrix product y = x Wᵀ (+ u Bᵀ), as two ggml custom ops: one rounds x, one multiplies.
 // Values are rounded as in ggml's q8_0, in blocks of 32, but scales stay f32, so tiny gradients do not underflow.
-// It needs no ggml header. src/tensor/kernel.ts compiles and loads it.
 
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-// A test on a processor without AVX-512 supplies emulated intrinsics and defines EMULATED.
-#ifdef EMULATED
-#define AVX2
-#define VNNI
-#define HAS(feature) 1
-#define KEEP(vector)
-#else
-#include <immintrin.h>
-#define AVX2 __attribute__((target("avx2,fma")))
-#define VNNI __attribute__((target("avx2,fma,avx512f,avx512vnni")))
-#define HAS(feature) __builtin_cpu_supports(feature)
-// Stops the compiler from regrouping a running sum, which would spill it to memory.
-#define KEEP(vector) __asm__("" : "+x"(vector))
-#endif
-
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#include "kernel.h"
 
 enum { ISA_AVX2 = 1, ISA_VNNI = 2 };
-enum { BLOCK = 32, STEPS = BLOCK / 4, PANEL = 16, ROW_GROUP = 96 };
-
-// The fields of ggml_tensor that are read here, at the offsets of the pinned ggml.
-typedef struct Tensor {
-  char before_shape[16];
-  int64_t ne[4];
-  char before_sources[104];
-  const struct Tensor *src[10];
-  char before_data[16];
-  void *data;
-} Tensor;
-_Static_assert(offsetof(Tensor, src) == 152 && offsetof(Tensor, data) == 248, "ggml_tensor layout");
+enum { BLOCK = 32, STEPS = BLOCK / 4, ROW_GROUP = 96 };
+// With so few rows a product waits for memory, so its weights are fetched some blocks ahead.
+enum { FEW_ROWS = 32, FETCH_AHEAD = 4 };
 
 // 32 inputs of 16 outputs. Values are stored plus 128, because vpdpbusd wants one side unsigned.
+// Blocks run along the inputs, panel after panel.
 typedef struct {
   uint8_t q[STEPS][PANEL][4];
   float scale[PANEL];
 } WeightBlock;
-
-// Blocks run along the inputs, panel after panel.
-typedef struct {
-  int64_t next_strip; // shared by the threads of a product, and 0 between products
-  char to_cache_line[56];
-  WeightBlock blocks[];
-} Packed;
 
 // 32 inputs of one row. `offset` starts the integer sum and cancels what the method adds to it.
 typedef struct {
@@ -64,9 +28,6 @@ typedef struct {
   int16_t q[STEPS][4];
 } WordBlock;
 
-INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-INLINE int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
-
 INLINE int32_t load32(const void *address) {
   int32_t value;
   memcpy(&value, address, sizeof value);
@@ -75,12 +36,12 @@ INLINE int32_t load32(const void *address) {
 
 // A bit for each instruction set that this processor runs.
 int rt_instruction_sets(void) {
-  if (!HAS("avx2") || !HAS("fma")) return 0;
+  if (!HAS("avx2") || !HAS("fma") || !HAS("f16c")) return 0;
   return ISA_AVX2 | (HAS("avx512f") && HAS("avx512vnni") ? ISA_VNNI : 0);
 }
 
 size_t rt_weight_bytes(int64_t inputs, int64_t outputs) {
-  return sizeof(Packed) + ceil_div(inputs, BLOCK) * ceil_div(outputs, PANEL) * sizeof(WeightBlock);
+  return ceil_div(inputs, BLOCK) * ceil_div(outputs, PANEL) * sizeof(WeightBlock);
 }
 
 size_t rt_row_bytes(int isa, int64_t inputs) {
@@ -120,24 +81,38 @@ AVX2 INLINE int32_t sum_lanes(__m256i v) {
   return _mm_cvtsi128_si32(_mm_add_epi32(s, _mm_shuffle_epi32(s, 0xB1)));
 }
 
-// Packs W[output][input] = w[output * output_stride + input * input_stride]. Edges are padded with zeros.
-AVX2 void rt_pack(const float *w, int64_t inputs, int64_t outputs, int64_t input_stride, int64_t output_stride,
-                  Packed *destination) {
-  WeightBlock *packed = destination->blocks;
-  destination->next_strip = 0;
+AVX2 INLINE void pack_block(const void *w, const int is_bf16, int64_t at, int64_t stride, int count, WeightBlock *block,
+                            int column) {
+  float values[BLOCK];
+  if (count == BLOCK && stride == 1 && is_bf16) {
+    UNROLL for (int i = 0; i < BLOCK; i += 8) {
+      const __m256i halves = _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)((const uint16_t *)w + at + i)));
+      _mm256_storeu_si256((__m256i *)(values + i), _mm256_slli_epi32(halves, 16));
+    }
+  } else if (count == BLOCK && stride == 1) {
+    UNROLL for (int i = 0; i < BLOCK; i += 8) _mm256_storeu_ps(values + i, _mm256_loadu_ps((const float *)w + at + i));
+  } else {
+    for (int i = 0; i < BLOCK; i++) {
+      const int64_t from = at + i * stride;
+      const uint32_t bits = i >= count ? 0 : is_bf16 ? (uint32_t)((const uint16_t *)w)[from] << 16 : ((const uint32_t *)w)[from];
+      memcpy(values + i, &bits, sizeof bits);
+    }
+  }
+  __m256i q[2];
+  uint8_t bytes[STEPS][4];
+  block->scale[column] = round_block(values, q);
+  _mm256_storeu_si256((__m256i *)bytes, _mm256_xor_si256(to_bytes(q), _mm256_set1_epi8(-128)));
+  UNROLL for (int step = 0; step < STEPS; step++) memcpy(block->q[step][column], bytes[step], 4);
+}
+
+// `w` holds one run of inputs per output, or with `transposed` one run of outputs per input. Edges are padded with zeros.
+AVX2 void rt_pack(const void *w, int is_bf16, int64_t inputs, int64_t outputs, int transposed, WeightBlock *packed) {
+  const int64_t input_stride = transposed ? outputs : 1, output_stride = transposed ? 1 : inputs;
   for (int64_t first = 0; first < outputs; first += PANEL) {
     for (int64_t start = 0; start < inputs; start += BLOCK, packed++) {
       for (int column = 0; column < PANEL; column++) {
-        float values[BLOCK] = {0};
-        const int64_t count = first + column < outputs ? min(BLOCK, inputs - start) : 0;
-        const int64_t at = (first + column) * output_stride + start * input_stride;
-        if (count == BLOCK && input_stride == 1) memcpy(values, w + at, sizeof values);
-        else for (int i = 0; i < count; i++) values[i] = w[at + i * input_stride];
-        __m256i q[2];
-        uint8_t bytes[STEPS][4];
-        packed->scale[column] = round_block(values, q);
-        _mm256_storeu_si256((__m256i *)bytes, _mm256_xor_si256(to_bytes(q), _mm256_set1_epi8(-128)));
-        for (int step = 0; step < STEPS; step++) memcpy(packed->q[step][column], bytes[step], 4);
+        const int count = first + column < outputs ? min(BLOCK, inputs - start) : 0;
+        pack_block(w, is_bf16, (first + column) * output_stride + start * input_stride, input_stride, count, packed, column);
       }
     }
   }
@@ -215,6 +190,7 @@ AVX2 INLINE void widen(const WeightBlock *w, int first_vector, WideBlock *wide) 
 }
 
 AVX2 INLINE void tile_avx2(const WideBlock *w, const WordBlock *x, int64_t stride, const int rows, StripRow *y) {
+  __asm__ volatile("" ::: "memory"); // or the compiler would copy y to the stack, to hold it between tiles
   __m256i sums[AVX2_ROWS][AVX2_VECTORS], a[AVX2_ROWS][2];
   UNROLL for (int r = 0; r < rows; r++)
     UNROLL for (int v = 0; v < AVX2_VECTORS; v++)
@@ -223,7 +199,9 @@ AVX2 INLINE void tile_avx2(const WideBlock *w, const WordBlock *x, int64_t strid
     UNROLL for (int r = 0; r < rows; r++)
       UNROLL for (int i = 0; i < 2; i++) a[r][i] = _mm256_set1_epi32(load32(x[r * stride].q[step] + 2 * i));
     UNROLL for (int v = 0; v < AVX2_VECTORS; v++) {
-      const __m256i even = w->even[step][v], odd = w->odd[step][v];
+      __m256i even = w->even[step][v], odd = w->odd[step][v];
+      KEEP(even);
+      KEEP(odd);
       UNROLL for (int r = 0; r < rows; r++) {
         const __m256i products = _mm256_madd_epi16(_mm256_add_epi16(even, a[r][0]), _mm256_add_epi16(odd, a[r][1]));
         sums[r][v] = _mm256_add_epi32(sums[r][v], products);
@@ -240,14 +218,19 @@ AVX2 INLINE void tile_avx2(const WideBlock *w, const WordBlock *x, int64_t strid
   }
 }
 
-AVX2 static void strip_avx2(const WeightBlock *w, const WordBlock *x, int64_t blocks, int rows, int panels,
-                            StripRow *y) {
+// `upcoming` is the strip that this thread will sum next, where that is known.
+AVX2 static void strip_avx2(const WeightBlock *w, const WeightBlock *upcoming, const WordBlock *x, int64_t blocks,
+                            int rows, int panels, StripRow *y) {
   WideBlock wide[AVX2_BLOCKS]; // as many as fit in the first-level cache
-  for (int64_t start = 0; start < blocks; start += AVX2_BLOCKS) {
-    const int count = min(AVX2_BLOCKS, blocks - start);
-    // At the edge the last panel stands in for the missing one, whose columns are never copied out.
-    for (int p = 0; p < AVX2_PANELS; p++)
+  const int at_once = rows <= FEW_ROWS ? 1 : AVX2_BLOCKS;
+  for (int64_t start = 0; start < blocks; start += at_once) {
+    const int count = min(at_once, blocks - start);
+    for (int p = 0; p < AVX2_PANELS; p++) {
+      const int64_t ahead = start + FETCH_AHEAD;
+      if (upcoming) fetch(ahead < blocks ? w + p * blocks + ahead : upcoming + (p - 1) * blocks + ahead, sizeof *w);
+      // At the edge the last panel stands in for the missing one, whose columns are never copied out.
       for (int b = 0; b < count; b++) widen(w + min(p, panels - 1) * blocks + start + b, 2 * p, wide + b);
+    }
     int row = 0;
     for (; row + AVX2_ROWS <= rows; row += AVX2_ROWS)
       for (int b = 0; b < count; b++) tile_avx2(wide + b, x + row * blocks + start + b, blocks, AVX2_ROWS, y + row);
@@ -298,6 +281,13 @@ VNNI static void strip_vnni(const WeightBlock *w, const ByteBlock *x, int64_t bl
 // Starts one row of a strip at the adapter's term: y[c] = Σ u[k] up[k][c], or zero when the rank is 0.
 AVX2 INLINE void start_row(float *y, const float *u, const float *up, int64_t rank, int64_t outputs, int width) {
   int column = 0;
+  for (; column + 32 <= width; column += 32) {
+    __m256 sums[4] = {0};
+    for (int64_t k = 0; k < rank; k++)
+      UNROLL for (int v = 0; v < 4; v++)
+        sums[v] = _mm256_fmadd_ps(_mm256_set1_ps(u[k]), _mm256_loadu_ps(up + k * outputs + column + 8 * v), sums[v]);
+    UNROLL for (int v = 0; v < 4; v++) _mm256_storeu_ps(y + column + 8 * v, sums[v]);
+  }
   for (; column + 8 <= width; column += 8) {
     __m256 sum = _mm256_setzero_ps();
     for (int64_t k = 0; k < rank; k++)
@@ -310,12 +300,13 @@ AVX2 INLINE void start_row(float *y, const float *u, const float *up, int64_t ra
   }
 }
 
-// Sources: packed weights, rounded rows, and optionally u, f32 [rank, rows], with up, f32 [outputs, rank].
-// Result: f32 [outputs, rows]. Each element has one owner and one order of sums, whatever the thread count.
+// Sources: the counter, packed weights, rounded rows, and optionally u, f32 [rank, rows], with up, f32 [outputs, rank].
+// Result: f32 [outputs, rows].
 AVX2 static void multiply_op(Tensor *result, int thread, int threads, void *userdata) {
   (void)thread;
   const int isa = (int)(intptr_t)userdata;
-  const Tensor *x = result->src[1], *u = result->src[2], *up = result->src[3];
+  const Tensor *counter = result->src[0], *x = result->src[2], *u = result->src[3], *up = result->src[4];
+  const WeightBlock *weights = result->src[1]->data;
   const int64_t outputs = result->ne[0], rows = result->ne[1], rank = u ? u->ne[0] : 0;
   const int64_t row_bytes = x->ne[0], blocks = row_bytes / rt_row_bytes(isa, BLOCK);
   const int strip_width = PANEL * (isa == ISA_VNNI ? VNNI_PANELS : AVX2_PANELS);
@@ -323,29 +314,28 @@ AVX2 static void multiply_op(Tensor *result, int thread, int threads, void *user
   _Alignas(64) StripRow y[ROW_GROUP];
   memset(y, 0, min(rows, ROW_GROUP) * sizeof(StripRow));
 
-  // Threads take strips as they come free, since cores seldom run at one speed. A group of rows stays in the
-  // second-level cache while the weights stream past it.
-  Packed *weights = result->src[0]->data;
-  int64_t item;
-  while ((item = __atomic_fetch_add(&weights->next_strip, 1, __ATOMIC_RELAXED)) < work) {
+  // A group of rows stays in the second-level cache while the weights stream past it.
+  const int plans_ahead = rows <= FEW_ROWS;
+  for (int64_t item = take_item(counter, work, threads), next = 0; item < work; item = next) {
+    if (plans_ahead) next = take_item(counter, work, threads);
     const int64_t group = item / strips, row = rows * group / groups, column = item % strips * strip_width;
     const int height = rows * (group + 1) / groups - row, width = min(strip_width, outputs - column);
     for (int r = 0; r < height; r++)
       start_row(y[r], u ? (const float *)u->data + (row + r) * rank : NULL, u ? (const float *)up->data + column : NULL,
                 rank, outputs, width);
-    const WeightBlock *w = weights->blocks + column / PANEL * blocks;
+    const WeightBlock *w = weights + column / PANEL * blocks;
+    const WeightBlock *upcoming = !plans_ahead ? NULL : next < work ? weights + next * strip_width / PANEL * blocks : w;
     const void *activations = (const char *)x->data + row * row_bytes;
     if (isa == ISA_VNNI) strip_vnni(w, activations, blocks, height, ceil_div(width, PANEL), y);
-    else strip_avx2(w, activations, blocks, height, ceil_div(width, PANEL), y);
+    else strip_avx2(w, upcoming, activations, blocks, height, ceil_div(width, PANEL), y);
     for (int r = 0; r < height; r++) {
       float *out = (float *)result->data + (row + r) * outputs + column;
       int c = 0;
       for (; c + 8 <= width; c += 8) _mm256_storeu_ps(out + c, _mm256_loadu_ps(y[r] + c));
       for (; c < width; c++) out[c] = y[r][c];
     }
+    if (!plans_ahead) next = take_item(counter, work, threads);
   }
-  // Every thread draws one number too many, and the last to do so rewinds.
-  if (item == work + threads - 1) __atomic_store_n(&weights->next_strip, 0, __ATOMIC_RELAXED);
 }
 
 void *rt_round_op(void) { return round_op; }

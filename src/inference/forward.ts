@@ -97,18 +97,18 @@ export function* forwardTreeInSteps(
   return yield* model.forward(g, embed(g, model, layout), {
     positions: g.indices(layout.positions),
     keepRows: g.indices(keepRows),
-    attend: attend ?? (yield* attendWithin(g, layout)),
+    attend: attend ?? (yield* attendWithin(g, layout, model.architecture.headSize)),
     adapter,
   });
 }
 
-function* attendWithin(g: Graph, layout: Layout): Steps<Attend> {
+function* attendWithin(g: Graph, layout: Layout, headSize: number): Steps<Attend> {
   const cells = Int32Array.from(layout.positions.keys());
   const parentOf = cells.map((row) => row - 1);
   for (const [{ parent }, { firstRow }] of layout.placed) parentOf[firstRow] = parent ? layout.lastRow(parent) : -1;
   const blocks: AttentionBlock[] = [];
   for (const block of planAttention(cells, layout.positions, parentOf)) {
-    prepareBlock(g, block);
+    prepareBlock(g, block, headSize);
     blocks.push(block);
     yield;
   }

@@ -138,11 +138,12 @@ export class TreeCache implements AsyncDisposable {
   private async compute(layout: Layout, cells: Int32Array, withLogits: boolean): Promise<NodeState[]> {
     const { model, adapter } = this;
     const blocks = [...planAttention(cells, layout.positions, this.parentOf)];
+    const decoding = cells.length === layout.nodes.length;
     const [hidden, logits] = await evaluate(model.device, (g) => {
       const targets = g.indices(cells);
       const attend: Attend = (layer, q, k, v) => {
         const { keys, values } = this.layers[layer]!;
-        return attention(g, blocks, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets));
+        return attention(g, blocks, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets), { decoding });
       };
       const keepRows = layout.nodes.map((node) => layout.lastRow(node));
       const states = forwardTree(g, model, layout, { keepRows, adapter, attend });

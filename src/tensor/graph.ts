@@ -17,7 +17,7 @@ export interface Rotation {
 export class Graph {
   readonly ops: Ops;
   readonly tape: Tape;
-  private readonly made = new Map<object, Map<string, Tensor>>();
+  private readonly made = new Map<object, Map<string, unknown>>();
 
   constructor(device: Device, training: boolean) {
     this.ops = new Ops(device);
@@ -25,10 +25,10 @@ export class Graph {
   }
 
   /** Makes a form of `source` once, however many operations want it. */
-  once(source: object, form: string, make: () => Tensor): Tensor {
-    const forms = this.made.get(source) ?? new Map<string, Tensor>();
+  once<T>(source: object, form: string, make: () => T): T {
+    const forms = this.made.get(source) ?? new Map<string, unknown>();
     if (!forms.has(form)) this.made.set(source, forms.set(form, make()));
-    return forms.get(form)!;
+    return forms.get(form) as T;
   }
 
   /** [width, rows]. */
@@ -57,9 +57,9 @@ export class Graph {
 
   /** a bᵀ in PyTorch's terms: [K, N], [K, M] -> [M, N]. */
   matmul(a: Tensor, b: Tensor): Tensor {
-    const transposed = (t: Tensor): Tensor => this.once(t, "transposed", () => this.ops.transpose(t));
+    const transposed = (t: Tensor): Tensor => this.once(t, "transposed", () => this.ops.flipped(t));
     return this.tape.record(this.ops.mulMat(b, a), [a, b], (gradient) => {
-      this.tape.flow(b, () => this.ops.mulMat(transposed(a), this.ops.transpose(gradient)));
+      this.tape.flow(b, () => this.ops.mulMat(transposed(a), this.ops.flipped(gradient)));
       this.tape.flow(a, () => this.ops.mulMat(transposed(b), gradient));
     });
   }

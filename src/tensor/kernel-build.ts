@@ -8,7 +8,8 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { errorCode, errorMessage } from "../base/errors.js";
 
-const SOURCE = fileURLToPath(new URL("../../native/q8.c", import.meta.url));
+const FOLDER = fileURLToPath(new URL("../../native", import.meta.url));
+const SOURCES = ["q8.c", "f32.c", "attention.c"].map((name) => path.join(FOLDER, name));
 const FLAGS = ["-O2", "-shared", "-fPIC"];
 
 export type KernelBuild = { file: string } | { missing: string };
@@ -16,13 +17,14 @@ export type KernelBuild = { file: string } | { missing: string };
 /** Finds the compiled kernel, or compiles it: beside the source, or in the user's cache if the package is read-only. */
 export async function buildKernel(): Promise<KernelBuild> {
   if (process.arch !== "x64") return { missing: "the tuned kernel needs an x64 processor" };
+  const texts = await Promise.all([...SOURCES, path.join(FOLDER, "kernel.h")].map((file) => readFile(file)));
   const hash = createHash("sha256")
-    .update(await readFile(SOURCE))
+    .update(Buffer.concat(texts))
     .update(FLAGS.join())
     .digest("hex");
-  const name = `q8-${process.platform}-${hash.slice(0, 16)}.${process.platform === "win32" ? "dll" : "so"}`;
+  const name = `kernel-${process.platform}-${hash.slice(0, 16)}.${process.platform === "win32" ? "dll" : "so"}`;
   const cache = path.join(process.env.XDG_CACHE_HOME || path.join(homedir(), ".cache"), "rewardtree");
-  const places = [path.join(path.dirname(SOURCE), "build", name), path.join(cache, name)];
+  const places = [path.join(FOLDER, "build", name), path.join(cache, name)];
   const built = places.find((file) => existsSync(file));
   if (built) return { file: built };
 
@@ -45,7 +47,7 @@ async function compile(compiler: string, file: string): Promise<void> {
   // Another process may be compiling too, and must never load half a file.
   const draft = `${file}.${randomUUID()}`;
   try {
-    await promisify(execFile)(compiler, [...FLAGS, SOURCE, "-o", draft]);
+    await promisify(execFile)(compiler, [...FLAGS, ...SOURCES, "-o", draft]);
     await rename(draft, file);
   } finally {
     await rm(draft, { force: true });

@@ -7,9 +7,13 @@ const FUNCTIONS = {
   instruction_sets: ["int"],
   weight_bytes: ["size_t", "int64_t", "int64_t"],
   row_bytes: ["size_t", "int", "int64_t"],
-  pack: ["void", "data", "int64_t", "int64_t", "int64_t", "int64_t", "data"],
+  pack: ["void", "data", "int", "int64_t", "int64_t", "int", "data"],
   round_op: ["ptr"],
   multiply_op: ["ptr"],
+  product_op: ["ptr"],
+  attend_op: ["ptr"],
+  attend_alone_op: ["ptr"],
+  attend_back_op: ["ptr"],
 } as const;
 
 /** The bits of `rt_instruction_sets`, fastest first. */
@@ -21,10 +25,14 @@ export interface CustomOp {
   userdata: Pointer;
 }
 
-/** The 8-bit matrix product of `native/q8.c`, on one instruction set. */
+/** The ops of `native/`, with the 8-bit product on one instruction set. */
 export class TunedKernel {
   readonly round: CustomOp;
   readonly multiply: CustomOp;
+  readonly product: CustomOp;
+  readonly attend: CustomOp;
+  readonly attendAlone: CustomOp;
+  readonly attendBack: CustomOp;
 
   private constructor(
     private readonly native: Bindings<typeof FUNCTIONS>,
@@ -33,6 +41,10 @@ export class TunedKernel {
     const userdata = BigInt(INSTRUCTION_SETS[name]);
     this.round = { function: native.round_op(), userdata };
     this.multiply = { function: native.multiply_op(), userdata };
+    this.product = { function: native.product_op(), userdata };
+    this.attend = { function: native.attend_op(), userdata };
+    this.attendAlone = { function: native.attend_alone_op(), userdata };
+    this.attendBack = { function: native.attend_back_op(), userdata };
   }
 
   /** The variants in a compiled file that this processor runs, fastest first. */
@@ -51,7 +63,7 @@ export class TunedKernel {
   pack(values: Float32Array, inputs: number, outputs: number, transposed: boolean): Uint8Array {
     check(values.length === inputs * outputs, `${inputs} by ${outputs} matrix of ${values.length} values`);
     const packed = new Uint8Array(this.native.weight_bytes(inputs, outputs));
-    this.native.pack(values, inputs, outputs, transposed ? outputs : 1, transposed ? 1 : inputs, packed);
+    this.native.pack(values, 0, inputs, outputs, Number(transposed), packed);
     return packed;
   }
 }

@@ -95,9 +95,9 @@ export function linearBackward(g: Graph, x: Tensor, weight: Matrix, gradient: Te
     check(weight.backward !== undefined, "gradient through a weight that was loaded for inference");
     return multiply(g, weight.backward, gradient, undefined, true);
   }
-  g.tape.flow(weight, () => ops.mulMat(ops.transpose(x), ops.transpose(gradient)));
+  g.tape.flow(weight, () => ops.mulMat(ops.flipped(x), ops.flipped(gradient)));
   return ops.mulMat(
-    g.once(weight, "transposed", () => ops.transpose(weight)),
+    g.once(weight, "transposed", () => ops.flipped(weight)),
     gradient,
   );
 }
@@ -111,7 +111,7 @@ function multiply(g: Graph, w: Operand, x: Tensor, term?: { u: Tensor; up: Tenso
   if (kernel) {
     const rounded = g.once(x, "rounded", () => ops.custom(kernel.round, "i8", [kernel.rowBytes(x.width), x.rows], [x]));
     const sources = [w.tensor, rounded, ...(term ? [term.u, term.up] : [])];
-    return ops.custom(kernel.multiply, "f32", [w.outputs, x.rows], sources);
+    return ops.shared(kernel.multiply, [w.outputs, x.rows], sources);
   }
   // ggml rounds x with f16 scales, which would flush gradients to zero.
   const y = tiny && w.tensor.type === "q8" ? ops.mulMatRescaled(w.tensor, x) : ops.mulMat(w.tensor, x);

@@ -1,6 +1,6 @@
 import { product } from "../base/numbers.js";
 import { ggml } from "./ggml.js";
-import type { CustomOp } from "./kernel.js";
+import type { CustomOp, TunedKernel } from "./kernel.js";
 import { Nodes } from "./nodes.js";
 import { check, packedStrides, type Shape, type Tensor, type TensorType, toShape, TYPES } from "./tensor.js";
 
@@ -17,6 +17,7 @@ const picksFrom = (rows: Tensor, t: Tensor): boolean => isMatrix(t) && (rows.ind
 /** ggml's operations with their arguments checked, and no gradients. */
 export class Ops extends Nodes {
   inBackwardPass = false;
+  private counter?: Tensor;
 
   indices(values: ArrayLike<number>): Tensor {
     const data = Int32Array.from(values);
@@ -75,10 +76,11 @@ export class Ops extends Nodes {
     return this.broadcast("mul", this.product(a, this.broadcast("div", b, magnitudes)), magnitudes);
   }
 
-  /** [M, K], [N, K] -> [M, N]. It beats `mulMat` where K or N is as small as an adapter's rank. */
+  /** [M, K], [N, K] -> [M, N]. In ggml it beats `mulMat` where K or N is as small as an adapter's rank. */
   outProd(a: Tensor, b: Tensor): Tensor {
     const fits = a.shape[1] === b.shape[1] && a.shape[2] === b.shape[2] && a.shape[3] === b.shape[3];
     check(fits && plain(a, b), "outProd", a, b);
+    if (this.tunedFor(a, b)) return this.product(this.swap(a, 0, 1), this.swap(b, 0, 1));
     return this.node("out_prod", [a.width, b.width, a.shape[2], a.shape[3]], [a, b]);
   }
 
@@ -189,6 +191,17 @@ export class Ops extends Nodes {
     return this.cont(this.swap(a, 0, 1));
   }
 
+  /** A transposed matrix for `mulMat` alone: a view where the tuned kernel will read it, and otherwise a copy. */
+  flipped(a: Tensor): Tensor {
+    return this.tunedFor(a) ? this.swap(a, 0, 1) : this.transpose(a);
+  }
+
+  /** An op of the tuned kernel whose threads share out its work, through a counter that is its first source. */
+  shared(op: CustomOp, sizes: readonly number[], sources: Tensor[]): Tensor {
+    this.counter ??= this.input("i32", [1], new Int32Array(1));
+    return this.custom(op, "f32", sizes, [this.counter, ...sources]);
+  }
+
   custom(op: CustomOp, type: TensorType, sizes: readonly number[], sources: Tensor[]): Tensor {
     const shape = toShape(sizes);
     const pointers = BigUint64Array.from(sources, (source) => source.pointer);
@@ -204,8 +217,14 @@ export class Ops extends Nodes {
     this.node("opt_step_adamw", weight.shape, [weight, gradient, m, v, settings]);
   }
 
+  private tunedFor(...operands: Tensor[]): TunedKernel | undefined {
+    return operands.every((t) => t.type === "f32" && isMatrix(t)) ? this.device.kernel.tuned : undefined;
+  }
+
   private product(a: Tensor, b: Tensor): Tensor {
     const fits = a.width === b.width && a.shape[2] === b.shape[2] && a.shape[3] === b.shape[3];
+    const kernel = fits ? this.tunedFor(a, b) : undefined;
+    if (kernel) return this.shared(kernel.product, [a.shape[1], b.shape[1]], [a, b]);
     check(fits && plain(b) && hasPackedRows(a) && a.strides[1] >= a.strides[0] && a.type[0] !== "i", "mulMat", a, b);
     // Vulkan would pack it too, but rounded to f16.
     const left = this.device.kind === "vulkan" && !a.contiguous ? this.cont(a) : a;

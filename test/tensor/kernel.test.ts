@@ -68,7 +68,8 @@ test("an unknown kernel is refused by name", async () => {
 
 test.runIf(process.arch === "x64")("with no compiler, training runs on ggml's kernel and says so", async () => {
   const copy = dataFolder();
-  for (const part of ["dist", "native/q8.c", "package.json"]) cpSync(part, join(copy, part), { recursive: true });
+  for (const part of ["dist", "native", "package.json"])
+    cpSync(part, join(copy, part), { recursive: true, filter: (path) => path !== join("native", "build") });
   symlinkSync(resolve("node_modules"), join(copy, "node_modules"), "junction");
   const args = [
     "train",
