@@ -1,30 +1,11 @@
-// Runs each contestant in its own process, one after another, on the same weights, inputs and thread count.
-import { execFileSync } from "node:child_process";
-import { availableParallelism, cpus } from "node:os";
+// Runs ours and the peer in turn on each workload, on the same weights, inputs and thread count.
+import { cpus } from "node:os";
 import { parseArgs } from "node:util";
-import { DEFAULT_MODEL } from "../src/commands/options.js";
-import { resolveModel } from "../src/formats/hub.js";
-import { interpreter } from "../test/support/python.js";
-import { type Job, type Timing, WORKLOADS } from "./workloads.js";
+import { type Contestant, ours, pyTorch, type Setting, THREADS } from "./contestants.js";
+import type { Timing, Work } from "./jobs.js";
+import { type Race, WORKLOADS } from "./workloads.js";
 
-const ours = (...args: string[]): string[] => [process.execPath, "--import", "tsx", "bench/ours.ts", ...args];
-
-/** The ratio is that of the first two. */
-const ON_CPU = [
-  { label: "rewardtree q8", command: ours("q8") },
-  { label: "PyTorch f32, one batch", command: [interpreter, "bench/peer.py", "batch"] },
-  { label: "PyTorch f32, lean", command: [interpreter, "bench/peer.py", "lean"] },
-  { label: "rewardtree q8, no C kernel", command: ours("q8"), env: { REWARDTREE_KERNEL: "ggml" } },
-  { label: "rewardtree f32", command: ours("f32") },
-];
-
-/** A GPU is measured against the CPU, so it needs no Python. */
-const onGpu = (device: string): typeof ON_CPU => [
-  { label: `rewardtree q8, ${device}`, command: ours("q8", device) },
-  { label: "rewardtree q8, cpu", command: ours("q8") },
-  { label: `rewardtree bf16, ${device}`, command: ours("bf16", device) },
-  { label: `rewardtree f32, ${device}`, command: ours("f32", device) },
-];
+const REPEATS = 3;
 
 const { values: flags } = parseArgs({
   options: {
@@ -34,39 +15,80 @@ const { values: flags } = parseArgs({
     device: { type: "string", default: "cpu" },
   },
 });
-const contestants = flags.device === "cpu" ? ON_CPU : onGpu(flags.device);
-const workloads = WORKLOADS.filter(({ name }) => name === (flags.only ?? name));
-if (workloads.length === 0) throw new Error(`--only takes one of: ${WORKLOADS.map(({ name }) => name).join(", ")}`);
+const { device } = flags;
 const say = flags.json ? console.error : console.log;
+const workloads = WORKLOADS.filter(({ name }) => name === (flags.only ?? name));
+if (workloads.length === 0) {
+  console.error(`--only takes one of: ${WORKLOADS.map(({ name }) => name).join(", ")}`);
+  process.exit(2);
+}
 
-const shared = { model: (await resolveModel(DEFAULT_MODEL)).path, threads: availableParallelism(), repeats: 3 };
-const processor = cpus()[0]?.model.trim();
-say(`${DEFAULT_MODEL} on ${processor}, ${shared.threads} threads; median of ${shared.repeats} after one warm-up`);
+const MAIN: Setting = { precision: "q8", device };
+const OTHER_SETTINGS: Setting[] = [
+  { precision: "f32", device },
+  device === "cpu" ? { precision: "q8", device, noKernel: true } : { precision: "bf16", device },
+];
 
-const results = workloads.map((workload) => {
-  say(`\n${workload.name}: ${workload.about}`);
-  const runs = contestants.slice(0, flags.quick ? 2 : undefined).map(({ label, command: [program, ...args], env }) => {
-    const input = JSON.stringify({ ...workload, ...shared } satisfies Job);
-    const output = execFileSync(program!, args, { input, env: { ...process.env, ...env }, encoding: "utf8" });
-    const timing = JSON.parse(output) as Timing;
-    const sorted = timing.seconds.toSorted((a, b) => a - b);
-    const median = sorted[sorted.length >> 1]!;
-    const time = `${median.toFixed(2).padStart(6)} s (${sorted[0]!.toFixed(2)} to ${sorted.at(-1)!.toFixed(2)})`;
-    say(`  ${label.padEnd(27)} ${time.padEnd(26)} ${timing.peak_mb.toFixed(0).padStart(5)} MiB  ${timing.using}`);
-    return { label, median, ...timing };
-  });
-  const [own, peer] = [runs[0]!, runs[1]!];
-  const ratio = peer.median / own.median;
-  const memory = `in ${(own.peak_mb / peer.peak_mb).toFixed(2)} of its memory`;
-  say(`  ${ratio.toFixed(2)} times as fast as ${flags.device === "cpu" ? `one batch, ${memory}` : "the CPU"}`);
+type Run = Timing & { label: string; median: number };
+const finished = new Map<string, Run>();
+
+function measure(work: string, { label, time }: Contestant, repeats: number): Run {
+  const timing = finished.get(`${work} ${label}`) ?? time(repeats);
+  const sorted = timing.seconds.toSorted((a, b) => a - b);
+  const run = { ...timing, label, median: sorted[sorted.length >> 1]! };
+  finished.set(`${work} ${label}`, run);
+  const spread = sorted.length > 1 ? `${sorted[0]!.toFixed(2)} to ${sorted.at(-1)!.toFixed(2)}` : "one run";
+  const seconds = `${run.median.toFixed(2).padStart(7)} s (${spread})`;
+  say(`  ${label.padEnd(36)} ${seconds.padEnd(29)} ${run.peak_mb.toFixed(0).padStart(5)} MiB  ${run.using}`);
+  return run;
+}
+
+/** Operations a second, on a large product whose weights stay in the cache. */
+function productRates(): Record<string, number> {
+  const work = { kind: "product", rows: 512, count: 50 } satisfies Work;
+  const gigaOperations = (2 * 1024 * 3072 * work.rows * work.count) / 1e9;
+  say(`\nThe rate of matrix products: ${work.count} of ${work.rows} rows by 1024 by 3072`);
+  const others = flags.quick || device !== "cpu" ? [] : [...OTHER_SETTINGS.map((setting) => ours(work, setting)), pyTorch("PyTorch", work)];
+  const runs = [ours(work, MAIN), ...others].map((contestant) => measure("product", contestant, 5));
+  const rates = runs.map(({ label, seconds }) => [label, gigaOperations / Math.min(...seconds)] as const);
+  say(`  At best, in 10⁹ operations a second: ${rates.map(([, rate]) => rate.toFixed(0)).join(", ")}`);
+  return Object.fromEntries(rates);
+}
+
+function compete(name: string, work: string, race: Race, bestRate: number): object {
+  const own = measure(work, race.ours(MAIN), REPEATS);
+  // A GPU is measured against the CPU.
+  const rivals = device === "cpu" ? race.peers : [race.ours({ precision: "q8", device: "cpu" })];
+  const peers = rivals.map((contestant) => measure(work, contestant, REPEATS));
+  const peer = peers.reduce((best, run) => (run.median < best.median ? run : best));
+  const asides = flags.quick ? [] : [...OTHER_SETTINGS.map(race.ours), ...((device === "cpu" && race.asides) || [])];
+  // The asides of long workloads run once, which keeps the whole within 40 minutes.
+  const others = asides.map((contestant) => measure(work, contestant, own.median > 10 ? 1 : REPEATS));
+
+  const [ratio, share] = [peer.median / own.median, race.operations / 1e9 / own.median / bestRate];
+  const memory = `${(own.peak_mb / peer.peak_mb).toFixed(2)} of its memory`;
+  say(`  ${ratio.toFixed(2)} times as fast as the peer, in ${memory}, at ${(100 * share).toFixed(0)}% of the best rate`);
   return {
-    name: workload.name,
+    name,
     ours_seconds: own.median,
     peer_seconds: peer.median,
     ratio,
     ours_peak_mb: own.peak_mb,
     peer_peak_mb: peer.peak_mb,
-    runs,
+    share_of_product_rate: share,
+    runs: [own, ...peers, ...others],
   };
-});
-if (flags.json) console.log(JSON.stringify({ processor, threads: shared.threads, workloads: results }));
+}
+
+const processor = cpus()[0]?.model.trim();
+say(`${processor}, ${THREADS} threads. Times are the median of ${REPEATS}, with their range.`);
+const rates = productRates();
+const results: object[] = [];
+for (const { name, about, work = name, prepare } of workloads) {
+  say(`\n${name}: ${about}`);
+  const race = await prepare();
+  if (typeof race === "string") say(`  Skipped: ${race}.`);
+  else results.push(compete(name, work, race, Math.max(...Object.values(rates))));
+}
+say(`\nThe benchmark took ${(process.uptime() / 60).toFixed(1)} minutes.`);
+if (flags.json) console.log(JSON.stringify({ processor, threads: THREADS, product_rates: rates, workloads: results }));

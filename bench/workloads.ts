@@ -1,39 +1,126 @@
-import { Random } from "../src/base/random.js";
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { range, sum } from "../src/base/numbers.js";
+import { partition } from "../src/inference/tree.js";
+import { linearModules } from "../src/models/architecture.js";
+import { openSource } from "../src/models/source.js";
+import { type Contestant, llamaBench, ourFirstScore, ours, pyTorch, pyTorchFirstScore, type Setting } from "./contestants.js";
+import { madeModel, randomGroup, RANKED_DATA, rankedGroups, smallModel, tokens } from "./inputs.js";
+import type { Group, Work } from "./jobs.js";
 
-/** Token ids, so that both sides get exactly the same inputs and neither pays for tokenising. */
+export interface Race {
+  ours(setting: Setting): Contestant;
+  /** Settings of one program. The fastest is the peer. */
+  peers: Contestant[];
+  /** Shown, but not part of the ratio. */
+  asides?: Contestant[];
+  /** Of the products with weights on our tree, two to a multiply-add. */
+  operations: number;
+}
+
 export interface Workload {
-  name: "train-pairs" | "score-best-of";
+  name: string;
   about: string;
-  prompts: { prompt: number[]; responses: number[][] }[];
+  /** Workloads that name the same work share our timings. */
+  work?: string;
+  /** Gives the reason, if it cannot run. */
+  prepare(): Promise<Race | string>;
 }
 
-export interface Job extends Workload {
-  model: string;
-  threads: number;
-  repeats: number;
+async function operationsOf(model: string, rows: number, logitRows = 0): Promise<number> {
+  const { architecture } = await openSource(model);
+  const weights = sum(linearModules(architecture).map(({ inputs, outputs }) => inputs * outputs));
+  return 2 * (rows * weights + logitRows * architecture.vocabulary * architecture.hiddenSize);
 }
 
-/** What a contestant prints. */
-export interface Timing {
-  seconds: number[];
-  peak_mb: number;
-  /** The kernel, or the versions of the libraries. */
-  using: string;
+function treeTokens(prompts: Group[]): number {
+  const trees = prompts.flatMap(({ sequences }) => partition(sequences.map((ids) => Int32Array.from(ids)), Infinity));
+  return sum(trees.map((tree) => tree.tokens));
 }
 
-const random = new Random(1, "bench");
-// Clear of the special tokens, which come first in the vocabulary.
-const tokens = (count: number): number[] => Array.from({ length: count }, () => 100 + random.below(30_000));
+async function latentRace(label: string, mode: string): Promise<Race> {
+  const [model, agents, paths, steps, promptLength, newTokens] = [madeModel("qwen3"), 3, 10, 5, 120, 256];
+  const prompts = range(agents + 1).map((agent) => tokens(promptLength, "agent", agent));
+  const work: Work = { kind: "latent", model, prompts, paths, steps, newTokens, temperature: 0.7, topP: 0.95 };
+  const rows = promptLength + paths * (agents * (promptLength + steps) + newTokens - 1);
+  const operations = await operationsOf(model, rows, paths * newTokens);
+  return { ours: (setting) => ours(work, setting), peers: [pyTorch(label, work, mode)], operations };
+}
+
+async function trainingRace(prompts: Group[], batchSize: number, warmUps: number, passes: number[]): Promise<Race> {
+  const work: Work = { kind: "train", model: smallModel, prompts, batchSize, warmUps };
+  return {
+    ours: (setting) => ours(work, setting),
+    peers: passes.map((pairs) => pyTorch(`TRL, passes of ${pairs} pair${pairs > 1 ? "s" : ""}`, work, String(pairs))),
+    // Forward and backward. Frozen weights need no gradient of their own.
+    operations: 2 * (await operationsOf(smallModel, treeTokens(prompts))),
+  };
+}
 
 export const WORKLOADS: Workload[] = [
   {
+    name: "latent-batched",
+    work: "latent",
+    about: "Qwen3-0.6B's shape, 3 agents by 10 paths by 5 steps, 120-token prompts, 256 sampled tokens per leaf",
+    prepare: () => latentRace("transformers, one batch", "batch"),
+  },
+  {
+    name: "latent-serial",
+    work: "latent",
+    about: "the same; each of the peer's runs is one path, times 10",
+    prepare: () => latentRace("transformers, path by path", "serial"),
+  },
+  {
     name: "train-pairs",
-    about: "one LoRA step (rank 8, every projection) on 4 pairs: 160-token prompts, responses of 50 and 70",
-    prompts: Array.from({ length: 4 }, () => ({ prompt: tokens(160), responses: [tokens(50), tokens(70)] })),
+    about: "SmolLM2-135M, one LoRA step on 4 pairs: 160-token prompts, responses of 50 and 70",
+    prepare: () => trainingRace(range(4).map((index) => randomGroup(index, 160, [50, 70])), 4, 1, [4, 2, 1]),
+  },
+  {
+    name: "train-ranked",
+    about: "SmolLM2-135M, one LoRA epoch on all pairs of the first 20 prompts of qa-feedback, in steps of 8 pairs",
+    prepare: async () =>
+      existsSync(RANKED_DATA)
+        ? trainingRace(await rankedGroups(20), 8, 0, [2])
+        : "REWARDTREE_TEST_DATA does not name a folder with qa-feedback/train.jsonl",
   },
   {
     name: "score-best-of",
-    about: "16 responses of 64 tokens to a 512-token prompt",
-    prompts: [{ prompt: tokens(512), responses: Array.from({ length: 16 }, () => tokens(64)) }],
+    about: "SmolLM2-135M, 16 responses of 64 tokens to a 512-token prompt",
+    async prepare() {
+      const prompts = [randomGroup(0, 512, Array<number>(16).fill(64))];
+      const work: Work = { kind: "score", model: smallModel, prompts };
+      return {
+        ours: (setting) => ours(work, setting),
+        peers: [pyTorch("transformers, one batch", work, "batch")],
+        asides: [pyTorch("transformers, cache shared by hand", work, "shared")],
+        operations: await operationsOf(smallModel, treeTokens(prompts)),
+      };
+    },
+  },
+  {
+    name: "decode",
+    about: "Qwen3-0.6B's shape, 128 tokens of one sequence",
+    async prepare() {
+      const [model, newTokens] = [madeModel("qwen3"), 128];
+      return {
+        ours: (setting) => ours({ kind: "decode", model, newTokens }, setting),
+        peers: [true, false].map((flash) => llamaBench(join(model, "model.gguf"), newTokens, flash)),
+        operations: await operationsOf(model, newTokens, newTokens),
+      };
+    },
+  },
+  {
+    name: "cold-start",
+    about: "SmolLM2-135M with a score head, from the start of a process to its end, for one row",
+    async prepare() {
+      const model = madeModel("reward");
+      const data = join(model, "../row.jsonl");
+      writeFileSync(data, `${JSON.stringify({ prompt: "What is 2 + 2?", response: "It is 4." })}\n`);
+      return {
+        ours: (setting) => ourFirstScore(model, data, setting),
+        peers: [pyTorchFirstScore(model, data)],
+        operations: await operationsOf(model, 45), // the row's tokens in the chat template
+      };
+    },
   },
 ];

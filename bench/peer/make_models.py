@@ -1,16 +1,21 @@
-"""Writes random weights of Qwen3-0.6B's shape: as a transformers folder, and at 8 bits as model.gguf in it.
+"""Writes the models that the hub does not supply. Usage: make_models.py FOLDER LANGUAGE_MODEL
 
-Usage: random_model.py FOLDER TOKENIZER_FOLDER
+reward: the language model with a random score head.
+qwen3:  random weights of Qwen3-0.6B's shape, and the same at 8 bits as model.gguf.
 """
 
 import sys
 
 import gguf
 import torch
-from transformers import AutoTokenizer, Qwen3Config, Qwen3ForCausalLM
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, Qwen3Config, Qwen3ForCausalLM
 
-folder = sys.argv[1]
 torch.manual_seed(1)
+tokenizer = AutoTokenizer.from_pretrained(sys.argv[2])
+for part in (tokenizer, AutoModelForSequenceClassification.from_pretrained(sys.argv[2], num_labels=1)):
+    part.save_pretrained(f"{sys.argv[1]}/reward")
+
+folder = f"{sys.argv[1]}/qwen3"
 config = Qwen3Config(
     vocab_size=151_936,
     hidden_size=1024,
@@ -25,7 +30,7 @@ config = Qwen3Config(
 )
 model = Qwen3ForCausalLM(config).to(torch.bfloat16)
 model.save_pretrained(folder)
-AutoTokenizer.from_pretrained(sys.argv[2]).save_pretrained(folder)
+tokenizer.save_pretrained(folder)
 
 writer = gguf.GGUFWriter(f"{folder}/model.gguf", "qwen3")
 writer.add_block_count(config.num_hidden_layers)

@@ -1,0 +1,81 @@
+// Each contestant runs in a process of its own, so that its peak memory is its own.
+import { execFileSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import { interpreter } from "../test/support/python.js";
+import type { Timing, Work } from "./jobs.js";
+
+export const THREADS = availableParallelism();
+
+export interface Contestant {
+  label: string;
+  time(repeats: number): Timing;
+}
+
+export interface Setting {
+  precision: "q8" | "bf16" | "f32";
+  device: string;
+  noKernel?: boolean;
+}
+
+function run([program, ...args]: string[], env = {}, input = ""): unknown {
+  const output = execFileSync(program!, args, { input, env: { ...process.env, ...env }, encoding: "utf8" });
+  return JSON.parse(output.trimEnd().split("\n").at(-1)!);
+}
+
+const onJob = (label: string, command: string[], work: Work, env = {}): Contestant => ({
+  label,
+  time: (repeats) => run(command, env, JSON.stringify({ ...work, threads: THREADS, repeats })) as Timing,
+});
+
+const labelOf = ({ precision, device, noKernel }: Setting): string =>
+  `rewardtree, ${precision}${device === "cpu" ? "" : `, ${device}`}${noKernel ? ", no C kernel" : ""}`;
+const environmentOf = ({ noKernel }: Setting): object => (noKernel ? { REWARDTREE_KERNEL: "ggml" } : {});
+
+export function ours(work: Work, setting: Setting): Contestant {
+  const command = [process.execPath, "--import", "tsx", "bench/ours.ts", setting.precision, setting.device];
+  return onJob(labelOf(setting), command, work, environmentOf(setting));
+}
+
+export function pyTorch(label: string, work: Work, ...args: string[]): Contestant {
+  return onJob(label, [interpreter, `bench/peer/${work.kind}.py`, ...args], work);
+}
+
+function runProcesses(count: number, command: string[], env = {}): Omit<Timing, "using"> & { output: string } {
+  return run([interpreter, "bench/peer/processes.py", String(count), ...command], env) as never;
+}
+
+/** Times whole processes. One more comes first, so that every file is in the system's cache. */
+function fromStart(label: string, command: string[], env = {}): Contestant {
+  return {
+    label,
+    time(repeats) {
+      const { seconds, peak_mb } = runProcesses(repeats + 1, command, env);
+      return { seconds: seconds.slice(1), peak_mb, using: "" };
+    },
+  };
+}
+
+export function ourFirstScore(model: string, data: string, setting: Setting): Contestant {
+  const flags = Object.entries({ model, data, threads: THREADS, precision: setting.precision, device: setting.device });
+  const command = [process.execPath, "dist/cli/main.js", "score", ...flags.map(([key, value]) => `--${key}=${value}`)];
+  return fromStart(labelOf(setting), command, environmentOf(setting));
+}
+
+export function pyTorchFirstScore(model: string, data: string): Contestant {
+  return fromStart("Python with transformers", [interpreter, "bench/peer/first_score.py", model, data, String(THREADS)]);
+}
+
+export function llamaBench(file: string, newTokens: number, flashAttention: boolean): Contestant {
+  const installed = ".reference/llama/bin/llama-bench";
+  const flags = { m: file, p: 0, n: newTokens, t: THREADS, ngl: 0, fa: Number(flashAttention), o: "json" };
+  return {
+    label: `llama.cpp, q8_0, flash attention ${flashAttention ? "on" : "off"}`,
+    time(repeats) {
+      const args = Object.entries({ ...flags, r: repeats }).flatMap(([key, value]) => [`-${key}`, String(value)]);
+      const { output, peak_mb } = runProcesses(1, [existsSync(installed) ? installed : "llama-bench", ...args]);
+      const [{ samples_ns, build_commit }] = JSON.parse(output) as [{ samples_ns: number[]; build_commit: string }];
+      return { seconds: samples_ns.map((time) => time / 1e9), peak_mb, using: `llama-bench ${build_commit}` };
+    },
+  };
+}
