@@ -37,8 +37,11 @@ export function ours(work: Work, setting: Setting): Contestant {
   return onJob(labelOf(setting), command, work, environmentOf(setting));
 }
 
+/** glibc would return each large tensor's pages to the system, and fault them in again for the next. */
+const KEEP_FREED_MEMORY = { MALLOC_MMAP_MAX_: "0", MALLOC_TRIM_THRESHOLD_: String(2 ** 34) };
+
 export function pyTorch(label: string, work: Work, ...args: string[]): Contestant {
-  return onJob(label, [interpreter, `bench/peer/${work.kind}.py`, ...args], work);
+  return onJob(label, [interpreter, `bench/peer/${work.kind}.py`, ...args], work, KEEP_FREED_MEMORY);
 }
 
 function runProcesses(count: number, command: string[], env = {}): Omit<Timing, "using"> & { output: string } {
@@ -63,7 +66,13 @@ export function ourFirstScore(model: string, data: string, setting: Setting): Co
 }
 
 export function pyTorchFirstScore(model: string, data: string): Contestant {
-  return fromStart("Python with transformers", [interpreter, "bench/peer/first_score.py", model, data, String(THREADS)]);
+  return fromStart("Python with transformers", [
+    interpreter,
+    "bench/peer/first_score.py",
+    model,
+    data,
+    String(THREADS),
+  ]);
 }
 
 export function llamaBench(file: string, newTokens: number, flashAttention: boolean): Contestant {

@@ -48,7 +48,10 @@ function productRates(): Record<string, number> {
   const work = { kind: "product", rows: 512, count: 50 } satisfies Work;
   const gigaOperations = (2 * 1024 * 3072 * work.rows * work.count) / 1e9;
   say(`\nThe rate of matrix products: ${work.count} of ${work.rows} rows by 1024 by 3072`);
-  const others = flags.quick || device !== "cpu" ? [] : [...OTHER_SETTINGS.map((setting) => ours(work, setting)), pyTorch("PyTorch", work)];
+  const others =
+    flags.quick || device !== "cpu"
+      ? []
+      : [...OTHER_SETTINGS.map((setting) => ours(work, setting)), pyTorch("PyTorch", work)];
   const runs = [ours(work, MAIN), ...others].map((contestant) => measure("product", contestant, 5));
   const rates = runs.map(({ label, seconds }) => [label, gigaOperations / Math.min(...seconds)] as const);
   say(`  At best, in 10⁹ operations a second: ${rates.map(([, rate]) => rate.toFixed(0)).join(", ")}`);
@@ -62,12 +65,14 @@ function compete(name: string, work: string, race: Race, bestRate: number): obje
   const peers = rivals.map((contestant) => measure(work, contestant, REPEATS));
   const peer = peers.reduce((best, run) => (run.median < best.median ? run : best));
   const asides = flags.quick ? [] : [...OTHER_SETTINGS.map(race.ours), ...((device === "cpu" && race.asides) || [])];
-  // The asides of long workloads run once, which keeps the whole within 40 minutes.
-  const others = asides.map((contestant) => measure(work, contestant, own.median > 10 ? 1 : REPEATS));
+  // These run once, which keeps the whole within 40 minutes.
+  const others = asides.map((contestant) => measure(work, contestant, 1));
 
   const [ratio, share] = [peer.median / own.median, race.operations / 1e9 / own.median / bestRate];
   const memory = `${(own.peak_mb / peer.peak_mb).toFixed(2)} of its memory`;
-  say(`  ${ratio.toFixed(2)} times as fast as the peer, in ${memory}, at ${(100 * share).toFixed(0)}% of the best rate`);
+  say(
+    `  ${ratio.toFixed(2)} times as fast as the peer, in ${memory}, at ${(100 * share).toFixed(0)}% of the best rate`,
+  );
   return {
     name,
     ours_seconds: own.median,

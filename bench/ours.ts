@@ -40,12 +40,25 @@ async function timed(work: (run: number) => Promise<unknown>, warmUps: number): 
   return seconds.slice(warmUps);
 }
 
-function product({ rows, count }: Job<"product">): Promise<number[]> {
+async function product({ rows, count }: Job<"product">): Promise<number[]> {
   const [inputs, outputs, random] = [1024, 3072, new Random(1)];
   const draw = (height: number): Float32Array => new Float32Array(height * inputs).map(() => random.normal());
-  const weight = freezeMatrix(storage, { values: draw(outputs), inputs, outputs, transposed: false }, precision, false);
+  const weight = await freezeMatrix(
+    storage,
+    { values: draw(outputs), inputs, outputs, transposed: false },
+    precision,
+    false,
+  );
   const x = storage.hold("f32", [inputs, rows], draw(rows));
-  return timed(() => evaluate(device, (g) => range(count).map(() => linear(g, x, weight)).slice(-1)), 1);
+  return timed(
+    () =>
+      evaluate(device, (g) =>
+        range(count)
+          .map(() => linear(g, x, weight))
+          .slice(-1),
+      ),
+    1,
+  );
 }
 
 const encoded = ({ sequences, pairs }: Group) => ({
@@ -61,7 +74,11 @@ const encoded = ({ sequences, pairs }: Group) => ({
   })),
 });
 
-async function loadTrainer(model: string, prompts: Group[], settings: { tune: "lora" | "head"; batchSize: number; epochs: number }) {
+async function loadTrainer(
+  model: string,
+  prompts: Group[],
+  settings: { tune: "lora" | "head"; batchSize: number; epochs: number },
+) {
   const source = await openRewardSource(model);
   await using checkpoint = await Checkpoint.open(source);
   const head = newHead(source.architecture.hiddenSize, 1);
@@ -101,7 +118,15 @@ async function decodeOne({ model: name, newTokens }: Job<"decode">): Promise<num
   }, 0);
 }
 
-async function latent({ model: name, prompts, paths, steps, newTokens, temperature, topP }: Job<"latent">): Promise<number[]> {
+async function latent({
+  model: name,
+  prompts,
+  paths,
+  steps,
+  newTokens,
+  temperature,
+  topP,
+}: Job<"latent">): Promise<number[]> {
   const loaded = await loadLatentModel(storage, await openSource(name), { ...loading, latentSpaceRealign: false }, {});
   // The job's ids take the place of the agents' prompts, and no token ends an answer.
   let asked = 0;
@@ -111,14 +136,21 @@ async function latent({ model: name, prompts, paths, steps, newTokens, temperatu
   const shape = { numPaths: paths, latentSteps: steps, prmDisablePruning: true, generateBs: paths };
   const settings = collectingOf(resolveFlags({ model: name, ...shape, maxNewTokens: newTokens, temperature, topP })[0]);
   return timed(async (index) => {
-    const { nodes } = await attemptQuestion({ ...loaded, language }, { index, question: "", kind: "number" }, settings, {});
+    const { nodes } = await attemptQuestion(
+      { ...loaded, language },
+      { index, question: "", kind: "number" },
+      settings,
+      {},
+    );
     assert.equal(nodes.length, (prompts.length - 1) * paths);
     assert.equal(nodes.flatMap(({ rollouts }) => rollouts).filter(({ truncated }) => truncated).length, paths);
   }, 0);
 }
 
+const contestant = { product, score, train, latent, decode: decodeOne }[job.kind];
+const seconds = await contestant(job as never);
 const timing: Timing = {
-  seconds: await { product, score, train, latent, decode: decodeOne }[job.kind](job as never),
+  seconds,
   peak_mb: process.resourceUsage().maxRSS / 1024,
   using: device.isCpu ? `${device.kernel.tuned?.name ?? "ggml"} kernel` : device.description,
 };

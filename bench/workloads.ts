@@ -4,7 +4,15 @@ import { range, sum } from "../src/base/numbers.js";
 import { partition } from "../src/inference/tree.js";
 import { linearModules } from "../src/models/architecture.js";
 import { openSource } from "../src/models/source.js";
-import { type Contestant, llamaBench, ourFirstScore, ours, pyTorch, pyTorchFirstScore, type Setting } from "./contestants.js";
+import {
+  type Contestant,
+  llamaBench,
+  ourFirstScore,
+  ours,
+  pyTorch,
+  pyTorchFirstScore,
+  type Setting,
+} from "./contestants.js";
 import { madeModel, randomGroup, RANKED_DATA, rankedGroups, smallModel, tokens } from "./inputs.js";
 import type { Group, Work } from "./jobs.js";
 
@@ -34,7 +42,12 @@ async function operationsOf(model: string, rows: number, logitRows = 0): Promise
 }
 
 function treeTokens(prompts: Group[]): number {
-  const trees = prompts.flatMap(({ sequences }) => partition(sequences.map((ids) => Int32Array.from(ids)), Infinity));
+  const trees = prompts.flatMap(({ sequences }) =>
+    partition(
+      sequences.map((ids) => Int32Array.from(ids)),
+      Infinity,
+    ),
+  );
   return sum(trees.map((tree) => tree.tokens));
 }
 
@@ -73,7 +86,13 @@ export const WORKLOADS: Workload[] = [
   {
     name: "train-pairs",
     about: "SmolLM2-135M, one LoRA step on 4 pairs: 160-token prompts, responses of 50 and 70",
-    prepare: () => trainingRace(range(4).map((index) => randomGroup(index, 160, [50, 70])), 4, 1, [4, 2, 1]),
+    prepare: () =>
+      trainingRace(
+        range(4).map((index) => randomGroup(index, 160, [50, 70])),
+        4,
+        1,
+        [4, 1],
+      ),
   },
   {
     name: "train-ranked",

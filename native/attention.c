@@ -1,6 +1,6 @@
-// Attention on a token tree, and its gradient. The plan, from src/tensor/attention-tiles.ts, cuts the queries into tiles
-// of up to 16, each with only the keys that it sees. Sums run over a query's own keys in their order, and the others add
-// exact zeros, so a result does not depend on which queries share its tile.
+// Attention on a token tree, and its gradient. The plan, from src/tensor/attention-tiles.ts, cuts the queries into
+// tiles of up to 16, each with only the keys that it sees. Sums run over a query's own keys in their order, and the
+// others add exact zeros, so a result does not depend on which queries share its tile.
 
 #include "kernel.h"
 
@@ -51,7 +51,7 @@ AVX2 INLINE __m256 load8(const char *values, int at, const int is_half) {
                  : _mm256_loadu_ps((const float *)values + at);
 }
 
-// e^x for x <= 0, within about one rounding: 2^n e^r, with |r| <= ln 2 / 2 and seven terms of r's series after the first.
+// e^x for x <= 0, within about one rounding: 2^n e^r, with |r| <= ln 2 / 2 and e^r by its series.
 // It is exactly 0 below -87, and keeps NaN.
 AVX2 INLINE __m256 exp8(__m256 x) {
   const __m256 n = _mm256_round_ps(_mm256_mul_ps(x, _mm256_set1_ps(1.44269504f)), _MM_FROUND_TO_NEAREST_INT);
@@ -67,7 +67,8 @@ AVX2 INLINE __m256 exp8(__m256 x) {
 
 // ---- Tiles: a lane is a query ----
 
-AVX2 static void widen_run(float *run, const Tensor *table, const Key *keys, int count, int left, int column, int size) {
+AVX2 static void widen_run(float *run, const Tensor *table, const Key *keys, int count, int left, int column,
+                           int size) {
   for (int i = 0; i < count; i++) {
     if (i + FETCH_AHEAD < left) fetch(head_of(table, keys[i + FETCH_AHEAD], column), size * table->nb[0]);
     const char *head = head_of(table, keys[i], column);
@@ -104,7 +105,7 @@ AVX2 static void mix_keys(Panel *sums, const Panel *weights, int heads, const Te
 // Turns dot products into probabilities, in place. A lane with no query gets zeros.
 AVX2 static void softmax_lanes(Panel *dots, const Key *keys, int count, float scale) {
   for (int lane = 0; lane < PANEL; lane += 8) {
-    const __m256i to_sign = _mm256_sub_epi32(_mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24), _mm256_set1_epi32(lane));
+    const __m256i to_sign = _mm256_sub_epi32(_mm256_set1_epi32(31 - lane), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
     __m256 peak = _mm256_set1_ps(-__FLT_MAX__), total = _mm256_set1_ps(__FLT_MIN__);
     for (int i = 0; i < count; i++) {
       const __m256 seen = _mm256_castsi256_ps(_mm256_sllv_epi32(_mm256_set1_epi32(keys[i].seen_by), to_sign));
@@ -155,7 +156,8 @@ AVX2 static void attend_op(Tensor *result, int thread, int threads, void *userda
 // This waits for memory, so it reads each key's heads side by side, as they are stored.
 
 // Past the last key the last stands in, with a weight of 0.
-INLINE void next_keys(const char *heads[KEYS_AT_ONCE], const Tensor *table, const Key *keys, int first, int count, int column) {
+INLINE void next_keys(const char *heads[KEYS_AT_ONCE], const Tensor *table, const Key *keys, int first, int count,
+                      int column) {
   UNROLL for (int i = 0; i < KEYS_AT_ONCE; i++) heads[i] = head_of(table, keys[min(first + i, count - 1)], column);
 }
 
@@ -165,16 +167,19 @@ AVX2 INLINE void dot_four(float *dots, int64_t stride, const float *q, const cha
   for (int d = 0; d < size; d += 8) {
     UNROLL for (int i = 0; i < KEYS_AT_ONCE; i++) {
       const __m256 key = load8(rows[i], at + d, is_half);
-      UNROLL for (int h = 0; h < heads; h++) sums[h][i] = _mm256_fmadd_ps(key, _mm256_loadu_ps(q + h * size + d), sums[h][i]);
+      UNROLL for (int h = 0; h < heads; h++)
+        sums[h][i] = _mm256_fmadd_ps(key, _mm256_loadu_ps(q + h * size + d), sums[h][i]);
     }
   }
   UNROLL for (int h = 0; h < heads; h++) {
-    const __m256 halves = _mm256_hadd_ps(_mm256_hadd_ps(sums[h][0], sums[h][1]), _mm256_hadd_ps(sums[h][2], sums[h][3]));
+    const __m256 *own = sums[h];
+    const __m256 halves = _mm256_hadd_ps(_mm256_hadd_ps(own[0], own[1]), _mm256_hadd_ps(own[2], own[3]));
     _mm_storeu_ps(dots + h * stride, _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1)));
   }
 }
 
-AVX2 INLINE void mix_four(const float *weights, int64_t stride, float *output, const char *const rows[KEYS_AT_ONCE], int at,
+AVX2 INLINE void mix_four(const float *weights, int64_t stride, float *output, const char *const rows[KEYS_AT_ONCE],
+                          int at,
                           int size, const int heads, const int is_half) {
   __m256 factors[2][KEYS_AT_ONCE];
   UNROLL for (int h = 0; h < heads; h++)
@@ -206,10 +211,12 @@ AVX2 static void softmax_row(float *dots, int count, int padded, float scale) {
   }
   _mm256_storeu_ps(lanes, totals);
   for (int lane = 0; lane < 8; lane++) total += lanes[lane];
-  for (int i = 0; i < padded; i += 8) _mm256_store_ps(dots + i, _mm256_mul_ps(_mm256_load_ps(dots + i), _mm256_set1_ps(1 / total)));
+  for (int i = 0; i < padded; i += 8)
+    _mm256_store_ps(dots + i, _mm256_mul_ps(_mm256_load_ps(dots + i), _mm256_set1_ps(1 / total)));
 }
 
-AVX2 INLINE void attend_alone(const Attention *at, Tile tile, int first_kv_head, int kv_heads, float *output, const int is_half) {
+AVX2 INLINE void attend_alone(const Attention *at, Tile tile, int first_kv_head, int kv_heads, float *output,
+                              const int is_half) {
   const int size = at->size, group = at->group, padded = ceil_div(tile.keys, 8) * 8, column = first_kv_head * size;
   const int64_t start = tile.first_query * at->width + group * column;
   const Key *keys = at->keys + tile.first_key;
@@ -223,12 +230,14 @@ AVX2 INLINE void attend_alone(const Attention *at, Tile tile, int first_kv_head,
       next_keys(rows, table, keys, first, tile.keys, column);
       next_keys(upcoming, table, keys, first + KEYS_AT_ONCE, tile.keys, column);
       for (int kv = 0; kv < kv_heads; kv++) {
-        UNROLL for (int i = 0; i < KEYS_AT_ONCE; i++) fetch(upcoming[i] + kv * size * table->nb[0], size * table->nb[0]);
+        UNROLL for (int i = 0; i < KEYS_AT_ONCE; i++)
+          fetch(upcoming[i] + kv * size * table->nb[0], size * table->nb[0]);
         for (int64_t h = kv * group, end = h + group; h < end; h += 2) {
           UNROLL for (int heads = 1; heads <= 2; heads++) {
             if (heads != min(2, end - h)) continue;
-            if (mixing) mix_four(p + h * padded + first, padded, output + start + h * size, rows, kv * size, size, heads, is_half);
-            else dot_four(p + h * padded + first, padded, at->q + start + h * size, rows, kv * size, size, heads, is_half);
+            float *four = p + h * padded + first;
+            if (mixing) mix_four(four, padded, output + start + h * size, rows, kv * size, size, heads, is_half);
+            else dot_four(four, padded, at->q + start + h * size, rows, kv * size, size, heads, is_half);
           }
         }
       }
@@ -258,7 +267,8 @@ AVX2 static void softmax_back(Panel *slopes, const Panel *p, int count, float sc
       mean = _mm256_fmadd_ps(_mm256_load_ps(p[i].lane + lane), _mm256_load_ps(slopes[i].lane + lane), mean);
     for (int i = 0; i < count; i++) {
       const __m256 weight = _mm256_mul_ps(_mm256_load_ps(p[i].lane + lane), _mm256_set1_ps(scale));
-      _mm256_store_ps(slopes[i].lane + lane, _mm256_mul_ps(weight, _mm256_sub_ps(_mm256_load_ps(slopes[i].lane + lane), mean)));
+      const __m256 centred = _mm256_sub_ps(_mm256_load_ps(slopes[i].lane + lane), mean);
+      _mm256_store_ps(slopes[i].lane + lane, _mm256_mul_ps(weight, centred));
     }
   }
 }
@@ -281,8 +291,8 @@ AVX2 static void add_to_keys(const Attention *at, Tile tile, float *table, const
   }
 }
 
-// A last source is the output's gradient. The result stacks the gradient of q, and then for each head of a group its own
-// gradients of k and of v, which the caller adds up. So a head has one owner. Probabilities are found again.
+// A last source is the output's gradient. The result stacks the gradient of q, and then for each head of a group its
+// own gradients of k and of v, which the caller adds up. So a head has one owner.
 AVX2 static void attend_back_op(Tensor *result, int thread, int threads, void *userdata) {
   (void)userdata;
   const Attention at = read_sources(result, thread);

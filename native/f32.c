@@ -54,7 +54,8 @@ AVX2 void pack_panels(Panel *to, Strided from, int inner, int width) {
   }
   const int whole_inner = from.inner_stride == 1 ? inner / 8 * 8 : 0, whole_width = width / 8 * 8;
   for (int m = 0; m < whole_width; m += 8)
-    for (int k = 0; k < whole_inner; k += 8) transpose(to + k, m, from.values + m * from.outer_stride + k, from.outer_stride);
+    for (int k = 0; k < whole_inner; k += 8)
+      transpose(to + k, m, from.values + m * from.outer_stride + k, from.outer_stride);
   for (int m = 0; m < width; m++)
     for (int k = m < whole_width ? whole_inner : 0; k < inner; k++)
       to[k].lane[m] = from.values[k * from.inner_stride + m * from.outer_stride];
@@ -82,7 +83,8 @@ AVX2 static void product_op(Tensor *result, int thread, int threads, void *userd
       pack_panels(packed, corner(a, start, column), count, width);
       add_panel_product(sums, packed, corner(b, start, row), count, height);
     }
-    for (int n = 0; n < height; n++) copy_floats((float *)result->data + (row + n) * outputs + column, sums[n].lane, width);
+    for (int n = 0; n < height; n++)
+      copy_floats((float *)result->data + (row + n) * outputs + column, sums[n].lane, width);
   }
 }
 

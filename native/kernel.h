@@ -55,7 +55,9 @@ INLINE void fetch(const void *address, size_t bytes) {
 }
 
 INLINE void copy_floats(float *to, const float *from, int count) {
+  // A size that the compiler knows needs no call, and 8 is the usual rank of an adapter.
   if (count == PANEL) memcpy(to, from, PANEL * sizeof(float));
+  else if (count == 8) memcpy(to, from, 8 * sizeof(float));
   else for (int i = 0; i < count; i++) to[i] = from[i];
 }
 

@@ -94,7 +94,8 @@ AVX2 INLINE void pack_block(const void *w, const int is_bf16, int64_t at, int64_
   } else {
     for (int i = 0; i < BLOCK; i++) {
       const int64_t from = at + i * stride;
-      const uint32_t bits = i >= count ? 0 : is_bf16 ? (uint32_t)((const uint16_t *)w)[from] << 16 : ((const uint32_t *)w)[from];
+      uint32_t bits = 0;
+      if (i < count) bits = is_bf16 ? (uint32_t)((const uint16_t *)w)[from] << 16 : ((const uint32_t *)w)[from];
       memcpy(values + i, &bits, sizeof bits);
     }
   }
@@ -105,14 +106,15 @@ AVX2 INLINE void pack_block(const void *w, const int is_bf16, int64_t at, int64_
   UNROLL for (int step = 0; step < STEPS; step++) memcpy(block->q[step][column], bytes[step], 4);
 }
 
-// `w` holds one run of inputs per output, or with `transposed` one run of outputs per input. Edges are padded with zeros.
+// `w` holds one run of inputs per output, or with `transposed` one run of outputs per input. Edges get zeros.
 AVX2 void rt_pack(const void *w, int is_bf16, int64_t inputs, int64_t outputs, int transposed, WeightBlock *packed) {
   const int64_t input_stride = transposed ? outputs : 1, output_stride = transposed ? 1 : inputs;
   for (int64_t first = 0; first < outputs; first += PANEL) {
     for (int64_t start = 0; start < inputs; start += BLOCK, packed++) {
       for (int column = 0; column < PANEL; column++) {
         const int count = first + column < outputs ? min(BLOCK, inputs - start) : 0;
-        pack_block(w, is_bf16, (first + column) * output_stride + start * input_stride, input_stride, count, packed, column);
+        const int64_t at = (first + column) * output_stride + start * input_stride;
+        pack_block(w, is_bf16, at, input_stride, count, packed, column);
       }
     }
   }

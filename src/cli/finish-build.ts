@@ -3,4 +3,4 @@ import { buildKernel } from "../tensor/kernel-build.js";
 
 await chmod(new URL("main.js", import.meta.url), 0o755);
 const build = await buildKernel();
-if ("missing" in build) console.error(`q8 will use ggml's kernel, which is slower: ${build.missing}.`);
+if ("missing" in build) console.error(`Runs will use ggml's kernel, which is slower: ${build.missing}.`);

@@ -14,7 +14,7 @@ export interface Engine {
   storage: Storage;
   /** Goes down as models are loaded. */
   availableBytes: number;
-  /** Which code does the matrix products. */
+  /** Which code does attention and the matrix products. */
   kernel: string;
 }
 
@@ -22,8 +22,8 @@ export interface Engine {
 export async function startEngine(owned: Owned, options: EngineOptions, call: Call, training = false): Promise<Engine> {
   const device = owned.add(await Device.open({ ...options, onNote: (message) => note(call, message) }));
   const choice = device.kernel;
-  const kernel = options.precision === "q8" && choice.tuned ? choice.tuned.name : "ggml";
-  const why = options.precision === "q8" && !choice.tuned ? ` (${choice.reason})` : "";
+  const kernel = choice.tuned?.name ?? "ggml";
+  const why = choice.tuned ? "" : ` (${choice.reason})`;
   const place = device.isCpu ? `cpu, ${counted(device.threads, "thread")}` : `${device.name} (${device.description})`;
   note(
     call,

@@ -15,6 +15,8 @@ import type { TreeNode } from "./tree.js";
 
 /** How much the store grows when it is full. */
 export const STORE_GROWTH = 1.25;
+/** Growing runs a graph for each layer, which is not worth it for a few cells. */
+const FIRST_CELLS = 128;
 
 export interface NodeState {
   /** At the node's last position, after the final norm. */
@@ -105,7 +107,8 @@ export class TreeCache implements AsyncDisposable {
       parents[firstRow] = after;
       parents.set(own.subarray(0, -1), firstRow + 1);
     }
-    if (this.pages.extent > this.parentOf.length) await this.grow(Math.ceil(this.pages.extent * STORE_GROWTH));
+    if (this.pages.extent > this.parentOf.length)
+      await this.grow(Math.max(FIRST_CELLS, Math.ceil(this.pages.extent * STORE_GROWTH)));
     cells.forEach((cell, row) => (this.parentOf[cell] = parents[row]!));
     return cells;
   }
@@ -143,7 +146,9 @@ export class TreeCache implements AsyncDisposable {
       const targets = g.indices(cells);
       const attend: Attend = (layer, q, k, v) => {
         const { keys, values } = this.layers[layer]!;
-        return attention(g, blocks, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets), { decoding });
+        return attention(g, blocks, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets), {
+          decoding,
+        });
       };
       const keepRows = layout.nodes.map((node) => layout.lastRow(node));
       const states = forwardTree(g, model, layout, { keepRows, adapter, attend });

@@ -1,3 +1,4 @@
+import { mapConcurrently } from "../base/concurrent.js";
 import { InputError } from "../base/errors.js";
 import { transposed } from "../base/matrix.js";
 import type { Call } from "../base/progress.js";
@@ -5,7 +6,7 @@ import type { Steps } from "../base/steps.js";
 import type { TensorToWrite } from "../formats/safetensors.js";
 import type { Device } from "../tensor/device.js";
 import type { Graph } from "../tensor/graph.js";
-import { freezeMatrix, linear, type Matrix, type Precision } from "../tensor/linear.js";
+import { freezeMatrix, linear, type Matrix, packerFor, type Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
 import { targetLogProbabilities } from "../tensor/targets.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -23,6 +24,7 @@ export interface LoadOptions {
 }
 
 export const OUTPUT_TENSOR = "lm_head.weight";
+const TENSORS_AT_ONCE = 3;
 const TABLE_TYPES = { F32: "f32", F16: "f16", BF16: "bf16" } as const;
 
 /** A backbone on a device. Its memory belongs to the storage that it was loaded into. */
@@ -42,10 +44,11 @@ export class Model {
   static async load(storage: Storage, checkpoint: Checkpoint, options: LoadOptions, call: Call = {}): Promise<Model> {
     const { architecture } = checkpoint.source;
     const model = new Model(architecture, storage.device, options.train === "weights" ? "f32" : options.precision);
-    for (const spec of architecture.tensors) {
-      call.signal?.throwIfAborted();
-      await model.loadTensor(storage, checkpoint, spec, options);
-    }
+    // Trained weights go one by one, since the optimiser sums over them in the order of their arrival.
+    const limit = options.train === "weights" ? 1 : TENSORS_AT_ONCE;
+    await mapConcurrently(architecture.tensors, { limit, signal: call.signal }, (spec) =>
+      model.loadTensor(storage, checkpoint, spec, options),
+    );
     if (options.logits) await model.loadOutput(storage, checkpoint, options);
     return model;
   }
@@ -143,33 +146,42 @@ export class Model {
       this.plain.set(spec.name, storage.hold(type, spec.shape.toReversed(), await files.bytes(name)));
       return;
     }
-    const values = await checkpoint.floats(spec, options.merged ?? false);
+    const merged = (options.merged ?? false) && checkpoint.isAdapted(spec);
     if (spec.role !== "matrix") {
-      this.plain.set(spec.name, storage.hold("f32", spec.shape.toReversed(), values));
+      this.plain.set(spec.name, storage.hold("f32", spec.shape.toReversed(), await checkpoint.floats(spec, merged)));
       return;
     }
     const { inputs, outputs } = asLinearModule(this.architecture, spec);
     const flipped = this.architecture.transposedMatrices;
-    const matrix = trained
-      ? storage.hold("f32", [inputs, outputs], flipped ? transposed(values, inputs) : values)
-      : freezeMatrix(
-          storage,
-          { values, inputs, outputs, transposed: flipped },
-          this.precision,
-          options.train === "adapter",
-        );
-    this.matrices.set(spec.name, matrix);
+    if (trained) {
+      const values = await checkpoint.floats(spec, merged);
+      this.matrices.set(
+        spec.name,
+        storage.hold("f32", [inputs, outputs], flipped ? transposed(values, inputs) : values),
+      );
+      return;
+    }
+    const values = await (merged ? checkpoint.floats(spec, true) : this.readFrozen(storage, checkpoint.locate(spec)));
+    const matrix = { values, inputs, outputs, transposed: flipped };
+    this.matrices.set(spec.name, await freezeMatrix(storage, matrix, this.precision, options.train === "adapter"));
+  }
+
+  /** The tuned kernel rounds bf16 as it is stored, which halves the time and the memory of loading. */
+  private async readFrozen(storage: Storage, { files, name }: Stored): Promise<Float32Array | Uint16Array> {
+    const asStored = files.entries.get(name)!.dtype === "BF16" && packerFor(storage, this.precision);
+    return asStored ? new Uint16Array((await files.bytes(name)).buffer) : files.floats(name);
   }
 
   private async loadOutput(storage: Storage, checkpoint: Checkpoint, { train }: LoadOptions): Promise<void> {
     const { hiddenSize, vocabulary, tiedEmbeddings, tokenTable, frozenPadRow } = this.architecture;
-    const { files, name } = locateOutput(checkpoint);
-    const values = await files.floats(name);
+    const stored = locateOutput(checkpoint);
     if (train !== "weights") {
+      const values = await this.readFrozen(storage, stored);
       const matrix = { values, inputs: hiddenSize, outputs: vocabulary, transposed: false };
-      this.output = freezeMatrix(storage, matrix, this.precision, train === "adapter");
+      this.output = await freezeMatrix(storage, matrix, this.precision, train === "adapter");
       return;
     }
+    const values = await stored.files.floats(stored.name);
     const { config } = checkpoint.source;
     if (frozenPadRow && config.has("pad_token_id")) this.untrainedToken = config.number("pad_token_id");
     const table = this.plain.get(tokenTable)!;

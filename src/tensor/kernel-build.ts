@@ -18,10 +18,7 @@ export type KernelBuild = { file: string } | { missing: string };
 export async function buildKernel(): Promise<KernelBuild> {
   if (process.arch !== "x64") return { missing: "the tuned kernel needs an x64 processor" };
   const texts = await Promise.all([...SOURCES, path.join(FOLDER, "kernel.h")].map((file) => readFile(file)));
-  const hash = createHash("sha256")
-    .update(Buffer.concat(texts))
-    .update(FLAGS.join())
-    .digest("hex");
+  const hash = createHash("sha256").update(Buffer.concat(texts)).update(FLAGS.join()).digest("hex");
   const name = `kernel-${process.platform}-${hash.slice(0, 16)}.${process.platform === "win32" ? "dll" : "so"}`;
   const cache = path.join(process.env.XDG_CACHE_HOME || path.join(homedir(), ".cache"), "rewardtree");
   const places = [path.join(FOLDER, "build", name), path.join(cache, name)];

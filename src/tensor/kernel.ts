@@ -20,6 +20,15 @@ const FUNCTIONS = {
 const INSTRUCTION_SETS = { "avx512-vnni": 2, avx2: 1 } as const;
 type InstructionSet = keyof typeof INSTRUCTION_SETS;
 
+export interface MatrixValues {
+  /** One run of inputs per output. Only the tuned kernel takes 16-bit values, which are bf16. */
+  values: Float32Array | Uint16Array;
+  inputs: number;
+  outputs: number;
+  /** One run of outputs per input instead, as GPT-2 stores its weights. */
+  transposed: boolean;
+}
+
 export interface CustomOp {
   function: Pointer;
   userdata: Pointer;
@@ -59,12 +68,19 @@ export class TunedKernel {
     return this.native.row_bytes(INSTRUCTION_SETS[this.name], inputs);
   }
 
-  /** `values` holds one run of inputs per output, or with `transposed` one run of outputs per input. */
-  pack(values: Float32Array, inputs: number, outputs: number, transposed: boolean): Uint8Array {
+  weightBytes(inputs: number, outputs: number): number {
+    return this.native.weight_bytes(inputs, outputs);
+  }
+
+  /** Rounds a matrix into `weightBytes` of memory, off the event loop. */
+  pack({ values, inputs, outputs, transposed }: MatrixValues, destination: Pointer): Promise<void> {
     check(values.length === inputs * outputs, `${inputs} by ${outputs} matrix of ${values.length} values`);
-    const packed = new Uint8Array(this.native.weight_bytes(inputs, outputs));
-    this.native.pack(values, 0, inputs, outputs, Number(transposed), packed);
-    return packed;
+    const isBf16 = Number(values instanceof Uint16Array);
+    return new Promise((resolve, reject) =>
+      this.native.pack.async(values, isBf16, inputs, outputs, Number(transposed), destination, (error) =>
+        error ? reject(error) : resolve(),
+      ),
+    );
   }
 }
 

@@ -1,6 +1,6 @@
 import { transposed } from "../base/matrix.js";
 import type { Graph } from "./graph.js";
-import type { TunedKernel } from "./kernel.js";
+import type { MatrixValues, TunedKernel } from "./kernel.js";
 import type { Storage } from "./storage.js";
 import { check, convert, Tensor, TYPES } from "./tensor.js";
 
@@ -30,34 +30,32 @@ export interface LowRank {
   scale: number;
 }
 
-export interface MatrixValues {
-  values: Float32Array;
-  inputs: number;
-  outputs: number;
-  /** One run of outputs per input, as GPT-2 stores its weights. */
-  transposed: boolean;
+/** The kernel that packs frozen weights of this precision, if there is one. */
+export function packerFor({ device }: Storage, precision: Precision): TunedKernel | undefined {
+  return precision === "q8" ? device.kernel.tuned : undefined;
 }
 
-export function freezeMatrix(
+export async function freezeMatrix(
   storage: Storage,
   matrix: MatrixValues,
   precision: Precision,
   withBackward: boolean,
-): FrozenMatrix {
-  const forward = storeOperand(storage, matrix, precision);
+): Promise<FrozenMatrix> {
+  const forward = await storeOperand(storage, matrix, precision);
   if (!withBackward) return { forward };
   // Transposed first and rounded second, since blocks run along the axis that is summed.
   const flipped = { ...matrix, inputs: matrix.outputs, outputs: matrix.inputs, transposed: !matrix.transposed };
-  return { forward, backward: storeOperand(storage, flipped, precision) };
+  return { forward, backward: await storeOperand(storage, flipped, precision) };
 }
 
-function storeOperand(storage: Storage, matrix: MatrixValues, precision: Precision): Operand {
+async function storeOperand(storage: Storage, matrix: MatrixValues, precision: Precision): Promise<Operand> {
   const { inputs, outputs } = matrix;
-  const kernel = precision === "q8" ? storage.device.kernel.tuned : undefined;
+  const kernel = packerFor(storage, precision);
   if (kernel) {
-    const packed = kernel.pack(matrix.values, inputs, outputs, matrix.transposed);
-    return { tensor: storage.hold("i8", [packed.length], packed), inputs, outputs, kernel };
+    const tensor = await storage.fill(kernel.weightBytes(inputs, outputs), (address) => kernel.pack(matrix, address));
+    return { tensor, inputs, outputs, kernel };
   }
+  check(matrix.values instanceof Float32Array, "matrix of 16-bit values");
   const values = matrix.transposed ? transposed(matrix.values, inputs) : matrix.values;
   // ggml's 8-bit rows are whole blocks.
   const type = inputs % TYPES[precision].block === 0 ? precision : "f32";

@@ -11,11 +11,45 @@ export class Storage implements AsyncDisposable {
   freed = false;
   private readonly contexts = new Contexts();
   private readonly buffers: Pointer[] = [];
+  private readonly writes: Promise<void>[] = [];
   private shared?: { buffer: Pointer; used: number };
 
   constructor(readonly device: Device) {}
 
   zeros(type: TensorType, sizes: readonly number[]): Tensor {
+    const { tensor } = this.reserve(type, sizes);
+    ggml().backend_tensor_memset(tensor.pointer, 0, 0, tensor.bytes);
+    return tensor;
+  }
+
+  hold(type: TensorType, sizes: readonly number[], data: ArrayBufferView): Tensor {
+    const { tensor } = this.reserve(type, sizes);
+    check(data.byteLength === tensor.bytes, `data of ${data.byteLength} bytes`, tensor);
+    tensor.write(data);
+    return tensor;
+  }
+
+  /** Bytes in the CPU's memory, all of which native code writes where they lie. */
+  async fill(bytes: number, write: (address: Pointer) => Promise<void>): Promise<Tensor> {
+    check(this.device.isCpu, "write to a GPU's memory");
+    const { tensor, address } = this.reserve("i8", [bytes]);
+    const writing = write(address);
+    this.writes.push(writing);
+    await writing;
+    return tensor;
+  }
+
+  /** Waits for the graphs and writes that are under way, since they may use this memory. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.device.turns.take(async () => {
+      this.freed = true;
+      await Promise.allSettled(this.writes.splice(0));
+      for (const buffer of this.buffers.splice(0)) ggml().backend_buffer_free(buffer);
+      this.contexts.free();
+    });
+  }
+
+  private reserve(type: TensorType, sizes: readonly number[]): { tensor: Tensor; address: Pointer } {
     check(!this.freed, "use of freed memory");
     const shape = toShape(sizes);
     check(shape[0] % TYPES[type].block === 0, `${type} rows of ${shape[0]} values`);
@@ -25,24 +59,7 @@ export class Storage implements AsyncDisposable {
     const address = ggml().backend_buffer_get_base(place.buffer) + BigInt(place.used);
     place.used += bytes;
     ggml().backend_tensor_alloc(place.buffer, tensor.pointer, address);
-    ggml().backend_tensor_memset(tensor.pointer, 0, 0, tensor.bytes);
-    return tensor;
-  }
-
-  hold(type: TensorType, sizes: readonly number[], data: ArrayBufferView): Tensor {
-    const tensor = this.zeros(type, sizes);
-    check(data.byteLength === tensor.bytes, `data of ${data.byteLength} bytes`, tensor);
-    tensor.write(data);
-    return tensor;
-  }
-
-  /** Waits for the graphs that are under way, since they may read this memory. */
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.device.turns.take(() => {
-      this.freed = true;
-      for (const buffer of this.buffers.splice(0)) ggml().backend_buffer_free(buffer);
-      this.contexts.free();
-    });
+    return { tensor, address };
   }
 
   private placeFor(bytes: number): { buffer: Pointer; used: number } {

@@ -1,3 +1,4 @@
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { range } from "../../src/base/numbers.js";
 import { Random } from "../../src/base/random.js";
@@ -30,4 +31,40 @@ test("greedy ties go to the lower id", () => {
 
 test("a logit that is not a number is an error", () => {
   expect(() => sampleToken(Float32Array.of(0, NaN, 2), PLAIN, new Random(1))).toThrow(/not finite/);
+});
+
+/** The rule as it is defined: sort the whole vocabulary, cut it twice, and walk it. */
+function bySorting(logits, { temperature, topP, topK }, uniform) {
+  const top = Math.max(...logits);
+  const weight = (id) => Math.exp((logits[id] - top) / temperature);
+  const massOf = (ids) => ids.reduce((mass, id) => mass + weight(id), 0);
+  const sorted = range(logits.length).sort((a, b) => weight(b) - weight(a) || a - b);
+  const allowed = sorted.slice(0, topK || undefined);
+  let [mass, needed] = [0, topP * massOf(allowed)];
+  const kept = allowed.filter((id) => mass < needed && (mass += weight(id)));
+  let left = uniform * mass;
+  return kept.find((id) => (left -= weight(id)) < 0);
+}
+
+test("any rule draws the token that sorting the vocabulary would, also among ties and banned tokens", () => {
+  const anyRule = fc.record({
+    temperature: fc.constantFrom(1e-3, 0.3, 1, 50),
+    topP: fc.constantFrom(0.013, 0.517, 0.953),
+    topK: fc.constantFrom(0, 1, 7, 400, 5000),
+  });
+  const property = fc.property(
+    anyRule,
+    fc.nat(),
+    fc.constantFrom(0.01, 1, 12),
+    fc.boolean(),
+    (rule, seed, spread, tied) => {
+      const random = new Random(seed);
+      const draw = () => (tied ? Math.round(3 * random.normal()) : random.normal());
+      const logits = new Float32Array(1000).map((_, id) => (id % 50 === 0 ? -Infinity : spread * draw()));
+      expect(sampleToken(logits, rule, new Random(seed, "draw"))).toBe(
+        bySorting(logits, rule, new Random(seed, "draw").uniform()),
+      );
+    },
+  );
+  fc.assert(property, { seed: 1, numRuns: 300 });
 });

@@ -7,8 +7,9 @@ import { planAttention } from "../../src/inference/attention-blocks.js";
 import { forwardTree, Layout } from "../../src/inference/forward.js";
 import { TreeCache } from "../../src/inference/tree-cache.js";
 import { mergeSequences, partition } from "../../src/inference/tree.js";
+import { chooseKernel } from "../../src/tensor/kernel.js";
 import { evaluate } from "../../src/tensor/run.js";
-import { cosine, FAMILIES, largestDifference, testModel } from "../support/engine.js";
+import { cosine, FAMILIES, largestDifference, testModel, testStorage } from "../support/engine.js";
 
 /** Forests in any order with parents first. Nodes are mostly short, and some are longer than an attention block. */
 const anyForest = fc.array(
@@ -81,22 +82,28 @@ describe.each(FAMILIES)("%s at f32", (family) => {
 });
 
 test.each([
-  ["f32", 1e-9],
-  ["bf16", 1e-3],
-])("at %s, 80 branches that decode together each get their own result", async (precision, tolerance) => {
-  const model = await testModel("test/fixtures/models/qwen3", { precision });
-  await using cache = new TreeCache(model);
-  const root = { input: { ids: Int32Array.of(1, 2, 3) } };
-  await cache.extend([root]);
-  let [leaves, states] = [Array(80).fill(root), []];
-  for (const step of range(40)) {
-    leaves = leaves.map((parent, branch) => ({ parent, input: { ids: Int32Array.of((branch * (step + 1)) % 299) } }));
-    states = await cache.extend(leaves);
-  }
-  for (const branch of [0, 1, 40, 79]) {
-    expect(1 - cosine(states[branch].hidden, await alone(model, leaves[branch]))).toBeLessThan(tolerance);
-  }
-});
+  ["f32", "auto", 1e-9],
+  ["f32", "ggml", 1e-9],
+  ["bf16", "auto", 1e-3],
+  ["bf16", "ggml", 1e-3],
+])(
+  "at %s (%s kernel), 80 branches that decode together each get their own result",
+  async (precision, kernel, tolerance) => {
+    const storage = await testStorage({ kernel: await chooseKernel(kernel) });
+    const model = await testModel("test/fixtures/models/qwen3", { precision }, storage);
+    await using cache = new TreeCache(model);
+    const root = { input: { ids: Int32Array.of(1, 2, 3) } };
+    await cache.extend([root]);
+    let [leaves, states] = [Array(80).fill(root), []];
+    for (const step of range(40)) {
+      leaves = leaves.map((parent, branch) => ({ parent, input: { ids: Int32Array.of((branch * (step + 1)) % 299) } }));
+      states = await cache.extend(leaves);
+    }
+    for (const branch of [0, 1, 40, 79]) {
+      expect(1 - cosine(states[branch].hidden, await alone(model, leaves[branch]))).toBeLessThan(tolerance);
+    }
+  },
+);
 
 test("a bad node is refused, and the cache is left as it was", async () => {
   const model = await testModel("test/fixtures/models/gpt2");

@@ -2,15 +2,27 @@ import { describe, expect, test } from "vitest";
 import { range } from "../../src/base/numbers.js";
 import { TensorFiles } from "../../src/formats/safetensors.js";
 import { generate } from "../../src/index.js";
-import { expectedOf, FAMILIES, largestDifference, logitsAt, scoresOf, testModel } from "../support/engine.js";
+import { chooseKernel } from "../../src/tensor/kernel.js";
+import {
+  expectedOf,
+  FAMILIES,
+  largestDifference,
+  logitsAt,
+  rankedRows,
+  scoresOf,
+  testModel,
+  testStorage,
+} from "../support/engine.js";
+
+const { tuned } = await chooseKernel();
 
 describe.each(FAMILIES)("%s at f32", (family) => {
   const expected = expectedOf(family);
   const folder = `test/fixtures/models/${family}`;
 
-  test("gives transformers' logits, at every position of a prompt and after 200 tokens", async () => {
+  test.each(["auto", "ggml"])("gives transformers' logits, early and after 200 tokens (%s kernel)", async (kernel) => {
     await using tensors = await TensorFiles.open(`test/fixtures/expected/${family}.safetensors`);
-    const model = await testModel(folder, { logits: true });
+    const model = await testModel(folder, { logits: true }, await testStorage({ kernel: await chooseKernel(kernel) }));
     const short = await logitsAt(model, expected.prompt_ids, range(expected.prompt_ids.length));
     const long = await logitsAt(model, expected.long_ids, [199]);
     expect(largestDifference(short, await tensors.floats("logits"))).toBeLessThan(1e-4);
@@ -30,6 +42,14 @@ describe.each(FAMILIES)("%s at f32", (family) => {
     const scores = await scoresOf(`test/fixtures/adapters/${family}`, { maxTreeTokens });
     expect(largestDifference(scores, expected.scores.flat())).toBeLessThan(1e-4);
   });
+});
+
+test.runIf(tuned).each(FAMILIES)("%s at q8 gives a row the same bits alone as among others", async (family) => {
+  const [model, rows] = [`test/fixtures/adapters/${family}`, rankedRows()];
+  const together = await scoresOf(model, { precision: "q8" }, rows);
+  expect(await scoresOf(model, { precision: "q8", maxTreeTokens: 16 }, rows.toReversed())).toEqual(
+    together.toReversed(),
+  );
 });
 
 test("a classifier saved by transformers gives transformers' scores", async () => {

@@ -22,14 +22,17 @@ describe.each(FAMILIES)("%s", (family) => {
   const model = `test/fixtures/adapters/${family}`;
 
   test.each([
-    ["lora", 2048],
-    ["lora", 60],
-    ["full", 2048],
-    ["full", 60],
+    ["lora", 2048, "auto"],
+    ["lora", 60, "auto"],
+    ["lora", 2048, "ggml"],
+    ["full", 2048, "auto"],
+    ["full", 60, "auto"],
+    ["full", 60, "ggml"],
   ])(
-    "%s: trees of up to %i tokens give PyTorch's loss and gradients on separate sequences",
-    async (tune, maxTreeTokens) => {
-      const { loss, gradients } = await gradientsOf(model, { tune, maxTreeTokens });
+    "%s: trees of up to %i tokens give PyTorch's loss and gradients on separate sequences (%s kernel)",
+    async (tune, maxTreeTokens, kernel) => {
+      const storage = await testStorage({ kernel: await chooseKernel(kernel) });
+      const { loss, gradients } = await gradientsOf(model, { tune, maxTreeTokens, storage });
       expect(Math.abs(loss - expected.loss)).toBeLessThan(1e-5);
       for (const [name, values] of await expectedGradients(family, tune)) {
         const tolerance = 1e-4 * largest(values.map(Math.abs)) + 1e-6;

@@ -36,7 +36,7 @@ export function problemOf(shape, exact = false) {
 export async function onKernel(kernel, { inputs, outputs, rows, rank, transposed, w, x, dy, a, b }, threads = 2) {
   await using device = await Device.open({ device: "cpu", kernel, threads });
   await using storage = new Storage(device);
-  const weight = freezeMatrix(storage, { values: w, inputs, outputs, transposed }, "q8", true);
+  const weight = await freezeMatrix(storage, { values: w, inputs, outputs, transposed }, "q8", true);
   const hold = (values, width) => storage.hold("f32", [width, values.length / width], values);
   const adapter = rank ? { a: hold(a, inputs), b: hold(b, outputs), scale: 1 / 1024 } : undefined;
   const input = storage.hold("f32", [inputs, rows], x);

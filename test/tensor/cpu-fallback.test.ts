@@ -3,12 +3,13 @@ import { largest } from "../../src/base/numbers.js";
 import { TensorFiles } from "../../src/formats/safetensors.js";
 import { lackOps, watchOps } from "../support/devices.js";
 import { largestDifference, testStorage } from "../support/engine.js";
+import { GGML_KERNEL } from "../support/products.js";
 import { gradientsOf } from "../support/training.js";
 
 const METAL_LACKS = ["OUT_PROD", "RMS_NORM_BACK", "SOFT_MAX_BACK", "GET_ROWS_BACK", "REPEAT_BACK"];
 
 test("a CPU that poses as Metal, lacking the same ops, gives PyTorch's gradients", async () => {
-  const storage = await testStorage({ threads: 1 });
+  const storage = await testStorage({ kernel: GGML_KERNEL, threads: 1 });
   Object.assign(storage.device, { kind: "metal" });
   lackOps((op) => METAL_LACKS.includes(op));
   const ops = watchOps();

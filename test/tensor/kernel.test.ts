@@ -2,11 +2,15 @@ import { cpSync, symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { transposed } from "../../src/base/matrix.js";
+import { widenBf16 } from "../../src/formats/half-floats.js";
+import { Device } from "../../src/tensor/device.js";
 import { buildKernel } from "../../src/tensor/kernel-build.js";
 import { chooseKernel, TunedKernel } from "../../src/tensor/kernel.js";
+import { evaluate } from "../../src/tensor/run.js";
 import { runCli } from "../support/cli.js";
 import { dataFolder, refusal } from "../support/data-files.js";
-import { cosine, RANKED } from "../support/engine.js";
+import { cosine, largestDifference, RANKED } from "../support/engine.js";
 import {
   anyShape,
   checkAgainstFloat64,
@@ -46,6 +50,34 @@ describe.each(variants)("the %s kernel", (_name, kernel) => {
   test("gives the same bits on any number of threads", async () => {
     const problem = problemOf({ ...SHAPE, rows: 200, outputs: 75 });
     expect(await onKernel(kernel, problem, 3)).toEqual(await onKernel(kernel, problem, 1));
+  });
+
+  test("packs bf16 values as it packs the same values in f32", async () => {
+    const property = fc.asyncProperty(anyShape, async (shape) => {
+      const problem = problemOf(shape);
+      const halves = Uint16Array.from(new Uint32Array(problem.w.buffer), (bits) => bits >>> 16);
+      const widened = await onKernel(kernel, { ...problem, w: widenBf16(halves) }, 1);
+      expect(await onKernel(kernel, { ...problem, w: halves }, 1)).toEqual(widened);
+    });
+    await fc.assert(property, { seed: 3, numRuns: 15 });
+  });
+
+  test("multiplies f32 matrices of any shape and layout exactly", async () => {
+    const anySize = fc.oneof(fc.integer({ min: 1, max: 40 }), fc.constantFrom(193, 256, 270));
+    const property = fc.asyncProperty(anySize, anySize, anySize, fc.nat(), async (inputs, outputs, rows, seed) => {
+      const problem = problemOf({ inputs, outputs, rows, rank: 0, transposed: false, seed }, true);
+      await using device = await Device.open({ device: "cpu", kernel, threads: 1 + (seed % 2) });
+      const results = await evaluate(device, (g) => {
+        const layouts = (values, height) => [
+          g.constant(values, inputs),
+          g.ops.flipped(g.constant(transposed(values, height), height)),
+        ];
+        return layouts(problem.w, outputs).flatMap((w) => layouts(problem.x, rows).map((x) => g.ops.mulMat(w, x)));
+      });
+      const { y } = inFloat64(problem);
+      for (const result of results) expect(largestDifference(result, y)).toBe(0);
+    });
+    await fc.assert(property, { seed: 4, numRuns: 40 });
   });
 
   test.each([NaN, Infinity])("does not hide an input of %d", async (value) => {

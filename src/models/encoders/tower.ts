@@ -73,7 +73,7 @@ export async function loadTower<Input>(
     const values = await files.floats(stored);
     if (role === "matrix") {
       const weight = { values, outputs: shape[0]!, inputs: shape[1]!, transposed: false };
-      matrices.set(name, freezeMatrix(storage, weight, precision, false));
+      matrices.set(name, await freezeMatrix(storage, weight, precision, false));
     } else plain.set(name, storage.hold("f32", shape.toReversed(), values));
   }
   const weightsIn = (g: Graph): Weights => ({

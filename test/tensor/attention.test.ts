@@ -1,0 +1,130 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { range } from "../../src/base/numbers.js";
+import { Random } from "../../src/base/random.js";
+import { planAttention } from "../../src/inference/attention-blocks.js";
+import { AdamW } from "../../src/tensor/adamw.js";
+import { attention } from "../../src/tensor/attention.js";
+import { Device } from "../../src/tensor/device.js";
+import { chooseKernel } from "../../src/tensor/kernel.js";
+import { backpropagate, evaluate } from "../../src/tensor/run.js";
+import { Storage } from "../../src/tensor/storage.js";
+import { convert } from "../../src/tensor/tensor.js";
+import { largestDifference } from "../support/engine.js";
+import { GGML_KERNEL } from "../support/products.js";
+
+const anyTree = fc.record({
+  tokens: fc.oneof(fc.integer({ min: 1, max: 20 }), fc.integer({ min: 60, max: 90 })),
+  size: fc.constantFrom(6, 8, 24, 64),
+  kvHeads: fc.integer({ min: 1, max: 3 }),
+  group: fc.integer({ min: 1, max: 3 }),
+  branching: fc.constantFrom(0, 0.05, 0.7),
+  seed: fc.nat(),
+});
+const TREE = { tokens: 70, size: 24, kvHeads: 2, group: 3, branching: 0.05, seed: 1 };
+
+/** Keys and values are multiples of 1/64, which f16 holds exactly. */
+function problemOf(shape) {
+  const { tokens, size, kvHeads, group, branching, seed } = shape;
+  const random = new Random(seed);
+  const parentOf = Int32Array.from(
+    range(tokens),
+    (row) => (random.uniform() < branching ? random.below(row + 1) : row) - 1,
+  );
+  const branchOf = (row) => (row < 0 ? [] : [...branchOf(parentOf[row]), row]);
+  const branches = range(tokens).map(branchOf);
+  const depths = Int32Array.from(branches, ({ length }) => length - 1);
+  const blocks = [...planAttention(Int32Array.from(range(tokens)), depths, parentOf)];
+  const draw = (heads) => new Float32Array(tokens * heads * size).map(() => Math.round(64 * random.normal()) / 64);
+  const heads = kvHeads * group;
+  return { ...shape, heads, branches, blocks, q: draw(heads), k: draw(kvHeads), v: draw(kvHeads), dy: draw(heads) };
+}
+
+function inFloat64({ size, heads, kvHeads, group, branches, q, k, v, dy }) {
+  const [y, dq, dk, dv] = [q, q, k, v].map(({ length }) => new Float64Array(length));
+  const dot = (a, i, b, j) => range(size).reduce((total, d) => total + a[i + d] * b[j + d], 0);
+  for (const [row, branch] of branches.entries()) {
+    for (const head of range(heads)) {
+      const at = (row * heads + head) * size;
+      const keys = branch.map((key) => (key * kvHeads + Math.floor(head / group)) * size);
+      const weights = keys.map((key) => Math.exp(dot(q, at, k, key) / Math.sqrt(size)));
+      const total = weights.reduce((a, b) => a + b);
+      for (const [i, key] of keys.entries())
+        for (let d = 0; d < size; d++) y[at + d] += (weights[i] / total) * v[key + d];
+      for (const [i, key] of keys.entries()) {
+        const p = weights[i] / total;
+        const slope = (p * (dot(dy, at, v, key) - dot(dy, at, y, at))) / Math.sqrt(size);
+        for (let d = 0; d < size; d++) {
+          dq[at + d] += slope * k[key + d];
+          dk[key + d] += slope * q[at + d];
+          dv[key + d] += p * dy[at + d];
+        }
+      }
+    }
+  }
+  return { y, dq, dk, dv };
+}
+
+async function onKernel(kernel, { tokens, size, heads, kvHeads, blocks, q, k, v, dy }, threads = 1) {
+  await using device = await Device.open({ device: "cpu", kernel, threads });
+  await using storage = new Storage(device);
+  const table = (values, type) => storage.hold(type, [size * kvHeads, tokens], convert(values, type, size * kvHeads));
+  const operands = [storage.hold("f32", [size, heads, tokens], q), table(k, "f32"), table(v, "f32")];
+  const halves = [operands[0], table(k, "f16"), table(v, "f16")];
+  const [fromHalves, decoded, decodedFromHalves] = await evaluate(device, (g) => [
+    attention(g, blocks, ...halves),
+    attention(g, blocks, ...operands, { decoding: true }),
+    attention(g, blocks, ...halves, { decoding: true }),
+  ]);
+  await using _optimiser = await AdamW.create(device, new Map(Object.entries(operands)));
+  let y;
+  await backpropagate(
+    device,
+    (g) => attention(g, blocks, ...operands),
+    (values) => ((y = values), dy),
+  );
+  const [dq, dk, dv] = operands.map(({ gradient }) => gradient.read());
+  return { y, dq, dk, dv, fromHalves, decoded, decodedFromHalves };
+}
+
+const chosen = await chooseKernel();
+
+describe.each([...(chosen.tuned ? [["our", chosen]] : []), ["ggml's", GGML_KERNEL]])(
+  "on %s kernel",
+  (_name, kernel) => {
+    test("attention and its gradients are right for any tree and any heads", async () => {
+      const property = fc.asyncProperty(anyTree, async (shape) => {
+        const problem = problemOf(shape);
+        const [actual, expected] = [await onKernel(kernel, problem), inFloat64(problem)];
+        // With f16 values ggml also rounds the queries and its sums.
+        const fromHalves = kernel.tuned && shape.size % 8 === 0 ? 2e-5 : 2e-2;
+        for (const [key, values] of Object.entries(actual)) {
+          expect(largestDifference(values, expected[key] ?? expected.y), key).toBeLessThan(
+            /Halves/.test(key) ? fromHalves : 2e-5,
+          );
+        }
+      });
+      await fc.assert(property, { seed: 1, numRuns: 40 });
+    });
+  },
+);
+
+test.runIf(chosen.tuned)("a key that is not a number spoils the queries that see it", async () => {
+  const problem = problemOf(TREE);
+  problem.k[0] = NaN;
+  const { y, decoded } = await onKernel(chosen, problem);
+  expect([y[0], decoded[0]]).toEqual([NaN, NaN]);
+});
+
+test.runIf(chosen.tuned)("our attention gives the same bits on any number of threads", async () => {
+  for (const tokens of [1, 70]) {
+    const problem = problemOf({ ...TREE, tokens });
+    expect(await onKernel(chosen, problem, 3)).toEqual(await onKernel(chosen, problem, 1));
+  }
+});
+
+test.runIf(chosen.tuned)("a key outside the table is refused before the kernel reads it", async () => {
+  const problem = problemOf({ ...TREE, tokens: 3 });
+  problem.blocks[0].keys[2] = 3;
+  await expect(onKernel(chosen, problem)).rejects.toThrow(/Invalid attention/);
+});
