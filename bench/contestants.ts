@@ -1,11 +1,13 @@
 // Each contestant runs in a process of its own, so that its peak memory is its own.
 import { execFileSync } from "node:child_process";
-import { existsSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { interpreter } from "../test/support/python.js";
 import type { Timing, Work } from "./jobs.js";
 
 export const THREADS = availableParallelism();
+
+/** From `bench/install`. */
+export const LLAMA_BENCH = ".reference/llama-bench";
 
 export interface Contestant {
   label: string;
@@ -40,8 +42,8 @@ export function ours(work: Work, setting: Setting): Contestant {
 /** glibc would return each large tensor's pages to the system, and fault them in again for the next. */
 const KEEP_FREED_MEMORY = { MALLOC_MMAP_MAX_: "0", MALLOC_TRIM_THRESHOLD_: String(2 ** 34) };
 
-export function pyTorch(label: string, work: Work, ...args: string[]): Contestant {
-  return onJob(label, [interpreter, `bench/peer/${work.kind}.py`, ...args], work, KEEP_FREED_MEMORY);
+export function pyTorch(label: string, work: Work, args: string[] = [], env: object = KEEP_FREED_MEMORY): Contestant {
+  return onJob(label, [interpreter, `bench/peer/${work.kind}.py`, ...args], work, env);
 }
 
 function runProcesses(count: number, command: string[], env = {}): Omit<Timing, "using"> & { output: string } {
@@ -65,24 +67,24 @@ export function ourFirstScore(model: string, data: string, setting: Setting): Co
   return fromStart(labelOf(setting), command, environmentOf(setting));
 }
 
-export function pyTorchFirstScore(model: string, data: string): Contestant {
-  return fromStart("Python with transformers", [
+export function pyTorchFirstScore(model: string, data: string, dtype: string): Contestant {
+  return fromStart(`Python with transformers, ${dtype}`, [
     interpreter,
     "bench/peer/first_score.py",
     model,
     data,
+    dtype,
     String(THREADS),
   ]);
 }
 
 export function llamaBench(file: string, newTokens: number, flashAttention: boolean): Contestant {
-  const installed = ".reference/llama/bin/llama-bench";
   const flags = { m: file, p: 0, n: newTokens, t: THREADS, ngl: 0, fa: Number(flashAttention), o: "json" };
   return {
     label: `llama.cpp, q8_0, flash attention ${flashAttention ? "on" : "off"}`,
     time(repeats) {
       const args = Object.entries({ ...flags, r: repeats }).flatMap(([key, value]) => [`-${key}`, String(value)]);
-      const { output, peak_mb } = runProcesses(1, [existsSync(installed) ? installed : "llama-bench", ...args]);
+      const { output, peak_mb } = runProcesses(1, [LLAMA_BENCH, ...args]);
       const [{ samples_ns, build_commit }] = JSON.parse(output) as [{ samples_ns: number[]; build_commit: string }];
       return { seconds: samples_ns.map((time) => time / 1e9), peak_mb, using: `llama-bench ${build_commit}` };
     },

@@ -1,7 +1,9 @@
 // Runs ours and the peer in turn on each workload, on the same weights, inputs and thread count.
+import { execFileSync } from "node:child_process";
+import { existsSync } from "node:fs";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
-import { type Contestant, ours, pyTorch, type Setting, THREADS } from "./contestants.js";
+import { type Contestant, LLAMA_BENCH, ours, pyTorch, type Setting, THREADS } from "./contestants.js";
 import type { Timing, Work } from "./jobs.js";
 import { type Race, WORKLOADS } from "./workloads.js";
 
@@ -22,6 +24,8 @@ if (workloads.length === 0) {
   console.error(`--only takes one of: ${WORKLOADS.map(({ name }) => name).join(", ")}`);
   process.exit(2);
 }
+
+if (device === "cpu" && !existsSync(LLAMA_BENCH)) execFileSync("bench/install", { stdio: ["ignore", 2, 2] });
 
 const MAIN: Setting = { precision: "q8", device };
 const OTHER_SETTINGS: Setting[] = [
@@ -92,8 +96,10 @@ const results: object[] = [];
 for (const { name, about, work = name, prepare } of workloads) {
   say(`\n${name}: ${about}`);
   const race = await prepare();
-  if (typeof race === "string") say(`  Skipped: ${race}.`);
-  else results.push(compete(name, work, race, Math.max(...Object.values(rates))));
+  if (typeof race === "string") {
+    console.error(`  ${name} cannot run: ${race}.`);
+    process.exitCode = 1;
+  } else results.push(compete(name, work, race, Math.max(...Object.values(rates))));
 }
 say(`\nThe benchmark took ${(process.uptime() / 60).toFixed(1)} minutes.`);
 if (flags.json) console.log(JSON.stringify({ processor, threads: THREADS, product_rates: rates, workloads: results }));

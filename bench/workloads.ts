@@ -37,8 +37,10 @@ export interface Workload {
 
 async function operationsOf(model: string, rows: number, logitRows = 0): Promise<number> {
   const { architecture } = await openSource(model);
-  const weights = sum(linearModules(architecture).map(({ inputs, outputs }) => inputs * outputs));
-  return 2 * (rows * weights + logitRows * architecture.vocabulary * architecture.hiddenSize);
+  const sizes = linearModules(architecture).map(({ inputs, outputs }) => inputs * outputs);
+  // The last layer's output projection and MLP run only on the rows that are read.
+  const [always, whenRead] = [sum(sizes.slice(0, -4)), sum(sizes.slice(-4))];
+  return 2 * (rows * always + logitRows * (whenRead + architecture.vocabulary * architecture.hiddenSize));
 }
 
 function treeTokens(prompts: Group[]): number {
@@ -57,14 +59,18 @@ async function latentRace(label: string, mode: string): Promise<Race> {
   const work: Work = { kind: "latent", model, prompts, paths, steps, newTokens, temperature: 0.7, topP: 0.95 };
   const rows = promptLength + paths * (agents * (promptLength + steps) + newTokens - 1);
   const operations = await operationsOf(model, rows, paths * newTokens);
-  return { ours: (setting) => ours(work, setting), peers: [pyTorch(label, work, mode)], operations };
+  return { ours: (setting) => ours(work, setting), peers: [pyTorch(label, work, [mode])], operations };
 }
 
-async function trainingRace(prompts: Group[], batchSize: number, warmUps: number, passes: number[]): Promise<Race> {
-  const work: Work = { kind: "train", model: smallModel, prompts, batchSize, warmUps };
+/** `pass` is the number of pairs that TRL runs at once: the fastest of 1, 2, 4 and 8 on the documented machine. */
+async function trainingRace(prompts: Group[], batchSize: number, pass: number): Promise<Race> {
+  // One step is short enough for a warm-up and for a second setting.
+  const isShort = prompts.length <= batchSize;
+  const work: Work = { kind: "train", model: smallModel, prompts, batchSize, warmUps: Number(isShort) };
   return {
     ours: (setting) => ours(work, setting),
-    peers: passes.map((pairs) => pyTorch(`TRL, passes of ${pairs} pair${pairs > 1 ? "s" : ""}`, work, String(pairs))),
+    peers: [pyTorch(`TRL, ${pass} pairs at a time`, work, [String(pass)])],
+    asides: isShort ? [pyTorch("TRL, 1 pair, default allocator", work, ["1"], {})] : [],
     // Forward and backward. Frozen weights need no gradient of their own.
     operations: 2 * (await operationsOf(smallModel, treeTokens(prompts))),
   };
@@ -90,16 +96,16 @@ export const WORKLOADS: Workload[] = [
       trainingRace(
         range(4).map((index) => randomGroup(index, 160, [50, 70])),
         4,
-        1,
-        [4, 1],
+        4,
       ),
   },
   {
     name: "train-ranked",
-    about: "SmolLM2-135M, one LoRA epoch on all pairs of the first 20 prompts of qa-feedback, in steps of 8 pairs",
+    about:
+      "SmolLM2-135M, one LoRA epoch on all pairs of the first 20 prompts of qa-feedback, in steps of about 8 pairs",
     prepare: async () =>
       existsSync(RANKED_DATA)
-        ? trainingRace(await rankedGroups(20), 8, 0, [2])
+        ? trainingRace(await rankedGroups(20), 8, 2)
         : "REWARDTREE_TEST_DATA does not name a folder with qa-feedback/train.jsonl",
   },
   {
@@ -110,8 +116,8 @@ export const WORKLOADS: Workload[] = [
       const work: Work = { kind: "score", model: smallModel, prompts };
       return {
         ours: (setting) => ours(work, setting),
-        peers: [pyTorch("transformers, one batch", work, "batch")],
-        asides: [pyTorch("transformers, cache shared by hand", work, "shared")],
+        peers: [pyTorch("transformers, one batch", work, ["batch"])],
+        asides: [pyTorch("transformers, cache shared by hand", work, ["shared"])],
         operations: await operationsOf(smallModel, treeTokens(prompts)),
       };
     },
@@ -130,14 +136,14 @@ export const WORKLOADS: Workload[] = [
   },
   {
     name: "cold-start",
-    about: "SmolLM2-135M with a score head, from the start of a process to its end, for one row",
+    about: "SmolLM2-135M with a score head, from the start of a process to the score of one row",
     async prepare() {
       const model = madeModel("reward");
       const data = join(model, "../row.jsonl");
       writeFileSync(data, `${JSON.stringify({ prompt: "What is 2 + 2?", response: "It is 4." })}\n`);
       return {
         ours: (setting) => ourFirstScore(model, data, setting),
-        peers: [pyTorchFirstScore(model, data)],
+        peers: ["bfloat16", "float32"].map((dtype) => pyTorchFirstScore(model, data, dtype)),
         operations: await operationsOf(model, 45), // the row's tokens in the chat template
       };
     },

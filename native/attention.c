@@ -1,6 +1,6 @@
 // Attention on a token tree, and its gradient. The plan, from src/tensor/attention-tiles.ts, cuts the queries into
 // tiles of up to 16, each with only the keys that it sees. Sums run over a query's own keys in their order, and the
-// others add exact zeros, so a result does not depend on which queries share its tile.
+// others add exact zeros, so with finite values a result does not depend on which queries share its tile.
 
 #include "kernel.h"
 
@@ -52,7 +52,7 @@ AVX2 INLINE __m256 load8(const char *values, int at, const int is_half) {
 }
 
 // e^x for x <= 0, within about one rounding: 2^n e^r, with |r| <= ln 2 / 2 and e^r by its series.
-// It is exactly 0 below -87, and keeps NaN.
+// It keeps NaN, and is exactly 0 below -40: such weights are lost in rounding, and slow denormals would follow.
 AVX2 INLINE __m256 exp8(__m256 x) {
   const __m256 n = _mm256_round_ps(_mm256_mul_ps(x, _mm256_set1_ps(1.44269504f)), _MM_FROUND_TO_NEAREST_INT);
   __m256 r = _mm256_fnmadd_ps(n, _mm256_set1_ps(0.693145752f), x); // ln 2 in two parts, the first exact when multiplied
@@ -61,7 +61,7 @@ AVX2 INLINE __m256 exp8(__m256 x) {
   __m256 series = _mm256_set1_ps(1.0f / 5040);
   UNROLL for (int i = 0; i < 7; i++) series = _mm256_fmadd_ps(series, r, _mm256_set1_ps(terms[i]));
   const __m256i power = _mm256_slli_epi32(_mm256_add_epi32(_mm256_cvtps_epi32(n), _mm256_set1_epi32(127)), 23);
-  const __m256 vanishes = _mm256_cmp_ps(x, _mm256_set1_ps(-87), _CMP_LT_OQ);
+  const __m256 vanishes = _mm256_cmp_ps(x, _mm256_set1_ps(-40), _CMP_LT_OQ);
   return _mm256_andnot_ps(vanishes, _mm256_mul_ps(series, _mm256_castsi256_ps(power)));
 }
 

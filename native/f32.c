@@ -36,7 +36,9 @@ AVX2 void add_panel_product(Panel *c, const Panel *a, Strided b, int inner, int 
 AVX2 INLINE void transpose(Panel *to, int first_lane, const float *from, int64_t stride) {
   UNROLL for (int k = 0; k < 8; k += 4) {
     __m256 rows[4];
-    UNROLL for (int m = 0; m < 4; m++) rows[m] = _mm256_loadu2_m128(from + (m + 4) * stride + k, from + m * stride + k);
+    UNROLL for (int m = 0; m < 4; m++)
+      rows[m] = _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from + m * stride + k)),
+                                     _mm_loadu_ps(from + (m + 4) * stride + k), 1);
     const __m256 low01 = _mm256_unpacklo_ps(rows[0], rows[1]), high01 = _mm256_unpackhi_ps(rows[0], rows[1]);
     const __m256 low23 = _mm256_unpacklo_ps(rows[2], rows[3]), high23 = _mm256_unpackhi_ps(rows[2], rows[3]);
     _mm256_store_ps(to[k].lane + first_lane, _mm256_shuffle_ps(low01, low23, 0x44));

@@ -35,8 +35,9 @@ INLINE int32_t load32(const void *address) {
 }
 
 // A bit for each instruction set that this processor runs.
+// Every one with AVX2 also has F16C, which older compilers cannot ask about.
 int rt_instruction_sets(void) {
-  if (!HAS("avx2") || !HAS("fma") || !HAS("f16c")) return 0;
+  if (!HAS("avx2") || !HAS("fma")) return 0;
   return ISA_AVX2 | (HAS("avx512f") && HAS("avx512vnni") ? ISA_VNNI : 0);
 }
 

@@ -28,7 +28,7 @@ export function sampleToken(logits: Float32Array, { temperature, topP, topK }: S
   const best = likeliest(logits);
   if (temperature === 0) return best;
   const ranking = new Ranking(logits, best, Math.min(BANDS_PER_UNIT / temperature, Number.MAX_VALUE));
-  if (topP === 1 && topK === 0) return ranking.inOrderOfId(random.uniform() * ranking.total);
+  if (topP === 1 && (topK === 0 || topK >= logits.length)) return ranking.inOrderOfId(random.uniform() * ranking.total);
 
   const allowed = topK > 0 ? ranking.until((_, count) => count >= topK) : { mass: ranking.total, count: Infinity };
   const kept = ranking.until((mass, count) => mass >= topP * allowed.mass || count >= allowed.count);

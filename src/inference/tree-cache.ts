@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { splitRows } from "../base/matrix.js";
 import { range } from "../base/numbers.js";
 import { Turns } from "../base/turns.js";
@@ -9,6 +10,7 @@ import { evaluate } from "../tensor/run.js";
 import { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { planAttention } from "./attention-blocks.js";
+import { DecodingStep, stepShape, type StepShape } from "./decoding-step.js";
 import { forwardTree, Layout } from "./forward.js";
 import { Pages } from "./pages.js";
 import type { TreeNode } from "./tree.js";
@@ -46,6 +48,7 @@ export class TreeCache implements AsyncDisposable {
   private readonly storages = new Set<Storage>();
   private readonly turns = new Turns();
   private parentOf = new Int32Array(0);
+  private step?: DecodingStep;
 
   constructor(
     private readonly model: Model,
@@ -85,6 +88,7 @@ export class TreeCache implements AsyncDisposable {
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.turns.take(async () => {
+      await this.step?.[Symbol.asyncDispose]();
       this.entries.clear();
       this.parentOf = new Int32Array(0);
       this.layers.length = 0;
@@ -139,22 +143,33 @@ export class TreeCache implements AsyncDisposable {
   }
 
   private async compute(layout: Layout, cells: Int32Array, withLogits: boolean): Promise<NodeState[]> {
+    const { architecture } = this.model;
+    const shape = stepShape(this.model, layout, this.parentOf.length, withLogits);
+    const [hidden, logits] = await (shape ? this.decode(shape, layout, cells) : this.read(layout, cells, withLogits));
+    const logitRows = logits && splitRows(logits, architecture.vocabulary);
+    return splitRows(hidden!, architecture.hiddenSize).map((row, i) => ({ hidden: row, logits: logitRows?.[i] }));
+  }
+
+  private async decode(shape: StepShape, layout: Layout, cells: Int32Array): Promise<Float32Array[]> {
+    if (!this.step || !isDeepStrictEqual(this.step.shape, shape)) {
+      await this.step?.[Symbol.asyncDispose]();
+      this.step = new DecodingStep(shape, this.model, this.adapter, this.layers);
+    }
+    return this.step.run(layout, cells, this.parentOf);
+  }
+
+  private read(layout: Layout, cells: Int32Array, withLogits: boolean): Promise<Float32Array[]> {
     const { model, adapter } = this;
     const blocks = [...planAttention(cells, layout.positions, this.parentOf)];
-    const decoding = cells.length === layout.nodes.length;
-    const [hidden, logits] = await evaluate(model.device, (g) => {
+    return evaluate(model.device, (g) => {
       const targets = g.indices(cells);
       const attend: Attend = (layer, q, k, v) => {
         const { keys, values } = this.layers[layer]!;
-        return attention(g, blocks, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets), {
-          decoding,
-        });
+        return attention(g, blocks, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets));
       };
       const keepRows = layout.nodes.map((node) => layout.lastRow(node));
       const states = forwardTree(g, model, layout, { keepRows, adapter, attend });
       return withLogits ? [states, model.logits(g, states)] : [states];
     });
-    const logitRows = logits && splitRows(logits, model.architecture.vocabulary);
-    return splitRows(hidden!, model.architecture.hiddenSize).map((row, i) => ({ hidden: row, logits: logitRows?.[i] }));
   }
 }

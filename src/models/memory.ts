@@ -1,10 +1,12 @@
+import { availableParallelism } from "node:os";
 import { InputError } from "../base/errors.js";
 import { largest, product, sum } from "../base/numbers.js";
+import { LANES } from "../tensor/attention-tiles.js";
 import { BLOCK_QUERIES } from "../tensor/attention.js";
 import type { Device } from "../tensor/device.js";
 import type { Precision } from "../tensor/linear.js";
 import { type Architecture, linearModules } from "./architecture.js";
-import type { LoadOptions } from "./model.js";
+import { type LoadOptions, TENSORS_AT_ONCE } from "./model.js";
 
 const GIB = 2 ** 30;
 export const FLOAT = 4;
@@ -32,7 +34,8 @@ const largestTensor = ({ tensors }: Architecture): number => largest(tensors.map
 export function weightNeed(architecture: Architecture, options: LoadOptions): Need {
   const { tensors, vocabulary, hiddenSize } = architecture;
   // While it is loaded or saved, a tensor is also in this process's own memory.
-  const inTransit = 1.5 * FLOAT * largestTensor(architecture);
+  const largestMatrix = largest(linearModules(architecture).map(({ inputs, outputs }) => inputs * outputs));
+  const inTransit = 1.5 * FLOAT * Math.max(largestTensor(architecture), TENSORS_AT_ONCE * largestMatrix);
   if (options.train === "weights") {
     const bytes = TRAINED_COPIES * FLOAT * parameterCount(architecture) + inTransit;
     return { what: "weights and optimiser state", bytes, remedy: "Use --tune lora, or a smaller --model." };
@@ -77,8 +80,10 @@ export function graphBytes(architecture: Architecture, { tokens, depth, train, r
   const floatsPerToken = (train ? layers + 3 : 2) * layer;
   const masks = 2 * tokens * (Math.min(tokens, 12 * keys) + keys);
   const attention = FLOAT * keys * (6 * kvHeads * headSize + (train ? 4 * BLOCK_QUERIES * heads : 0));
+  // The tuned kernel's threads each hold the scores of one tile.
+  const tiles = FLOAT * availableParallelism() * LANES * Math.max(2, heads / kvHeads) * (headSize + keys);
   const weightGradients = train === "weights" ? 2 * FLOAT * largestTensor(architecture) : 0;
-  return SLACK * (FLOAT * floatsPerToken * tokens + masks + attention + weightGradients);
+  return SLACK * (FLOAT * floatsPerToken * tokens + masks + Math.max(attention, tiles) + weightGradients);
 }
 
 export function cacheBytesPerToken({ layers, kvHeads, headSize }: Architecture, precision: Precision): number {

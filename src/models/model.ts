@@ -24,7 +24,7 @@ export interface LoadOptions {
 }
 
 export const OUTPUT_TENSOR = "lm_head.weight";
-const TENSORS_AT_ONCE = 3;
+export const TENSORS_AT_ONCE = 3;
 const TABLE_TYPES = { F32: "f32", F16: "f16", BF16: "bf16" } as const;
 
 /** A backbone on a device. Its memory belongs to the storage that it was loaded into. */
@@ -45,7 +45,7 @@ export class Model {
     const { architecture } = checkpoint.source;
     const model = new Model(architecture, storage.device, options.train === "weights" ? "f32" : options.precision);
     // Trained weights go one by one, since the optimiser sums over them in the order of their arrival.
-    const limit = options.train === "weights" ? 1 : TENSORS_AT_ONCE;
+    const limit = options.train === "weights" ? 1 : Math.min(TENSORS_AT_ONCE, storage.device.threads);
     await mapConcurrently(architecture.tensors, { limit, signal: call.signal }, (spec) =>
       model.loadTensor(storage, checkpoint, spec, options),
     );

@@ -22,6 +22,8 @@ export interface DeviceOptions {
 export class Device implements AsyncDisposable {
   /** One graph runs at a time, and nothing is freed under it. */
   readonly turns = new Turns();
+  /** Goes up whenever memory that a graph may have used is freed. */
+  releases = 0;
   readonly name: string;
   readonly kind: DeviceKind;
   readonly description: string;
@@ -155,6 +157,7 @@ export class Device implements AsyncDisposable {
   }
 
   private releaseScratch(): void {
+    this.releases++;
     for (const { pointer } of this.scratchBuffers.splice(0)) ggml().backend_buffer_free(pointer);
   }
 }

@@ -39,6 +39,8 @@ export class Nodes {
   private readonly lifetimes = new Map<Tensor, Lifetime | undefined>();
   /** By place in `order`. Empty on the CPU, which runs every op. */
   private readonly steps = new Map<number, Step>();
+  private readonly uploads: { tensor: Tensor; data: ArrayBufferView }[] = [];
+  private lastRun?: { first: number; end: number; graph: Pointer };
   private argumentCount = 0;
 
   constructor(readonly device: Device) {}
@@ -53,6 +55,7 @@ export class Nodes {
     const tensor = new Tensor(this, ggml().new_tensor_4d(this.contexts.next(), TYPES[type].id, ...shape), type, shape);
     check(!data || data.byteLength === tensor.bytes, "input data", tensor);
     this.own(tensor, -1, data);
+    if (data) this.uploads.push({ tensor, data });
     return tensor;
   }
 
@@ -77,6 +80,11 @@ export class Nodes {
     // Back ends skip a node that has never been expanded into a graph.
     const whole = this.contexts.newGraph(this.count + this.argumentCount + 1);
     yield* eachInSteps(this.order, (node) => ggml().build_forward_expand(whole, node));
+  }
+
+  /** For another run: the last has written over them. */
+  uploadInputs(): void {
+    for (const { tensor, data } of this.uploads) tensor.write(data);
   }
 
   /** A node that a GPU cannot run goes to the CPU, between the runs of nodes before and after it. */
@@ -131,10 +139,13 @@ export class Nodes {
 
   private async computeRun(first: number, end: number): Promise<void> {
     if (first === end) return;
-    // This graph has no use counts, so no back end fuses away a result that a later run reads.
-    const part = this.contexts.newGraph(end - first);
-    for (const node of this.order.slice(first, end)) ggml().graph_add_node(part, node);
-    await this.device.compute(part);
+    if (this.lastRun?.first !== first || this.lastRun.end !== end) {
+      // This graph has no use counts, so no back end fuses away a result that a later run reads.
+      const graph = this.contexts.newGraph(end - first);
+      for (const node of this.order.slice(first, end)) ggml().graph_add_node(graph, node);
+      this.lastRun = { first, end, graph };
+    }
+    await this.device.compute(this.lastRun.graph);
   }
 
   private own(tensor: Tensor, first: number, data?: ArrayBufferView): void {

@@ -20,7 +20,7 @@ export class Ops extends Nodes {
   private counter?: Tensor;
 
   indices(values: ArrayLike<number>): Tensor {
-    const data = Int32Array.from(values);
+    const data = values instanceof Int32Array ? values : Int32Array.from(values);
     const tensor = this.input("i32", [data.length], data);
     tensor.indexBound = data.reduce((bound, index) => (index < 0 ? Infinity : Math.max(bound, index + 1)), 0);
     return tensor;

@@ -26,6 +26,45 @@ export function evaluate(device: Device, build: (g: Graph) => Tensor[] | Steps<T
 }
 
 /**
+ * A graph that runs many times. Each run reads its inputs afresh from the arrays that `build` gave, so the caller
+ * changes those in place, and must keep any row indices among them in range.
+ */
+export class KeptGraph implements AsyncDisposable {
+  private kept?: { g: Graph; outputs?: Tensor[]; releases?: number };
+
+  constructor(
+    private readonly device: Device,
+    private readonly build: (g: Graph) => Tensor[],
+  ) {}
+
+  run(): Promise<Float32Array[]> {
+    return this.device.turns.take(async () => {
+      // Its nodes hold addresses, so it is built again once any of the device's memory has been freed.
+      if (this.kept?.releases === this.device.releases) this.kept.g.ops.uploadInputs();
+      else await this.rebuild();
+      const { g, outputs } = this.kept!;
+      await g.ops.compute();
+      return outputs!.map((tensor) => tensor.read());
+    });
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.device.turns.take(() => {
+      this.kept?.g.ops.free();
+      this.kept = undefined;
+    });
+  }
+
+  private async rebuild(): Promise<void> {
+    this.kept?.g.ops.free();
+    const { g } = (this.kept = { g: new Graph(this.device, false) });
+    const outputs = this.build(g).map((tensor) => g.ops.keep(tensor));
+    await inSlices(g.ops.allocate());
+    this.kept = { g, outputs, releases: this.device.releases };
+  }
+}
+
+/**
  * Adds the gradient of a loss to every trained parameter. The graph pauses after its forward half, and `slope` turns
  * the output's values into dL/d(output). So a loss is a plain function of numbers, and costs no second forward pass.
  */

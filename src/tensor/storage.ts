@@ -43,6 +43,7 @@ export class Storage implements AsyncDisposable {
   [Symbol.asyncDispose](): Promise<void> {
     return this.device.turns.take(async () => {
       this.freed = true;
+      this.device.releases++;
       await Promise.allSettled(this.writes.splice(0));
       for (const buffer of this.buffers.splice(0)) ggml().backend_buffer_free(buffer);
       this.contexts.free();

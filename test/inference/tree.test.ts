@@ -105,6 +105,21 @@ test.each([
   },
 );
 
+test("decoding goes on rightly past a larger graph, a growing store and its first depth, but not on freed weights", async () => {
+  const storage = await testStorage();
+  const model = await testModel("test/fixtures/models/gpt2", {}, storage);
+  await using cache = new TreeCache(model);
+  let node;
+  const step = async (id) => (await cache.extend([(node = { parent: node, input: { ids: Int32Array.of(id) } })]))[0];
+  for (const id of range(270)) {
+    const { hidden } = await step(id);
+    // Each of these passes is larger than any before it, so the device replaces its scratch memory.
+    if (id % 67 === 0) expect(largestDifference(hidden, await alone(model, node))).toBeLessThan(1e-4);
+  }
+  await storage[Symbol.asyncDispose]();
+  await expect(step(1)).rejects.toThrow(/freed/);
+});
+
 test("a bad node is refused, and the cache is left as it was", async () => {
   const model = await testModel("test/fixtures/models/gpt2");
   await using cache = new TreeCache(model);

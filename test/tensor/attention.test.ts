@@ -4,6 +4,8 @@ import { range } from "../../src/base/numbers.js";
 import { Random } from "../../src/base/random.js";
 import { planAttention } from "../../src/inference/attention-blocks.js";
 import { AdamW } from "../../src/tensor/adamw.js";
+import { DecodingAttention } from "../../src/tensor/attention-decoding.js";
+import { tunedAttention } from "../../src/tensor/attention-tiles.js";
 import { attention } from "../../src/tensor/attention.js";
 import { Device } from "../../src/tensor/device.js";
 import { chooseKernel } from "../../src/tensor/kernel.js";
@@ -37,7 +39,17 @@ function problemOf(shape) {
   const blocks = [...planAttention(Int32Array.from(range(tokens)), depths, parentOf)];
   const draw = (heads) => new Float32Array(tokens * heads * size).map(() => Math.round(64 * random.normal()) / 64);
   const heads = kvHeads * group;
-  return { ...shape, heads, branches, blocks, q: draw(heads), k: draw(kvHeads), v: draw(kvHeads), dy: draw(heads) };
+  return {
+    ...shape,
+    heads,
+    parentOf,
+    branches,
+    blocks,
+    q: draw(heads),
+    k: draw(kvHeads),
+    v: draw(kvHeads),
+    dy: draw(heads),
+  };
 }
 
 function inFloat64({ size, heads, kvHeads, group, branches, q, k, v, dy }) {
@@ -65,16 +77,24 @@ function inFloat64({ size, heads, kvHeads, group, branches, q, k, v, dy }) {
   return { y, dq, dk, dv };
 }
 
-async function onKernel(kernel, { tokens, size, heads, kvHeads, blocks, q, k, v, dy }, threads = 1) {
+async function onKernel(
+  kernel,
+  { tokens, size, heads, kvHeads, parentOf, branches, blocks, q, k, v, dy },
+  threads = 1,
+) {
   await using device = await Device.open({ device: "cpu", kernel, threads });
   await using storage = new Storage(device);
   const table = (values, type) => storage.hold(type, [size * kvHeads, tokens], convert(values, type, size * kvHeads));
   const operands = [storage.hold("f32", [size, heads, tokens], q), table(k, "f32"), table(v, "f32")];
   const halves = [operands[0], table(k, "f16"), table(v, "f16")];
+  const decoding = new DecodingAttention(tokens, tokens, tokens);
+  branches.forEach(({ length }, row) => decoding.see(row, row, length, parentOf));
+  const decode = (g, trio) =>
+    tunedAttention(device, size) ? decoding.attend(g, ...trio) : attention(g, blocks, ...trio);
   const [fromHalves, decoded, decodedFromHalves] = await evaluate(device, (g) => [
     attention(g, blocks, ...halves),
-    attention(g, blocks, ...operands, { decoding: true }),
-    attention(g, blocks, ...halves, { decoding: true }),
+    decode(g, operands),
+    decode(g, halves),
   ]);
   await using _optimiser = await AdamW.create(device, new Map(Object.entries(operands)));
   let y;
