@@ -7,24 +7,41 @@ const FUNCTIONS = {
   instruction_sets: ["int"],
   weight_bytes: ["size_t", "int64_t", "int64_t"],
   row_bytes: ["size_t", "int", "int64_t"],
-  pack: ["void", "data", "int64_t", "int64_t", "int64_t", "int64_t", "data"],
+  pack: ["void", "data", "int", "int64_t", "int64_t", "int", "data"],
   round_op: ["ptr"],
   multiply_op: ["ptr"],
+  product_op: ["ptr"],
+  attend_op: ["ptr"],
+  attend_alone_op: ["ptr"],
+  attend_back_op: ["ptr"],
 } as const;
 
 /** The bits of `rt_instruction_sets`, fastest first. */
 const INSTRUCTION_SETS = { "avx512-vnni": 2, avx2: 1 } as const;
 type InstructionSet = keyof typeof INSTRUCTION_SETS;
 
+export interface MatrixValues {
+  /** One run of inputs per output. Only the tuned kernel takes 16-bit values, which are bf16. */
+  values: Float32Array | Uint16Array;
+  inputs: number;
+  outputs: number;
+  /** One run of outputs per input instead, as GPT-2 stores its weights. */
+  transposed: boolean;
+}
+
 export interface CustomOp {
   function: Pointer;
   userdata: Pointer;
 }
 
-/** The 8-bit matrix product of `native/q8.c`, on one instruction set. */
+/** The ops of `native/`, with the 8-bit product on one instruction set. */
 export class TunedKernel {
   readonly round: CustomOp;
   readonly multiply: CustomOp;
+  readonly product: CustomOp;
+  readonly attend: CustomOp;
+  readonly attendAlone: CustomOp;
+  readonly attendBack: CustomOp;
 
   private constructor(
     private readonly native: Bindings<typeof FUNCTIONS>,
@@ -33,6 +50,10 @@ export class TunedKernel {
     const userdata = BigInt(INSTRUCTION_SETS[name]);
     this.round = { function: native.round_op(), userdata };
     this.multiply = { function: native.multiply_op(), userdata };
+    this.product = { function: native.product_op(), userdata };
+    this.attend = { function: native.attend_op(), userdata };
+    this.attendAlone = { function: native.attend_alone_op(), userdata };
+    this.attendBack = { function: native.attend_back_op(), userdata };
   }
 
   /** The variants in a compiled file that this processor runs, fastest first. */
@@ -47,12 +68,19 @@ export class TunedKernel {
     return this.native.row_bytes(INSTRUCTION_SETS[this.name], inputs);
   }
 
-  /** `values` holds one run of inputs per output, or with `transposed` one run of outputs per input. */
-  pack(values: Float32Array, inputs: number, outputs: number, transposed: boolean): Uint8Array {
+  weightBytes(inputs: number, outputs: number): number {
+    return this.native.weight_bytes(inputs, outputs);
+  }
+
+  /** Rounds a matrix into `weightBytes` of memory, off the event loop. */
+  pack({ values, inputs, outputs, transposed }: MatrixValues, destination: Pointer): Promise<void> {
     check(values.length === inputs * outputs, `${inputs} by ${outputs} matrix of ${values.length} values`);
-    const packed = new Uint8Array(this.native.weight_bytes(inputs, outputs));
-    this.native.pack(values, inputs, outputs, transposed ? outputs : 1, transposed ? 1 : inputs, packed);
-    return packed;
+    const isBf16 = Number(values instanceof Uint16Array);
+    return new Promise((resolve, reject) =>
+      this.native.pack.async(values, isBf16, inputs, outputs, Number(transposed), destination, (error) =>
+        error ? reject(error) : resolve(),
+      ),
+    );
   }
 }
 

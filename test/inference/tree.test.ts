@@ -7,8 +7,9 @@ import { planAttention } from "../../src/inference/attention-blocks.js";
 import { forwardTree, Layout } from "../../src/inference/forward.js";
 import { TreeCache } from "../../src/inference/tree-cache.js";
 import { mergeSequences, partition } from "../../src/inference/tree.js";
+import { chooseKernel } from "../../src/tensor/kernel.js";
 import { evaluate } from "../../src/tensor/run.js";
-import { cosine, FAMILIES, largestDifference, testModel } from "../support/engine.js";
+import { cosine, FAMILIES, largestDifference, testModel, testStorage } from "../support/engine.js";
 
 /** Forests in any order with parents first. Nodes are mostly short, and some are longer than an attention block. */
 const anyForest = fc.array(
@@ -81,21 +82,42 @@ describe.each(FAMILIES)("%s at f32", (family) => {
 });
 
 test.each([
-  ["f32", 1e-9],
-  ["bf16", 1e-3],
-])("at %s, 80 branches that decode together each get their own result", async (precision, tolerance) => {
-  const model = await testModel("test/fixtures/models/qwen3", { precision });
+  ["f32", "auto", 1e-9],
+  ["f32", "ggml", 1e-9],
+  ["bf16", "auto", 1e-3],
+  ["bf16", "ggml", 1e-3],
+])(
+  "at %s (%s kernel), 80 branches that decode together each get their own result",
+  async (precision, kernel, tolerance) => {
+    const storage = await testStorage({ kernel: await chooseKernel(kernel) });
+    const model = await testModel("test/fixtures/models/qwen3", { precision }, storage);
+    await using cache = new TreeCache(model);
+    const root = { input: { ids: Int32Array.of(1, 2, 3) } };
+    await cache.extend([root]);
+    let [leaves, states] = [Array(80).fill(root), []];
+    for (const step of range(40)) {
+      leaves = leaves.map((parent, branch) => ({ parent, input: { ids: Int32Array.of((branch * (step + 1)) % 299) } }));
+      states = await cache.extend(leaves);
+    }
+    for (const branch of [0, 1, 40, 79]) {
+      expect(1 - cosine(states[branch].hidden, await alone(model, leaves[branch]))).toBeLessThan(tolerance);
+    }
+  },
+);
+
+test("decoding goes on rightly past a larger graph, a growing store and its first depth, but not on freed weights", async () => {
+  const storage = await testStorage();
+  const model = await testModel("test/fixtures/models/gpt2", {}, storage);
   await using cache = new TreeCache(model);
-  const root = { input: { ids: Int32Array.of(1, 2, 3) } };
-  await cache.extend([root]);
-  let [leaves, states] = [Array(80).fill(root), []];
-  for (const step of range(40)) {
-    leaves = leaves.map((parent, branch) => ({ parent, input: { ids: Int32Array.of((branch * (step + 1)) % 299) } }));
-    states = await cache.extend(leaves);
+  let node;
+  const step = async (id) => (await cache.extend([(node = { parent: node, input: { ids: Int32Array.of(id) } })]))[0];
+  for (const id of range(270)) {
+    const { hidden } = await step(id);
+    // Each of these passes is larger than any before it, so the device replaces its scratch memory.
+    if (id % 67 === 0) expect(largestDifference(hidden, await alone(model, node))).toBeLessThan(1e-4);
   }
-  for (const branch of [0, 1, 40, 79]) {
-    expect(1 - cosine(states[branch].hidden, await alone(model, leaves[branch]))).toBeLessThan(tolerance);
-  }
+  await storage[Symbol.asyncDispose]();
+  await expect(step(1)).rejects.toThrow(/freed/);
 });
 
 test("a bad node is refused, and the cache is left as it was", async () => {
