@@ -40,7 +40,8 @@ function bySorting(logits, { temperature, topP, topK }, uniform) {
   const massOf = (ids) => ids.reduce((mass, id) => mass + weight(id), 0);
   const sorted = range(logits.length).sort((a, b) => weight(b) - weight(a) || a - b);
   const allowed = sorted.slice(0, topK || undefined);
-  let [mass, needed] = [0, topP * massOf(allowed)];
+  const needed = topP * massOf(allowed);
+  let mass = 0;
   const kept = allowed.filter((id) => mass < needed && (mass += weight(id)));
   let left = uniform * mass;
   return kept.find((id) => (left -= weight(id)) < 0);
