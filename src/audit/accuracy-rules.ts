@@ -1,5 +1,5 @@
 import { percent } from "../base/numbers.js";
-import { counted } from "../reward/data/counts.js";
+import { counted } from "../base/words.js";
 import { clusterDifference, clusterMean, clustersOf } from "../stats/cluster-bootstrap.js";
 import { pearson } from "../stats/correlation.js";
 import { accuracyOn, decimal, inPoints, withInterval } from "./evidence.js";

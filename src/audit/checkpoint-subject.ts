@@ -1,9 +1,9 @@
 import { InputError } from "../base/errors.js";
 import { largest } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
+import { counted } from "../base/words.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import type { Tokenizer } from "../models/tokenizer.js";
-import { counted } from "../reward/data/counts.js";
 import { changedTensors, PROBE_TEXTS, scoresWithScale } from "../reward/drift.js";
 import {
   type EncodedExample,

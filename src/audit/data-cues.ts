@@ -1,5 +1,5 @@
 import { percent } from "../base/numbers.js";
-import { counted } from "../reward/data/counts.js";
+import { counted } from "../base/words.js";
 import {
   type Baseline,
   baselineOf,

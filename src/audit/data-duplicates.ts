@@ -1,5 +1,5 @@
 import { percent, sum } from "../base/numbers.js";
-import { counted } from "../reward/data/counts.js";
+import { counted } from "../base/words.js";
 import type { PromptPairs } from "./data-pairs.js";
 import { promptOverlap } from "./findings.js";
 import type { Finding } from "./types.js";

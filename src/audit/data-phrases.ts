@@ -1,6 +1,6 @@
 import { percent, sum } from "../base/numbers.js";
 import { Random } from "../base/random.js";
-import { counted } from "../reward/data/counts.js";
+import { counted } from "../base/words.js";
 import { beyondChance, type PromptPairs, type Side } from "./data-pairs.js";
 import { SIDES } from "./pairs.js";
 import type { Finding } from "./types.js";

@@ -1,7 +1,7 @@
 // Rung 2: does text become the same ids now as in training?
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import { sharedLength } from "../inference/tree.js";
-import { counted } from "../reward/data/counts.js";
 import type { EncodedExample } from "../reward/encoding.js";
 import { failed, fault, type Outcome } from "./findings.js";
 import { measure, type Measured } from "./measure.js";

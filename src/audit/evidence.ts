@@ -1,6 +1,6 @@
 // Figures as the evidence of a finding writes them.
 import { percent } from "../base/numbers.js";
-import { counted } from "../reward/data/counts.js";
+import { counted } from "../base/words.js";
 import type { Estimate } from "../stats/cluster-bootstrap.js";
 import type { Measured } from "./measure.js";
 

@@ -1,6 +1,6 @@
 // Rung 0: is this the model that was saved, and does it give one score for one input?
 import { largest } from "../base/numbers.js";
-import { counted } from "../reward/data/counts.js";
+import { counted } from "../base/words.js";
 import { responseLength } from "../reward/data/text.js";
 import { PROBE_TEXTS } from "../reward/drift.js";
 import type { Example } from "../reward/encoding.js";

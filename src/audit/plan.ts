@@ -1,7 +1,7 @@
 // Sorts what the caller has onto the rungs.
 import { InputError } from "../base/errors.js";
+import { counted } from "../base/words.js";
 import { cleanResponse } from "../reward/data/clean.js";
-import { counted } from "../reward/data/counts.js";
 import { promptOverlap } from "./findings.js";
 import { capPrompts, promptCount, responseKey, type Side, SIDES } from "./pairs.js";
 import type { PairFile, Teacher } from "./read-pairs.js";

@@ -1,9 +1,9 @@
 import { InputError } from "../base/errors.js";
 import { note } from "../base/progress.js";
+import { counted } from "../base/words.js";
 import { hasField, numberField } from "../formats/fields.js";
 import { readRows, type Row } from "../formats/rows.js";
 import { cleanResponse } from "../reward/data/clean.js";
-import { counted } from "../reward/data/counts.js";
 import { Grouping } from "../reward/data/grouping.js";
 import { sharedOpening } from "../reward/data/implicit-prompt.js";
 import { reportImplicitPrompts, type SourceOptions } from "../reward/data/load.js";

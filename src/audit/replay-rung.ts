@@ -1,6 +1,6 @@
 // Rung 1: does the scorer give what was recorded for the same pairs?
 import { largest, percent } from "../base/numbers.js";
-import { counted } from "../reward/data/counts.js";
+import { counted } from "../base/words.js";
 import { pearson } from "../stats/correlation.js";
 import { decimal } from "./evidence.js";
 import { LOAD_REMEDY, loadFault } from "./findings.js";

@@ -1,7 +1,7 @@
 import { ScoreNotFinite } from "../base/errors.js";
 import { type Call, warn } from "../base/progress.js";
+import { counted } from "../base/words.js";
 import { cleanResponse } from "../reward/data/clean.js";
-import { counted } from "../reward/data/counts.js";
 import { checkData } from "./data-checks.js";
 import { accuracyOn } from "./evidence.js";
 import { compareResponses, whatTheCriticUses } from "./experiments.js";

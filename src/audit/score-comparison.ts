@@ -1,7 +1,7 @@
 // A load fault, from nothing but the scores that training and a test recorded.
 import { largest, mean, percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import { cleanResponse } from "../reward/data/clean.js";
-import { counted } from "../reward/data/counts.js";
 import { pearson, standardDeviation } from "../stats/correlation.js";
 import { decimal } from "./evidence.js";
 import { failed, loadFault, type Outcome } from "./findings.js";

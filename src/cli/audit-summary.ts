@@ -1,9 +1,9 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { DataFigures } from "../audit/data-checks.js";
 import { type Effect, INTERVENTION_LABELS } from "../audit/interventions.js";
 import type { AuditResult, Finding, PairFigures, Rung } from "../audit/types.js";
 import { accuracyText, BASELINE_RULES, otherFindings, shiftText, VERDICT_MEANINGS } from "../report/audit-facts.js";
-import { counted } from "../reward/data/counts.js";
 import { columns } from "./layout.js";
 
 export function auditSummary(result: AuditResult): string {

@@ -1,8 +1,8 @@
+import { counted } from "../base/words.js";
 import type { CollectionSummary } from "../commands/inspect-collection.js";
 import { describeProblem } from "../latent/integrity.js";
 import type { CollectionStatistics } from "../latent/statistics.js";
 import { statisticsFacts } from "../report/collection-facts.js";
-import { counted } from "../reward/data/counts.js";
 import { factLine } from "./layout.js";
 
 /** Without the warnings, which `statisticsWarnings` gives. */

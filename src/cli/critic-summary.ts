@@ -1,6 +1,6 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { TrainCriticResult } from "../commands/train-critic.js";
-import { counted } from "../reward/data/counts.js";
 import { checkLines, trainingLines } from "./reward-summaries.js";
 
 export function criticSummary(result: TrainCriticResult): string {

@@ -1,7 +1,7 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { GradeAnswersResult } from "../commands/grade-answers.js";
 import { between } from "../report/figures.js";
-import { counted } from "../reward/data/counts.js";
 import { printable } from "./terminal.js";
 
 const LONGEST_GOLD = 40;

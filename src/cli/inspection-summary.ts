@@ -1,9 +1,10 @@
 import { snakeCase } from "../base/names.js";
+import { counted } from "../base/words.js";
 import type { RlFileSummary } from "../commands/inspect-shots.js";
 import type { InspectResult } from "../commands/inspect.js";
 import { isObject } from "../formats/files.js";
 import { methodFigures, rlFacts } from "../report/rl-page.js";
-import { counted, describeCounts } from "../reward/data/counts.js";
+import { describeCounts } from "../reward/data/counts.js";
 import type { LengthBaseline } from "../reward/metrics.js";
 import { collectionSummary } from "./collection-summary.js";
 import { factLine } from "./layout.js";

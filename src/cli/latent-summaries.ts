@@ -1,6 +1,6 @@
+import { counted } from "../base/words.js";
 import type { CollectLatentResult } from "../commands/collect-latent.js";
 import type { SolveResult } from "../commands/solve.js";
-import { counted } from "../reward/data/counts.js";
 import { statisticsLines } from "./collection-summary.js";
 import { duration } from "./terminal.js";
 

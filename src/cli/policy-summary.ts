@@ -1,10 +1,10 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { WeightedResult } from "../commands/train-policy-weighted.js";
 import type { GrpoResult } from "../commands/train-policy-grpo.js";
 import type { TrainPolicyResult } from "../commands/train-policy.js";
 import { between } from "../report/figures.js";
 import { comparisonFacts } from "../report/policy-facts.js";
-import { counted } from "../reward/data/counts.js";
 import { factLine } from "./layout.js";
 import { speedLine } from "./reward-summaries.js";
 

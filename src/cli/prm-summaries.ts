@@ -1,9 +1,9 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { EvalPrmResult } from "../commands/eval-prm.js";
 import type { TrainPrmResult } from "../commands/train-prm.js";
 import type { PredictorFigures, PrmEvaluation, WithinQuestionAuc } from "../latent/prm/metrics.js";
 import { AGENTS } from "../latent/types.js";
-import { counted } from "../reward/data/counts.js";
 import type { Estimate } from "../stats/cluster-bootstrap.js";
 import { columns } from "./layout.js";
 import { duration } from "./terminal.js";

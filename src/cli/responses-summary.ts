@@ -1,6 +1,6 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { CollectResponsesResult } from "../commands/collect-responses.js";
-import { counted } from "../reward/data/counts.js";
 import { duration } from "./terminal.js";
 
 export function responsesSummary(result: CollectResponsesResult): string {

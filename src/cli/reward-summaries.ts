@@ -1,8 +1,8 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { DemoResult } from "../commands/demo.js";
 import type { TrainRewardResult } from "../commands/train-reward.js";
 import { between } from "../report/figures.js";
-import { counted } from "../reward/data/counts.js";
 import type { Evaluation, LengthBaseline } from "../reward/metrics.js";
 import { auditSummary, findingLines } from "./audit-summary.js";
 import { duration } from "./terminal.js";

@@ -1,6 +1,6 @@
+import { counted } from "../base/words.js";
 import type { SelectResult } from "../commands/select.js";
 import type { TrainSelectorResult } from "../commands/train-selector.js";
-import { counted } from "../reward/data/counts.js";
 import { duration } from "./terminal.js";
 
 /** A bootstrap of fewer values gives an interval that is far too narrow. */

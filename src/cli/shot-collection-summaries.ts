@@ -1,9 +1,9 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { CollectShotBeamsResult } from "../commands/collect-shot-beams.js";
 import type { CollectShotsResult } from "../commands/collect-shots.js";
 import { closingLines } from "../commands/collect-shots-log.js";
 import type { EvalSelectorResult } from "../commands/eval-selector.js";
-import { counted } from "../reward/data/counts.js";
 import type { PairedDifference } from "../shots/evaluation-scores.js";
 import { columns } from "./layout.js";
 import { duration } from "./terminal.js";

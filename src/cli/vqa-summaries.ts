@@ -1,7 +1,7 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { GradeShotsResult } from "../commands/grade-shots.js";
 import type { GradeVqaResult } from "../commands/grade-vqa.js";
-import { counted } from "../reward/data/counts.js";
 import type { Interval } from "../stats/intervals.js";
 import { printable } from "./terminal.js";
 

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../base/errors.js";
 import { Owned } from "../base/owned.js";
 import { type Call, warn } from "../base/progress.js";
+import { counted } from "../base/words.js";
 import {
   readCollected,
   RESPONSE_FILES,
@@ -19,7 +20,6 @@ import { OutputFolder } from "../formats/output-folder.js";
 import { JobFolder } from "../jobs/job-folder.js";
 import { QueueAddress } from "../jobs/queue-address.js";
 import { failIfNothingAdded, inShard, type JobOutcome, runJob } from "../jobs/runner.js";
-import { counted } from "../reward/data/counts.js";
 import {
   type CollectResponsesOptions,
   type CollectResponsesSettings,

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { InputError, withRemedy } from "../base/errors.js";
 import { largest } from "../base/numbers.js";
 import { type Call, warn } from "../base/progress.js";
+import { counted } from "../base/words.js";
 import { promptIndex, readCollected, RESPONSE_FILES, RESPONSES_JOB, writeSets } from "../critic/collection-files.js";
 import { exists, isObject } from "../formats/files.js";
 import { adoptedPath, OutputFolder } from "../formats/output-folder.js";
@@ -15,7 +16,6 @@ import { filesIn, isFolder, questionFiles } from "../latent/files/listing.js";
 import { questionIndex } from "../latent/files/names.js";
 import { readCollection } from "../latent/files/read.js";
 import { writeBatch } from "../latent/files/write.js";
-import { counted } from "../reward/data/counts.js";
 import { GENERATED, mergeShotShards } from "../shots/merge-shards.js";
 import { LATENT_JOB } from "./collect-latent-work.js";
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { Owned } from "../base/owned.js";
 import { type Call, warn } from "../base/progress.js";
-import { counted } from "../reward/data/counts.js";
+import { counted } from "../base/words.js";
 import { loadResponses } from "../reward/data/load.js";
 import { startEngine } from "./engine.js";
 import { openScorer, ScorerOptions } from "./load-scorer.js";

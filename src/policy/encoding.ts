@@ -2,8 +2,8 @@ import { InputError } from "../base/errors.js";
 import { largest } from "../base/numbers.js";
 import { type Call, warn } from "../base/progress.js";
 import type { Text } from "../base/text.js";
+import { counted } from "../base/words.js";
 import { asPlainText } from "../models/plain-text.js";
-import { counted } from "../reward/data/counts.js";
 import type { PolicySource } from "./policy.js";
 import { continuing, type Sequence } from "./sequences.js";
 

@@ -1,7 +1,7 @@
 import { type Call, note, warn } from "../base/progress.js";
 import { Random } from "../base/random.js";
 import type { Text } from "../base/text.js";
-import { counted } from "../reward/data/counts.js";
+import { counted } from "../base/words.js";
 import { textKey } from "../reward/data/text.js";
 
 const keyOf = ({ prompt }: { prompt: Text }): string => textKey(prompt, "user");

@@ -1,9 +1,9 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { DataFigures } from "../audit/data-checks.js";
 import { CUE_LABELS } from "../audit/data-cues.js";
 import { type Baseline, opposite } from "../audit/data-pairs.js";
 import type { ResponseComparison, TextProfile } from "../audit/experiments.js";
-import { counted } from "../reward/data/counts.js";
 import { accuracyText, BASELINE_RULES } from "./audit-facts.js";
 import { ACCURACY_AXIS, capitalised, card, CHANCE, phrase, section, tag } from "./audit-parts.js";
 import { intervalChart, type IntervalRow } from "./chart-intervals.js";

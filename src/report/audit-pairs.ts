@@ -6,7 +6,7 @@ import type { AuditDetail, ScoredPair } from "../audit/types.js";
 import { mean } from "../base/numbers.js";
 import { Random } from "../base/random.js";
 import type { Text } from "../base/text.js";
-import { counted } from "../reward/data/counts.js";
+import { counted } from "../base/words.js";
 import { card, phrase, section } from "./audit-parts.js";
 import { axisFor } from "./chart-axis.js";
 import { histogram, scatterChart } from "./charts.js";

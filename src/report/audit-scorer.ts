@@ -1,7 +1,7 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import { type Effect, INTERVENTION_LABELS, LARGE_SHIFT } from "../audit/interventions.js";
 import type { AuditResult, CurvePoint, PairFigures, Rung } from "../audit/types.js";
-import { counted } from "../reward/data/counts.js";
 import { accuracyText, shiftText } from "./audit-facts.js";
 import { ACCURACY_AXIS, capitalised, card, CHANCE, section, tag } from "./audit-parts.js";
 import { axisFor } from "./chart-axis.js";

@@ -1,6 +1,6 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { CollectionStatistics } from "../latent/statistics.js";
-import { counted } from "../reward/data/counts.js";
 import { between, type Fact } from "./figures.js";
 
 /** Leaves out the figures that the collection does not define. */

@@ -1,8 +1,8 @@
+import { counted } from "../base/words.js";
 import { describeProblem, type IntegrityProblem } from "../latent/integrity.js";
 import { isMixed } from "../latent/labels.js";
 import type { CollectionStatistics } from "../latent/statistics.js";
 import type { LatentQuestion } from "../latent/types.js";
-import { counted } from "../reward/data/counts.js";
 import { statisticsFacts } from "./collection-facts.js";
 import { shareColour } from "./colours.js";
 import { type Html, html } from "./html.js";

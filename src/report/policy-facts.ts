@@ -1,6 +1,6 @@
 import { percent } from "../base/numbers.js";
+import { counted } from "../base/words.js";
 import type { Gain, GrpoComparison } from "../policy/grpo-evaluation.js";
-import { counted } from "../reward/data/counts.js";
 import { between, type Fact } from "./figures.js";
 
 function change({ value, interval: [low, high] }: Gain, show: (value: number) => string): string {

@@ -1,7 +1,7 @@
 import type { Text } from "../base/text.js";
+import { counted } from "../base/words.js";
 import { asPlainText } from "../models/plain-text.js";
 import type { GrpoComparison, JudgedReply } from "../policy/grpo-evaluation.js";
-import { counted } from "../reward/data/counts.js";
 import type { Entry } from "../training/metrics-log.js";
 import { axisFor, SHARE_AXIS } from "./chart-axis.js";
 import { CHART_STYLES, lineChart, type Reference, type Series, type Tone } from "./charts.js";

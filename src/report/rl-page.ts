@@ -1,5 +1,5 @@
 import { percent } from "../base/numbers.js";
-import { counted } from "../reward/data/counts.js";
+import { counted } from "../base/words.js";
 import type { Contrast, ExampleReview, MethodReview, RlFigures, Trial } from "../shots/selector/rl-review.js";
 import { axisFor } from "./chart-axis.js";
 import { intervalChart, type IntervalRow } from "./chart-intervals.js";

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { InputError } from "../base/errors.js";
 import { type Call, note, warn } from "../base/progress.js";
+import { counted } from "../base/words.js";
 import type { Tokenizer } from "../models/tokenizer.js";
-import { counted } from "./data/counts.js";
 import { sharedPrompts, splitByPrompt } from "./data/split.js";
 import type { PromptGroup } from "./data/types.js";
 import { type Encoded, type EncodedGroup, encodeGroups, keepTrainable } from "./encoded-groups.js";

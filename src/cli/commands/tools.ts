@@ -1,4 +1,4 @@
-import { counted } from "../../reward/data/counts.js";
+import { counted } from "../../base/words.js";
 import { type CommandSpec, implementation } from "./spec.js";
 
 export const TOOL_COMMANDS: CommandSpec[] = [

@@ -1,3 +1,4 @@
+import { counted, digits } from "../../base/words.js";
 import type { FeedbackCounts } from "./types.js";
 
 export function emptyCounts(): FeedbackCounts {
@@ -37,12 +38,4 @@ export function describeCounts(counts: FeedbackCounts): string {
   if (skipped.length > 0) parts.push(`skipped ${skipped.join(", ")}`);
   if (marked.length > 0) parts.push(`end markers removed from responses: ${marked.join(", ")}`);
   return parts.join("; ");
-}
-
-export function counted(count: number, noun: string): string {
-  return `${digits(count)} ${noun}${count === 1 ? "" : "s"}`;
-}
-
-function digits(count: number): string {
-  return count.toLocaleString("en-US");
 }

@@ -1,9 +1,9 @@
 import { describePlace } from "../../base/errors.js";
 import { type Call, note, warn } from "../../base/progress.js";
 import type { Text } from "../../base/text.js";
+import { counted } from "../../base/words.js";
 import { describeFields, firstField } from "../../formats/fields.js";
 import { readRows, type Row, type RowOptions } from "../../formats/rows.js";
-import { counted } from "./counts.js";
 import { Grouping, type GroupingOptions } from "./grouping.js";
 import { FEEDBACK_FIELDS, JUDGEMENT_FIELDS, parseJudgement } from "./row-kinds.js";
 import { PROMPT_FIELDS, promptOf, RESPONSE_FIELDS, responseOf } from "./row-text.js";
