@@ -75,7 +75,7 @@ AVX2 static void product_op(Tensor *result, int thread, int threads, void *userd
   const int64_t inner = a->ne[0], outputs = result->ne[0], rows = result->ne[1], panels = ceil_div(outputs, PANEL);
   // An adapter's few outputs are one panel, so there the rows must give every thread some work.
   const int64_t groups = ceil_div(rows, panels < threads ? ROW_GROUP / 4 : ROW_GROUP), work = groups * panels;
-  Panel packed[RUN], sums[ROW_GROUP];
+  Panel packed[RUN], part[ROW_GROUP], sums[ROW_GROUP];
   for (int64_t item; (item = take_item(counter, work, threads)) < work;) {
     const int64_t group = item / panels, row = rows * group / groups, column = item % panels * PANEL;
     const int height = rows * (group + 1) / groups - row, width = min(PANEL, outputs - column);
@@ -83,7 +83,11 @@ AVX2 static void product_op(Tensor *result, int thread, int threads, void *userd
     for (int64_t start = 0; start < inner; start += RUN) {
       const int count = min(RUN, inner - start);
       pack_panels(packed, corner(a, start, column), count, width);
-      add_panel_product(sums, packed, corner(b, start, row), count, height);
+      // Each run is summed from zero, or a sum over a whole vocabulary would lose its small terms.
+      memset(part, 0, height * sizeof(Panel));
+      add_panel_product(part, packed, corner(b, start, row), count, height);
+      for (int n = 0; n < height; n++)
+        for (int m = 0; m < PANEL; m++) sums[n].lane[m] += part[n].lane[m];
     }
     for (int n = 0; n < height; n++)
       copy_floats((float *)result->data + (row + n) * outputs + column, sums[n].lane, width);

@@ -20,10 +20,8 @@ export function tunedAttention(device: Device, headSize: number): TunedKernel | 
   return headSize % 8 === 0 && headSize <= 256 ? device.kernel.tuned : undefined;
 }
 
-const prepared = new WeakMap<AttentionBlock, Tile[]>();
-
-export function prepareTiles(block: AttentionBlock): void {
-  prepared.set(block, tilesOf(block));
+export function prepareTiles(g: Graph, block: AttentionBlock): Tile[] {
+  return g.once(block, "tiles", () => tilesOf(block));
 }
 
 function tilesOf({ first, count, keys, visible }: AttentionBlock): Tile[] {
@@ -96,7 +94,7 @@ export function tiledAttention(
   const [size, heads, queries] = q.shape;
   const group = (size * heads) / k.width;
   const { sources, rowBound } = g.once(blocks, `plan ${size} ${group}`, () => {
-    const tiles = blocks.flatMap((block) => prepared.get(block) ?? tilesOf(block));
+    const tiles = blocks.flatMap((block) => prepareTiles(g, block));
     // Forward, a panel for each coordinate and key of each head in a group. Backward, two for one head.
     return upload(g, tiles, (keys) => LANES * Math.max(Math.ceil(group), 2) * (size + keys));
   });

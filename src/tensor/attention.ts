@@ -29,6 +29,6 @@ export function attention(g: Graph, blocks: readonly AttentionBlock[], q: Tensor
 
 /** Does the work on a block that all layers share, which the first would otherwise do for every block at once. */
 export function prepareBlock(g: Graph, block: AttentionBlock, headSize: number): void {
-  if (tunedAttention(g.ops.device, headSize)) prepareTiles(block);
+  if (tunedAttention(g.ops.device, headSize)) prepareTiles(g, block);
   else prepareMask(g, block);
 }

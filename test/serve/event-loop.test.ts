@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { range } from "../../src/base/numbers.js";
 import { Device } from "../../src/tensor/device.js";
-import { Ops } from "../../src/tensor/ops.js";
+import { Graph } from "../../src/tensor/graph.js";
 import { adapter, started } from "./serving.js";
 
 test.each(["llama", "gpt2"])(
@@ -19,7 +19,7 @@ test.each(["llama", "gpt2"])(
     onTestFinished(() => (clearImmediate(counter), void vi.restoreAllMocks()));
     const seenAt = [];
     for (const [owner, name] of [
-      [Ops.prototype, "flashAttention"],
+      [Graph.prototype, family === "gpt2" ? "gelu" : "swiglu"],
       [Device.prototype, "scratch"],
       [Device.prototype, "compute"],
     ]) {
