@@ -7,7 +7,7 @@ import { OutputFolder } from "../formats/output-folder.js";
 import { loadProblems, type Problem } from "../grading/tasks.js";
 import { JobFolder } from "../jobs/job-folder.js";
 import { QueueAddress } from "../jobs/queue-address.js";
-import { failIfNothingAdded, inShard, type JobOutcome, runJob } from "../jobs/runner.js";
+import { inShard, type JobOutcome, runJob } from "../jobs/runner.js";
 import { COLLECTION_FILES, writeIndex } from "../latent/files/dataset-index.js";
 import { readCollection } from "../latent/files/read.js";
 import { finishedIndices, writeBatch, writeQuestion } from "../latent/files/write.js";
@@ -60,7 +60,10 @@ export async function collectLatent(given: CollectLatentOptions): Promise<Collec
     },
     conditions: { ...conditions, generateBs },
   };
-  const claimed = owned.add(await JobFolder.claim(home, job, { ...flags, results: COLLECTION_FILES }, call));
+  const asked = items.map(({ index, question, gold }) => [index, question, gold]);
+  const claimed = owned.add(
+    await JobFolder.claim(home, job, { ...flags, results: COLLECTION_FILES, items: asked }, call),
+  );
   const out = claimed.folder;
 
   const started = performance.now();
@@ -94,7 +97,6 @@ export async function collectLatent(given: CollectLatentOptions): Promise<Collec
     await writeIndex(home.path, call);
     for (const message of statisticsWarnings(statistics)) warn(call, message);
   }
-  failIfNothingAdded(outcome, items.length, flags.out);
   return {
     out: flags.out,
     questions: statistics.totalQuestions,

@@ -19,7 +19,7 @@ import { MANY_CUT } from "../critic/sampling.js";
 import { OutputFolder } from "../formats/output-folder.js";
 import { JobFolder } from "../jobs/job-folder.js";
 import { QueueAddress } from "../jobs/queue-address.js";
-import { failIfNothingAdded, inShard, type JobOutcome, runJob } from "../jobs/runner.js";
+import { inShard, type JobOutcome, runJob } from "../jobs/runner.js";
 import {
   type CollectResponsesOptions,
   type CollectResponsesSettings,
@@ -50,7 +50,7 @@ export async function collectResponses(given: CollectResponsesOptions): Promise<
   const work = await (queue ? onWorkers(queue, options, hasTeacher, call) : here(owned, options, hasTeacher, call));
   const home = owned.add(await OutputFolder.open(options.out));
   await home.refuseToReplaceInputs(RESPONSE_FILES, [options.data]);
-  const claimed = owned.add(await claim(home, options, work, call));
+  const claimed = owned.add(await claim(home, options, work, items, call));
   const out = claimed.folder;
 
   const started = performance.now();
@@ -75,7 +75,6 @@ export async function collectResponses(given: CollectResponsesOptions): Promise<
   await out.keepHold();
   await writeSets(out.path, call);
   await claimed.finish();
-  failIfNothingAdded(outcome, items.length, options.out);
 
   const counts = tally.result();
   review(counts, options, call);
@@ -104,6 +103,7 @@ function claim(
   out: OutputFolder,
   options: CollectResponsesSettings,
   work: ResponseWork,
+  rows: readonly PromptRow[],
   call: Call,
 ): Promise<JobFolder> {
   const { student, teacher, usesEngine, conditions } = work;
@@ -115,7 +115,8 @@ function claim(
     ...(usesEngine && { precision }),
   };
   const job = { kind: RESPONSES_JOB, settings, conditions };
-  return JobFolder.claim(out, job, { results: RESPONSE_FILES, overwrite: options.overwrite }, call);
+  const items = rows.map(({ index, id, prompt, teacher }) => [index, id, prompt, teacher]);
+  return JobFolder.claim(out, job, { results: RESPONSE_FILES, overwrite: options.overwrite, items }, call);
 }
 
 /** Also checks that they answer the same rows. That allows a rerun with more of them, which a hash would not. */

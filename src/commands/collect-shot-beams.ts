@@ -4,7 +4,7 @@ import { InputError } from "../base/errors.js";
 import { snakeKeys } from "../base/names.js";
 import { warn } from "../base/progress.js";
 import { refuseToReplaceInputs } from "../formats/output-folder.js";
-import { failIfNothingAdded, inShard, type JobOutcome } from "../jobs/runner.js";
+import { inShard, type JobOutcome } from "../jobs/runner.js";
 import { type BeamMeta, writeBeamFile } from "../shots/beam-file.js";
 import { BEAM_SCORERS, beamJob, type BeamQuery, type BeamScorer } from "../shots/beams.js";
 import { buildPool, drawQueries } from "../shots/pools.js";
@@ -49,7 +49,6 @@ export async function collectShotBeams(given: CollectShotBeamsOptions): Promise<
   if (options.dryRun)
     return { file: null, queries: plan.drafts.length, modelCalls: plan.calls, seconds: 0, skipped: 0, failures: [] };
   const result = await makeBeams(run, options, plan);
-  failIfNothingAdded(result, inShard(plan.drafts, options.shard).length, run.out);
   return result;
 }
 

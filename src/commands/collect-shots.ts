@@ -5,7 +5,7 @@ import { percent, sum } from "../base/numbers.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { exists } from "../formats/files.js";
 import { refuseToReplaceInputs } from "../formats/output-folder.js";
-import { failIfNothingAdded, inShard, type JobOutcome } from "../jobs/runner.js";
+import { inShard, type JobOutcome } from "../jobs/runner.js";
 import type { AnsweringModel } from "../shots/answering/answerer.js";
 import { type BeamFile, readBeamFile } from "../shots/beam-file.js";
 import { drawQueries } from "../shots/pools.js";
@@ -121,7 +121,6 @@ export async function collectShots(given: CollectShotsOptions): Promise<CollectS
       ? await writeCollected(file, await gatherRl(meta, { queries, progress }, run, options), call)
       : null;
     await log.write(...(rl ? closingLines(rl) : []));
-    failIfNothingAdded(outcome, inShard(job.items, options.shard).length, run.out);
     const seconds = (performance.now() - started) / 1000;
     return { ...blank, file: rl && file, rl, modelCalls: beamCalls + calls, seconds, ...outcome };
   } catch (error) {

@@ -95,7 +95,8 @@ export async function mergeShards(paths: readonly string[], options: Output, cal
   if ((await countSameItems(layout, options.overwrite ? shards : [...shards, out.path], call)) === 0) {
     throw new InputError("The shards hold no results yet.");
   }
-  await using claimed = await JobFolder.claim(out, job, { ...options, results: layout.results }, call);
+  const items = await Promise.all(shards.map((shard) => realpath(shard)));
+  await using claimed = await JobFolder.claim(out, job, { ...options, results: layout.results, items }, call);
   const indices = await copyResults(shards, claimed.folder, layout.indexOf, call);
   await layout.finish(claimed.folder.path, shards, job, call);
   await claimed.finish();

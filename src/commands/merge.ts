@@ -63,8 +63,9 @@ async function mergeAdapter(
   if (source.card) await checkHashes(source.card, checkpoint.ownFiles);
 
   await using out = await OutputFolder.open(options.out, [source.folder.path, source.base.path]);
-  if (!options.overwrite) await refuseToReplaceRun(out, head ? MODEL_FILES : policyFilesWith());
-  await out.discardNext();
+  if (options.overwrite) await out.discardNext();
+  else await refuseToReplaceRun(out, head ? MODEL_FILES : policyFilesWith());
+  const target = options.overwrite ? out.next : out;
   try {
     if (head) {
       const { card } = source;
@@ -72,14 +73,14 @@ async function mergeAdapter(
       const reading = { encoding: chooseEncoding(source, head), keepMarkers: card?.keepMarkers ?? false };
       // The adapter's probes carry over, so loading the merged model checks the merge.
       const checks = { calibration: card?.calibration, probes: card?.probes ?? [] };
-      await saveRewardModel(out.next, { ...model, ...reading, ...checks }, call);
+      await saveRewardModel(target, { ...model, ...reading, ...checks }, call);
     } else {
       const speech = await readSpeech(source, source.tokenizer);
-      await savePolicy(out.next, { ...source, speech }, mergedBody(checkpoint), call);
+      await savePolicy(target, { ...source, speech }, mergedBody(checkpoint), call);
     }
-    await replaceEarlierResults(out);
+    if (options.overwrite) await replaceEarlierResults(out);
   } finally {
-    await out.discardNext();
+    if (options.overwrite) await out.discardNext();
   }
   return { out: options.out };
 }

@@ -1,3 +1,4 @@
+import { createHash, type Hash } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../base/errors.js";
@@ -18,6 +19,13 @@ export interface JobRecord {
   settings: Settings;
   /** What may change on a rerun, at the price of other rounding: the device, the kernel and the like. */
   conditions: Settings;
+  /** In a run that replaces earlier results: a hash of the items that it was asked for. */
+  planned?: string;
+}
+
+interface Claim {
+  results: RegExp;
+  overwrite: boolean;
 }
 
 export async function readJob(folder: string): Promise<JobRecord | undefined> {
@@ -37,18 +45,21 @@ export class JobFolder implements AsyncDisposable {
     private readonly results: RegExp,
   ) {}
 
+  /** `items` are what the run is asked for, as JSON values. */
   static async claim(
     out: OutputFolder,
     record: JobRecord,
-    { results, overwrite }: { results: RegExp; overwrite: boolean },
+    { results, overwrite, items }: Claim & { items: readonly unknown[] },
     call: Call,
   ): Promise<JobFolder> {
+    const planned = items.reduce((hash: Hash, item) => hash.update(JSON.stringify(item)), createHash("sha256"));
+    const replacement = { ...record, planned: planned.digest("hex") };
     if (overwrite) await out.discardNext();
     const isReplacing = overwrite
       ? (await out.list(results)).length > 0 || (await exists(join(out.path, JOB_FILE)))
-      : await goesOnInNext(out, record, results);
+      : await goesOnInNext(out, replacement, results, call);
     const job = new JobFolder(isReplacing ? out.next : out, out, results);
-    await claimForJob(job.folder, record, { results, overwrite }, call);
+    await claimForJob(job.folder, isReplacing ? replacement : record, { results, overwrite }, call);
     if (isReplacing) note(call, `This run works in ${out.next.path}, and replaces what is in ${out.path} at its end.`);
     return job;
   }
@@ -64,17 +75,22 @@ export class JobFolder implements AsyncDisposable {
   }
 }
 
-/** A rerun without --overwrite goes on with a replacement that was cut short, if it has that one's settings. */
-async function goesOnInNext({ next }: OutputFolder, { kind, settings }: JobRecord, results: RegExp): Promise<boolean> {
+/** Only the command that was told to replace the results may finish doing so. A smaller one would lose some. */
+async function goesOnInNext({ next }: OutputFolder, asked: JobRecord, results: RegExp, call: Call): Promise<boolean> {
   const begun = (await next.list(results)).length > 0 ? await readJob(next.path) : undefined;
-  return begun?.kind === kind && !firstChange(begun.settings, settings);
+  if (!begun) return false;
+  const { planned } = await readJsonObject(join(next.path, JOB_FILE));
+  if (begun.kind === asked.kind && planned === asked.planned && !firstChange(begun.settings, asked.settings))
+    return true;
+  warn(call, `${next.path} holds an unfinished replacement with other options or data. It is left as it is.`);
+  return false;
 }
 
 /** Makes the folder this job's. Results of the same job stay; any others are refused, or removed with `overwrite`. */
 export async function claimForJob(
   folder: OutputFolder,
   record: JobRecord,
-  { results, overwrite }: { results: RegExp; overwrite: boolean },
+  { results, overwrite }: Claim,
   call: Call,
 ): Promise<void> {
   const found = await folder.list(results);

@@ -63,16 +63,6 @@ export function inShard<Item extends { index: number }>(items: readonly Item[], 
   return items.filter(({ index }) => index % count === own % count);
 }
 
-/**
- * A resumed run that added nothing has failed. Call this last, when its files are written: an item that can never
- * succeed must not keep the others from them.
- */
-export function failIfNothingAdded({ skipped, failures }: JobOutcome, total: number, out: string): void {
-  if (failures.length === 0 || skipped + failures.length < total) return;
-  const cause = `Every item that was left has failed. The first, ${failures[0]!.index}: ${failures[0]!.reason}`;
-  throw new RunError(`${cause}\n  ${out} holds the ${skipped} of ${total} that were finished before.`);
-}
-
 /** The one job runner. Each result is saved as soon as it is there, and a bad item does not block the rest. */
 export async function runJob<Item extends { index: number }, Result>(
   job: Job<Item, Result>,
@@ -123,6 +113,9 @@ export async function runJob<Item extends { index: number }, Result>(
     await mapConcurrently(waiting, { limit, signal: call.signal }, (item, signal) =>
       settle(item, maker.run(item, { ...call, signal }), limit, (error) => signal.aborted || maker.isFatal?.(error)),
     );
+  }
+  if (skipped > 0 && succeeded === 0 && failures.length > 0) {
+    warn(call, `Every ${job.unit} that was left has failed. The ${skipped} of ${total} from before are kept.`);
   }
   return { skipped, failures: failures.sort((a, b) => a.index - b.index) };
 }

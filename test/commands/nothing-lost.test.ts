@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { OutputFolder } from "../../src/formats/output-folder.js";
@@ -96,6 +96,31 @@ test.each(Object.keys(WRITERS))("%s: a replacement that is cut short leaves the 
     : out;
   await using _other = await OutputFolder.open(locked);
   expect(await refusal(run({ ...again, overwrite: true }))).toContain("another run is writing here");
+});
+
+test("a smaller run does not finish a replacement that was cut short", async () => {
+  const task = { ...responsesTask(3), maxNewTokens: 2, out: dataFolder() };
+  await collectResponses(task);
+  const old = resultsIn(task.out);
+  disk.beforeWrite = () => {
+    if (existsSync(join(task.out, ".next-run/prompt_000000.json"))) throw noSpace();
+  };
+  await expect(collectResponses({ ...task, overwrite: true })).rejects.toThrow(RunError);
+  disk.beforeWrite = undefined;
+  await collectResponses({ ...task, maxSamples: 1 });
+  expect(resultsIn(task.out)).toEqual(old);
+  expect(await collectResponses(task)).toMatchObject({ skipped: 1 });
+  expect(hiddenIn(task.out)).toEqual([]);
+});
+
+test("without --overwrite, a merge removes nothing", async () => {
+  const [{ out }, merged] = [await finished("train prm"), await finished("merge --model")];
+  for (const name of readdirSync(out)) if (!name.startsWith("prm")) rmSync(join(out, name));
+  mkdirSync(join(out, ".next-run"));
+  const old = resultsIn(out);
+  await merge({ ...merged, out });
+  expect(resultsIn(out)).toMatchObject(old);
+  expect(hiddenIn(out)).toEqual([".next-run"]);
 });
 
 test("after Ctrl-C in a replacement, --resume takes up whichever run its options name", async () => {

@@ -275,11 +275,11 @@ describe("resuming", () => {
     expect(result).toMatchObject({ questions: 2, failures: [{ index: 0 }] });
     expect(said).toMatch(/Left out question 0/);
 
-    // A rerun that adds nothing fails, but still writes what a run that was cut short had left undone.
+    // A rerun that adds nothing says so, and still writes what a run that was cut short had left undone.
     rmSync(join(result.out, "dataset_index.json"));
-    await expect(collect({ rows, branching: "1,1,1", out: result.out })).rejects.toThrow(
-      /Every item that was left has failed[^]*holds the 2 of 3/,
-    );
+    const again = await collect({ rows, branching: "1,1,1", out: result.out });
+    expect(again.result).toMatchObject({ questions: 2, skipped: 2, failures: [{ index: 0 }] });
+    expect(again.said).toMatch(/Every question that was left has failed. The 2 of 3/);
     expect(readdirSync(result.out)).toContain("dataset_index.json");
   });
 
