@@ -12,6 +12,7 @@ import { type ZipEntry, ZipReader } from "./zip-read.js";
 export { TorchTensor } from "./torch-tensor.js";
 export { TensorData, type TorchValue, Tuple, writeTorch } from "./torch-write.js";
 
+const BYTES_PER_HEAP_CHECK = 2 ** 14;
 const PICKLE_NAME = "data.pkl";
 /** The number that a file of the legacy format pickles first. */
 const LEGACY_MAGIC = Buffer.from("6cfc9c46f9206aa85019", "hex");
@@ -87,8 +88,11 @@ export class TorchFile implements AsyncDisposable {
     const unpickler = new Unpickler(zip.path, vocabulary, limits, streamedKey);
     const splitter = new OpcodeSplitter(zip.path, pickle.size, unpickler.execute.bind(unpickler));
     for await (const chunk of zip.chunks(pickle)) {
-      splitter.feed(chunk);
-      if (pickle.size > HARMLESS_BYTES) checkHeap(zip.path, "its values");
+      // One byte can make a value of some 200.
+      for (let start = 0; start < chunk.length; start += BYTES_PER_HEAP_CHECK) {
+        splitter.feed(chunk.subarray(start, start + BYTES_PER_HEAP_CHECK));
+        if (pickle.size > HARMLESS_BYTES) checkHeap(zip.path, "its values");
+      }
       for (const item of unpickler.streamed.splice(0)) {
         limits.check(item);
         yield item;

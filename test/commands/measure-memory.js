@@ -1,5 +1,5 @@
 // Prints how many MiB this process grows over many calls, after a warm-up.
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setTimeout as pause } from "node:timers/promises";
 import { loadScorer } from "../../dist/index.js";
 
 const options = { model: "test/fixtures/adapters/llama", threads: 1 };
@@ -7,8 +7,10 @@ const options = { model: "test/fixtures/adapters/llama", threads: 1 };
 async function growth(warmUp, count, call) {
   const memoryAfter = async (calls) => {
     for (let i = 0; i < calls; i++) await call(i);
+    // Buffers that a collection finds dead are freed later, on another thread.
     globalThis.gc();
-    await nextTurn();
+    await pause(50);
+    globalThis.gc();
     return process.memoryUsage.rss() / 2 ** 20;
   };
   const before = await memoryAfter(warmUp);
