@@ -121,7 +121,7 @@ export class RewardRun {
   /** Undefined unless the run that is being resumed had finished. */
   finishedResult<Result extends RewardRunResult>(run: RunFolder): Result | undefined {
     const result = run.finishedResult<Result>(this.settings.out, this.call);
-    // A run that an early release finished has no findings.
+    // A stored result may lack the key.
     return result && { ...result, findings: result.findings ?? [] };
   }
 

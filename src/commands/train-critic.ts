@@ -83,7 +83,7 @@ export async function trainCritic(given: TrainCriticOptions): Promise<TrainCriti
   const folder = await run.claim(decisiveInputs(setup, supply), joint ? JOINT_RESULTS : RESULTS, inputs);
   const { path } = folder.folder;
   if (supply.student) supply.student.out = path;
-  // A run of an early release does not record that it had no --joint.
+  // A stored run may lack the `joint` key, which means that it had no --joint.
   if (joint && folder.earlier && !folder.earlier.settings.joint) {
     const remedy = "Resume without it, or name that critic as --model and choose another --out.";
     throw new InputError("this run was started without --joint", remedy, { file: options.out });

@@ -37,7 +37,7 @@ const weightedOptions = {
   weighting: z
     .enum(WEIGHTINGS)
     .default("exp")
-    .describe("How a score becomes a weight; the seed ones do not favour better answers"),
+    .describe("How a score becomes a weight; seed and seed-row do not favour better answers"),
   baseline: z.enum(["global", "prompt"]).default("global").describe("Whose mean score exp subtracts"),
   beta: z.number().min(0.01).default(1).describe("exp's weight is e^(z / beta), so a lower one favours the best more"),
   literal: toggle.describe("Reproduce the teaching script, defects included"),

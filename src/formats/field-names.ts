@@ -25,6 +25,9 @@ export function columnsOf(columns: Record<string, string>, file?: "captions" | "
   return Object.fromEntries(entries);
 }
 
+/** A row with one of these is not of the `User` and `AI` kind. */
+const OTHER_TEXTS = ["prompt", "question", "conversations", "instruction", "input", "response", "chosen", "rejected"];
+
 /** Turns the names in a file into the caller's: an expected name as the caller spells it, any other in lower case. */
 export class FieldNames {
   private readonly expected: Map<string, string>;
@@ -81,7 +84,8 @@ export class FieldNames {
   private userBesideAi(entries: RawRow["entries"]): string | undefined {
     const user = entries.find(([written]) => this.resolve(written)[0] === "user");
     if (!user || !this.expected.has("user") || entries.some(([written]) => this.resolve(written)[0] === "User")) return;
-    return entries.some(([written]) => matchKey(written) === "ai") ? user[0] : undefined;
+    const keys = entries.flatMap(([written]) => this.resolve(written)).map(matchKey);
+    return keys.includes("ai") && !keys.some((key) => OTHER_TEXTS.includes(key)) ? user[0] : undefined;
   }
 
   private isRead(name: string): boolean {

@@ -30,9 +30,9 @@ function findHeader(lines: string[], named: (Header & { known: number })[]): Hea
   const [first, best] = [named[0], named.find(({ known }) => known >= 2)];
   if (!first) return byShape(lines.join("\n"));
   if (best) {
-    // After an odd number of quotes, it is a line inside a cell: a prompt may well quote a table.
-    const between = lines.slice(first.skip + 1, best.skip).join("");
-    return between.split('"').length % 2 === 0 ? first : best;
+    // After a quote that opens a cell and is not closed, it is a line of that cell: a prompt may well quote a table.
+    const between = lines.slice(first.skip + 1, best.skip).join("\n");
+    return /(?:^|[,\t;|]) *"/m.test(between) && between.split('"').length % 2 === 0 ? first : best;
   }
   const shaped = byShape(lines.join("\n"));
   const isNamed = named.some(({ skip, delimiter }) => skip === shaped.skip && delimiter === shaped.delimiter);

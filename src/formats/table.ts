@@ -47,11 +47,17 @@ export async function* readTable(
 
 /** The records that hold data. The header's names are put in `names`. */
 async function* belowHeader(records: AsyncIterable<TableRecord>, names: string[]): AsyncIterable<TableRecord> {
+  const fences: TableRecord[] = [];
   for await (const record of records) {
     const { cells, at } = record;
     const width = cells.findLastIndex(isFilled) + 1;
-    // A table copied from Markdown ends in a fence.
-    if (width === 0 || (width === 1 && cells[0]!.trim() === "```")) continue;
+    if (width === 0) continue;
+    // A table copied from Markdown ends in a fence. Amid a single column, it is data.
+    if (width === 1 && cells[0]!.trim() === "```") {
+      if (names.length === 1) yield* fences.splice(0, 1, record);
+      continue;
+    }
+    if (fences.length > 0) yield* fences.splice(0);
     if (width > MOST_COLUMNS) throw overLimit("this row is wider than", MOST_COLUMNS, "columns", at);
     if (names.length === 0) names.push(...cells.slice(0, width).map((name) => name.trim()));
     // This also skips a header repeated by joining files.

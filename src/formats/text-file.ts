@@ -20,6 +20,9 @@ const SIGNATURE_LENGTH = 64;
 const [MOST_EXPANSION, FREE_EXPANSION] = [200, 64_000_000];
 
 /** Files that are often mistaken for data, by their first bytes. */
+/** In a line of JSON that ends in LF, a CR is white space. */
+const ENDS_IN_LONE_CR = /^(?!\{[^\n]*\n)[^\r\n]*\r+(?![\r\n])/;
+
 const OTHER_FORMATS: [signature: string, cause: string, remedy: string][] = [
   ["PK\x03\x04", "this is a zip archive or an Excel workbook", 'Unpack it, or save the sheet as "CSV UTF-8".'],
   ["\xd0\xcf\x11\xe0", "this is an Excel workbook", 'Save the sheet as "CSV UTF-8".'],
@@ -67,7 +70,7 @@ export async function* textOf(stored: SignedBytes, file: string, call: Call): As
   let lineEnd: RegExp | undefined;
   for await (const piece of decodeText(bytes, Buffer.from(signature, "latin1"), file, call)) {
     call.signal?.throwIfAborted();
-    if (!lineEnd && /[\r\n]/.test(piece)) lineEnd = /^[^\r\n]*\r+(?![\r\n])/.test(piece) ? /\r\n?/g : /\r?\r\n/g;
+    if (!lineEnd && /[\r\n]/.test(piece)) lineEnd = ENDS_IN_LONE_CR.test(piece) ? /\r\n?/g : /\r?\r\n/g;
     yield piece.includes("\r") ? piece.replace(lineEnd!, "\n") : piece;
   }
 }

@@ -149,15 +149,23 @@ test("names in an official file match in any style", async () => {
   ]);
 });
 
+test("a CR between the members of a JSON line does not end it", async () => {
+  const rows = await loadPrompts(saved("jsonl", '{"id": 1,\r"prompt": "a"}\n{"id": 2, "prompt": "b"}\n'), {});
+  expect(rows.map(({ prompt }) => prompt)).toEqual(["a", "b"]);
+});
+
 describe("a config", () => {
   test("takes keys in any style, and a decimal comma", async () => {
     const options = await readConfig(saved("yaml", "DATA: a,b\nLearning Rate : 0,0005\ncolumn: prompt=q\n"));
     expect(options).toEqual({ data: "a,b", learningRate: 0.0005, column: ["prompt=q"] });
   });
 
+  test("takes the later of two spellings of a key", async () => {
+    expect(await readConfig(saved("yaml", "learning_rate: 1\nlearningRate: 2"))).toEqual({ learningRate: 2 });
+  });
+
   test.each([
     ["learning_rate: 1,000", /1,000, which could be a fraction or a number in the thousands/],
-    ["learning_rate: 1\nlearningRate: 2", /sets --learning-rate a second time/],
     ["column: &self [*self]", /"column" must be one value, or a list of plain values/],
   ])("refuses %j", async (text, message) => {
     expect(await refusal(readConfig(saved("yaml", text)))).toMatch(message);
@@ -181,6 +189,22 @@ describe("a table", () => {
     expect(warnings).toEqual(
       [4, 5].map((line) => expect.stringContaining(`line ${line}: this row looks like a total, and is left out`)),
     );
+  });
+
+  test.each([
+    ["Sum,10,1", [1, 2, 1]],
+    ["Sum,9,3", [1, 2]],
+    ["Mean,4.5,1.5", [1, 2]],
+    ["average,0,0", [1, 2, 0]],
+  ])("takes a full last row %j for a total only if its figures are one", async (last, scores) => {
+    const { rows, warnings } = await read(readScoredRows, `prompt,response,score\na,4,1\nb,5,2\n${last}\n`);
+    expect(rows.map(({ score }) => score)).toEqual(scores);
+    expect(warnings).toEqual([expect.stringContaining(scores.length > 2 ? "read as data" : "left out")]);
+  });
+
+  test("finds its header below a title with an inch mark, and keeps a fence amid one column", async () => {
+    expect(await prompts('prompt\nOn 5" screens\nid,prompt,teacher_response\n1,a,b\n')).toEqual(["a"]);
+    expect(await prompts("prompt\na\n```\nb\n```\n")).toEqual(["a", "```", "b"]);
   });
 
   test("keeps a total higher up, with a warning, and a row that only opens with the word", async () => {
