@@ -1,5 +1,5 @@
 // The benchmark's models and token ids.
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { Random } from "../src/base/random.js";
@@ -14,6 +14,11 @@ import type { Group } from "./jobs.js";
 const MADE = "runs/bench-models";
 
 export const smallModel = (await resolveModel(DEFAULT_MODEL)).path;
+
+export const NO_PYTHON = "its model is made by PyTorch, which `.ci/install` installs";
+
+export const canMakeModels = (): boolean =>
+  existsSync(MADE) || spawnSync(interpreter, ["-c", "import gguf, torch, transformers"]).status === 0;
 
 /** Made once, by `peer/make_models.py`. */
 export function madeModel(name: "qwen3" | "reward"): string {

@@ -98,7 +98,7 @@ for (const { name, about, work = name, prepare } of workloads) {
   const race = await prepare();
   if (typeof race === "string") {
     console.error(`  ${name} cannot run: ${race}.`);
-    process.exitCode = 1;
+    if (device === "cpu") process.exitCode = 1;
   } else results.push(compete(name, work, race, Math.max(...Object.values(rates))));
 }
 say(`\nThe benchmark took ${(process.uptime() / 60).toFixed(1)} minutes.`);

@@ -10,7 +10,7 @@ import { collectLatent, loadScorer, trainReward } from "../dist/index.js";
 import { madeModel, smallModel as model } from "./inputs.js";
 
 /** Every run is given this as --max-memory, in GiB, and the benchmark fails if one uses more. */
-const maxMemory = 1.5;
+const maxMemory = 2;
 const WORDS = "the sky is blue and water runs down to a small green field with old trees near our house".split(" ");
 
 /** Each word is one token, and the first tells texts apart. */

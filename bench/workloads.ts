@@ -13,7 +13,16 @@ import {
   pyTorchFirstScore,
   type Setting,
 } from "./contestants.js";
-import { madeModel, randomGroup, RANKED_DATA, rankedGroups, smallModel, tokens } from "./inputs.js";
+import {
+  canMakeModels,
+  madeModel,
+  NO_PYTHON,
+  randomGroup,
+  RANKED_DATA,
+  rankedGroups,
+  smallModel,
+  tokens,
+} from "./inputs.js";
 import type { Group, Work } from "./jobs.js";
 
 export interface Race {
@@ -53,7 +62,8 @@ function treeTokens(prompts: Group[]): number {
   return sum(trees.map((tree) => tree.tokens));
 }
 
-async function latentRace(label: string, mode: string): Promise<Race> {
+async function latentRace(label: string, mode: string): Promise<Race | string> {
+  if (!canMakeModels()) return NO_PYTHON;
   const [model, agents, paths, steps, promptLength, newTokens] = [madeModel("qwen3"), 3, 10, 5, 120, 256];
   const prompts = range(agents + 1).map((agent) => tokens(promptLength, "agent", agent));
   const work: Work = { kind: "latent", model, prompts, paths, steps, newTokens, temperature: 0.7, topP: 0.95 };
@@ -62,7 +72,7 @@ async function latentRace(label: string, mode: string): Promise<Race> {
   return { ours: (setting) => ours(work, setting), peers: [pyTorch(label, work, [mode])], operations };
 }
 
-/** `pass` is the number of pairs that TRL runs at once: the fastest of 1, 2, 4 and 8 on the documented machine. */
+/** `pass` is the number of pairs that TRL runs at once: the fastest power of two on the documented machine. */
 async function trainingRace(prompts: Group[], batchSize: number, pass: number): Promise<Race> {
   // One step is short enough for a warm-up and for a second setting.
   const isShort = prompts.length <= batchSize;
@@ -126,6 +136,7 @@ export const WORKLOADS: Workload[] = [
     name: "decode",
     about: "Qwen3-0.6B's shape, 128 tokens of one sequence",
     async prepare() {
+      if (!canMakeModels()) return NO_PYTHON;
       const [model, newTokens] = [madeModel("qwen3"), 128];
       return {
         ours: (setting) => ours({ kind: "decode", model, newTokens }, setting),
@@ -138,6 +149,7 @@ export const WORKLOADS: Workload[] = [
     name: "cold-start",
     about: "SmolLM2-135M with a score head, from the start of a process to the score of one row",
     async prepare() {
+      if (!canMakeModels()) return NO_PYTHON;
       const model = madeModel("reward");
       const data = join(model, "../row.jsonl");
       writeFileSync(data, `${JSON.stringify({ prompt: "What is 2 + 2?", response: "It is 4." })}\n`);
