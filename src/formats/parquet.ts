@@ -4,16 +4,11 @@ import { damaged } from "./torch-errors.js";
 
 /** Reads one row group at a time. */
 export async function* readParquet(file: string): AsyncIterable<RawRow> {
-  const [parquet, codecs, { checkRowGroup }] = await Promise.all([
+  const [parquet, { PARQUET_CODECS: compressors }, { checkRowGroup }] = await Promise.all([
     import("hyparquet"),
-    import("hyparquet-compressors"),
+    import("./parquet-codecs.js"),
     import("./parquet-checks.js"),
   ]);
-  const compressors = {
-    ...codecs.compressors,
-    // The library fails on an empty page, such as the dictionary of a column of nulls.
-    LZ4_RAW: (page: Uint8Array, size: number) => (size === 0 ? new Uint8Array() : codecs.decompressLz4Raw(page, size)),
-  };
   let rowsRead = 0;
   try {
     const bytes = await parquet.asyncBufferFromFile(file);

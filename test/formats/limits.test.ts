@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { truncateSync } from "node:fs";
-import { crc32 } from "node:zlib";
+import { brotliCompressSync, constants, crc32, gzipSync } from "node:zlib";
 import { parquetMetadata } from "hyparquet";
 import { ByteWriter, parquetWriteBuffer } from "hyparquet-writer";
 import { writeMetadata } from "hyparquet-writer/src/metadata.js";
@@ -63,6 +63,15 @@ function parquetWith(edit) {
   return dataFile("large.parquet", Buffer.concat([pages, Buffer.from(footer.getBuffer()), Buffer.from("PAR1")]));
 }
 
+/** The page's header gives the size of one number, and its body unpacks to `packed`'s. */
+function parquetPacking(codec, packed) {
+  const options = { columnData: [{ name: "score", data: [1.5] }], codec, compressors: { [codec]: () => packed } };
+  return dataFile("packed.parquet", Buffer.from(parquetWriteBuffer(options)));
+}
+
+/** A Zstandard frame of no stated size, whose blocks each repeat a zero 128 Ki times. */
+const zstdZeros = (blocks) => Buffer.from(`28b52ffd0038${"02001000".repeat(blocks - 1)}03001000`, "hex");
+
 /** A fresh process reads each file. Gives how each read ended, and the peak memory up to then. */
 function readApart(files, flags = []) {
   const command = [...flags, "--import", "tsx", "test/formats/limits-child.ts", JSON.stringify(files)];
@@ -75,6 +84,7 @@ function readApart(files, flags = []) {
 
 test("a file that claims more than a limit is refused under a cap on memory", async () => {
   const headerOf = (length) => Buffer.from(BigUint64Array.of(BigInt(length)).buffer);
+  const [zeros, quickly] = [Buffer.alloc(2 ** 24), { params: { [constants.BROTLI_PARAM_QUALITY]: 1 } }];
   const cases = [
     ["torch", await pickled(view(2 ** 27)), "repeats its values"],
     ["torch", await pickled(`N${"q\0h\0\x86".repeat(60)}`), "repeats its values"],
@@ -89,6 +99,9 @@ test("a file that claims more than a limit is refused under a cap on memory", as
     ["parquet", parquetWith((_, column) => (column.total_uncompressed_size = 10n ** 12n)), "would fill Node's heap"],
     // Byte 8 begins the page's stored size, and a zero there ends its header.
     ["parquet", parquetWith((...[, , bytes]) => (bytes[8] = 0)), "a page of an impossible size"],
+    ["parquet", parquetPacking("GZIP", gzipSync(zeros, { level: 1 })), "more than its header says"],
+    ["parquet", parquetPacking("BROTLI", brotliCompressSync(zeros, quickly)), "more than its header says"],
+    ["parquet", parquetPacking("ZSTD", zstdZeros(4096)), "more than its header says"],
     ["image", await pngClaiming(11_000, 11_000), "the limit is 120 million"],
     ["image", await pngClaiming(1, 5e6), "65535 on an edge"],
     ["image", sparse("long.png", "", 2 ** 30 + 1), "up to 1 GiB"],
