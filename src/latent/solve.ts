@@ -6,6 +6,7 @@ import { type EngineOptions, startEngine } from "../inference/engine.js";
 import { type ModelSource, openSource } from "../models/source.js";
 import { type FeedbackOptions, type LatentModel, loadLatentModel } from "./latent-model.js";
 import { chainOf, isLeaf, tally } from "./labels.js";
+import type { Host } from "./prm/backbone.js";
 import { keepBest } from "./prm/choices.js";
 import { loadPrm, type Prm } from "./prm/load.js";
 import { scoreState } from "./prm/state-probe.js";
@@ -56,10 +57,14 @@ export async function loadAndSolve(question: Question, options: SolveSettings, c
   const { storage, availableBytes } = await startEngine(owned, options, call);
   // A PRM is tiny, and a GPU's attention kernels may refuse its head size.
   const onCpu = storage.device.isCpu ? { storage } : await startEngine(owned, { ...options, device: "cpu" }, {});
-  const prm = options.prm === undefined ? undefined : await loadPrm(onCpu.storage, options.prm, call);
+  let loading: Promise<LatentModel> | undefined;
+  const load = (): Promise<LatentModel> =>
+    (loading ??= loadLatentModel(storage, source, { ...options, availableBytes }, call));
+  const lend = async (): Promise<Host> => ({ storage, source, ...(await load()) });
+  const prm = options.prm === undefined ? undefined : await loadPrm(onCpu.storage, options.prm, call, lend);
   if (prm) checkFit(prm, source, options.latentSteps);
   if (prm && !prm.stateProbes.answer) note(call, "This PRM is the first stage alone, so the decoded answers vote.");
-  const model = await loadLatentModel(storage, source, { ...options, availableBytes }, call);
+  const model = await load();
 
   const started = performance.now();
   const solution = await solveQuestion(model, question, options, prm && { prm, keep: options.keep }, call);
@@ -107,7 +112,10 @@ async function search(
     if (judger) await readJudger();
     const found = judger
       ? level.map((leaf) => scoreState(judger, leaf.judgerState!))
-      : await prm.score(level.map((node) => chainOf(tree, node)));
+      : await prm.score(
+          level.map((node) => chainOf(tree, node)),
+          question,
+        );
     level.forEach(({ id }, i) => scores.set(id, found[i]!));
     return keepBest(level, found, keep[level[0]!.agent]!);
   };

@@ -5,6 +5,7 @@ import { InputError } from "../base/errors.js";
 import { inputAt, type Inputs, type OutputFolder } from "./output-folder.js";
 import { readRun } from "./record.js";
 import {
+  BACKBONE_PRM_FILES,
   CARD_FILE,
   CRITIC_RECORDS,
   FIXED_TEST_FILE,
@@ -41,10 +42,11 @@ const COMPANIONS: Record<string, Names> = {
 
 async function namesOfRunIn(folder: string): Promise<Names> {
   const present = await readdir(folder);
-  const { method, joint, warmupSteps } = (await readRun(folder).catch(() => undefined))?.settings ?? {};
+  const { method, architecture, joint, warmupSteps } = (await readRun(folder).catch(() => undefined))?.settings ?? {};
   return [
     ...Object.entries(COMPANIONS).flatMap(([marker, names]) => (present.includes(marker) ? names : [])),
     ...(method === "grpo" ? [REPORT_FILE, REPLIES_FILE] : []),
+    ...(architecture === "backbone" ? [BACKBONE_PRM_FILES] : []),
     ...(joint ? [REPORT_FILE] : []),
     // An unfinished critic has some of its records.
     ...(warmupSteps === undefined ? [] : [FIXED_TEST_FILE, SAMPLES_FILE, SAMPLES_FOLDER]),

@@ -32,6 +32,7 @@ export const STUDENT_FOLDER = "student";
 
 export const PRM_CONFIG = "prm_config.json";
 export const PRM_FILES = /^prm(_config\.json|\.safetensors)$/;
+export const BACKBONE_PRM_FILES = /^(prm|adapter)_config\.json$|^(prm|adapter_model)\.safetensors$/;
 
 export const SELECTOR_CONFIG = "selector_config.json";
 export const SELECTOR_FILES = /^selector(_config\.json|\.safetensors)$/;

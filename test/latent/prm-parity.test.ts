@@ -25,7 +25,7 @@ async function reference(input = "chain") {
       const agent = parentId === null ? 0 : nodes[parentId].agent + 1;
       nodes.push({ id, parentId, agent, label, score: 0.9, rollouts: [], latents: splitRows(values, mean.length) });
     }
-    return toTree({ question: String(index), nodes });
+    return toTree({ question: String(index), goldAnswer: "1", nodes });
   });
   const storage = await testStorage({ threads: 1 });
   const shape = { hiddenSize: mean.length, latentSteps: [3, 4], encoder: setup.shape };

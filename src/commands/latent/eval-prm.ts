@@ -5,6 +5,7 @@ import { Owned } from "../../base/owned.js";
 import type { Call } from "../../base/progress.js";
 import { counted } from "../../base/words.js";
 import { smallModelEngine, startEngine } from "../../inference/engine.js";
+import { readPrmConfig } from "../../latent/prm/config.js";
 import { type EvalPrmResult, evaluatePrm } from "../../latent/prm/evaluate.js";
 import type { Method, PredictorFigures, PrmEvaluation, PrunedMethod } from "../../latent/prm/metrics.js";
 import { levelCounts } from "../../latent/shape.js";
@@ -28,7 +29,8 @@ export type EvalPrmOptions = Omit<z.input<typeof EvalPrmOptions>, "data"> & Call
 export async function evalPrm(given: EvalPrmOptions): Promise<EvalPrmResult> {
   const [options, call] = parseOptions(EvalPrmOptions, withLists(given));
   await using owned = new Owned();
-  const { storage } = await startEngine(owned, smallModelEngine(options), call);
+  const precision = (await readPrmConfig(options.model))?.backbone?.precision;
+  const { storage } = await startEngine(owned, precision ? { ...options, precision } : smallModelEngine(options), call);
   return await evaluatePrm(storage, { ...options, keep: levelCounts(options.keep) }, call);
 }
 

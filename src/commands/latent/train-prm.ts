@@ -1,18 +1,25 @@
 import { z } from "zod";
-import { count, mayChange, parseOptions, seed, sharedSettings, toggle, under } from "../../base/options.js";
+import { count, mayChange, model, parseOptions, seed, toggle, under, withFallbacks } from "../../base/options.js";
 import type { Call } from "../../base/progress.js";
 import { counted, duration } from "../../base/words.js";
-import { MAX_LAYERS, MAX_WIDTH } from "../../latent/prm/config.js";
+import { ARCHITECTURES, MAX_LAYERS, MAX_WIDTH } from "../../latent/prm/config.js";
 import { LOSSES } from "../../latent/prm/loss.js";
 import type { PrmEvaluation } from "../../latent/prm/metrics.js";
 import { HEADS, runPrmTraining, type TrainPrmResult } from "../../latent/prm/train.js";
 import { defineCommand } from "../shared/command.js";
+import { checkNeeds } from "../shared/needs.js";
 import { engineOptions, loopOptions, outputOptions } from "../shared/options.js";
+import { loraOptions, sharedWithout } from "../shared/training-options.js";
 import { evaluationLines } from "./eval-prm.js";
 import { collections, withLists } from "./options.js";
 
 const share = z.number().min(0).lt(1);
-const { precision: _precision, ...deviceOptions } = engineOptions;
+
+const BACKBONE_DEFAULTS = { loss: "listwise", epochs: 4, patience: 2, batchSize: 2, learningRate: 2e-4 };
+const BACKBONE_ONLY = ["model", "precision", "loraRank", "loraAlpha"];
+const NOT_BACKBONE = ["input", "width", "layers", "dropout"];
+const orBackbone = (help: string, key: keyof typeof BACKBONE_DEFAULTS): string =>
+  `${help}; a backbone's default is ${BACKBONE_DEFAULTS[key]}`;
 
 export const TrainPrmOptions = z.strictObject({
   // A run records fingerprints of the collections.
@@ -32,9 +39,14 @@ export const TrainPrmOptions = z.strictObject({
   }),
   ...under("Network", {
     architecture: z
-      .enum(["transformer", "probe"])
+      .enum(ARCHITECTURES)
       .default("transformer")
-      .describe("Kind of network in the first stage; probe is logistic regression on the mean latent vector"),
+      .describe(
+        "Kind of network in the first stage; probe is logistic regression on the mean latent vector, and backbone is LoRA on the language model",
+      ),
+    ...mayChange({
+      model: model.optional().describe("Language model of a backbone; by default the one that the collection records"),
+    }),
     input: z
       .enum(["chain", "node"])
       .default("chain")
@@ -46,16 +58,24 @@ export const TrainPrmOptions = z.strictObject({
       .describe("Hidden size of the transformer, a multiple of 4"),
     layers: count.max(MAX_LAYERS).default(2).describe("Number of transformer layers"),
   }),
+  ...loraOptions,
   ...under("Training", {
     loss: z
       .enum(LOSSES)
       .default("bce")
-      .describe("Loss of the first stage's network; pairwise and listwise compare the nodes of one question and level"),
+      .describe(
+        orBackbone(
+          "Loss of the first stage's network; pairwise and listwise compare the nodes of one question and level",
+          "loss",
+        ),
+      ),
     balance: toggle.describe("Weight right and wrong answers so that both count the same (bce and mse)"),
-    epochs: count.max(100_000).default(30).describe("Most passes over the data"),
-    patience: count.default(6).describe("Number of validations without a gain before training stops"),
-    batchSize: count.default(4).describe("Number of questions in a step"),
-    learningRate: z.number().positive().default(1e-3).describe("Peak learning rate"),
+    epochs: count.max(100_000).default(30).describe(orBackbone("Most passes over the data", "epochs")),
+    patience: count
+      .default(6)
+      .describe(orBackbone("Number of validations without a gain before training stops", "patience")),
+    batchSize: count.default(4).describe(orBackbone("Number of questions in a step", "batchSize")),
+    learningRate: z.number().positive().default(1e-3).describe(orBackbone("Peak learning rate", "learningRate")),
     dropout: share.default(0.3).describe("Share of the input coordinates that are zeroed in training"),
     seed,
   }),
@@ -65,14 +85,26 @@ export const TrainPrmOptions = z.strictObject({
   ...under("Checkpoints and evaluation", {
     evalEvery: count.optional().describe("Steps between validations; an epoch by default, but from 20 to 200"),
   }),
-  ...deviceOptions,
+  ...engineOptions,
 });
 export type TrainPrmOptions = Omit<z.input<typeof TrainPrmOptions>, "data" | "evalData"> &
   Call & { data: string | readonly string[]; evalData?: string | readonly string[] };
 
 export async function trainPrm(given: TrainPrmOptions): Promise<TrainPrmResult> {
-  const [options, call] = parseOptions(TrainPrmOptions, withLists(given));
-  return runPrmTraining(options, sharedSettings(TrainPrmOptions, options), call);
+  const isBackbone = given?.architecture === "backbone";
+  const [options, call] = parseOptions(
+    TrainPrmOptions,
+    withLists(withFallbacks(given, isBackbone ? BACKBONE_DEFAULTS : {})),
+  );
+  checkNeeds(
+    (key) => given[key as keyof TrainPrmOptions] !== undefined,
+    [
+      [BACKBONE_ONLY, isBackbone, "--architecture backbone"],
+      [NOT_BACKBONE, !isBackbone, "--architecture transformer"],
+    ],
+  );
+  const shared = sharedWithout(TrainPrmOptions, isBackbone ? NOT_BACKBONE : BACKBONE_ONLY);
+  return runPrmTraining(options, shared(options), call);
 }
 
 export function prmTrainingSummary(result: TrainPrmResult): string {

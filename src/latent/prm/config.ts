@@ -4,11 +4,12 @@ import { camelKeys, snakeKeys } from "../../base/names.js";
 import { exists, readJsonObject, writeJson } from "../../formats/files.js";
 import { checkVersion } from "../../formats/versions.js";
 import { parseSavedConfig } from "../../training/saved-config.js";
+import { PROMPT_MODES } from "../prompts.js";
 import { AGENTS } from "../types.js";
 import { PRM_CONFIG } from "../../runs/stored-names.js";
 
 export const PRM_WEIGHTS = "prm.safetensors";
-/** Version 2 adds the state probes. A PRM that has none is still written as version 1. */
+/** Version 2 adds the state probes and the backbone. A PRM that has neither is still written as version 1. */
 const VERSION = 2;
 
 export const MAX_WIDTH = 4096;
@@ -19,6 +20,21 @@ const count = (limit: number): z.ZodInt => z.int().min(1).max(limit);
 const Encoder = z
   .object({ width: count(MAX_WIDTH), layers: count(MAX_LAYERS), heads: count(MAX_WIDTH), feedForward: count(2 ** 16) })
   .refine(({ width, heads }) => width % heads === 0, "the heads must divide the width");
+
+const Backbone = z.object({
+  /** A hub name or an absolute path, and the fingerprint of that model's weights. */
+  model: z.string(),
+  fingerprint: z.string(),
+  precision: z.enum(["q8", "bf16", "f32"]),
+  wording: z.object({ promptMode: z.enum(PROMPT_MODES), think: z.boolean() }),
+  /** The number of weights in the adapter and the head, and their hash. */
+  parameters: z.int(),
+  hash: z.string(),
+});
+export type BackboneConfig = z.output<typeof Backbone>;
+
+export const ARCHITECTURES = ["transformer", "probe", "backbone"] as const;
+export type PrmArchitecture = (typeof ARCHITECTURES)[number];
 
 const Calibration = z.object({ scale: z.number().positive(), offset: z.number() });
 /** What the inputs drawn from `checkSeed` scored when it was saved. */
@@ -43,10 +59,11 @@ const PrmConfig = z
     hiddenSize: count(2 ** 20),
     latentSteps: z.array(count(2 ** 16)),
     encoder: Encoder.optional(),
+    backbone: Backbone.optional(),
     loss: z.string(),
     shuffledLabels: z.boolean(),
     generator: Generator.optional(),
-    predictors: z.object({ transformer: StoredPredictor.optional(), probe: StoredPredictor.optional() }),
+    predictors: z.partialRecord(z.enum(ARCHITECTURES), StoredPredictor),
     stateProbes: z.object({ judger: StoredStateProbe.optional(), answer: StoredStateProbe.optional() }).optional(),
     checkSeed: z.int(),
     tensorHashes: z.record(z.string(), z.string()),
@@ -61,7 +78,7 @@ const PrmConfig = z
 export type PrmConfig = z.output<typeof PrmConfig>;
 
 export function writePrmConfig(folder: string, { generator, tensorHashes, ...config }: PrmConfig): Promise<void> {
-  const stored = snakeKeys({ formatVersion: config.stateProbes ? VERSION : 1, ...config }) as object;
+  const stored = snakeKeys({ formatVersion: config.stateProbes || config.backbone ? VERSION : 1, ...config }) as object;
   return writeJson(join(folder, PRM_CONFIG), { ...stored, generator, tensor_hashes: tensorHashes });
 }
 

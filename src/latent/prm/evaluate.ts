@@ -2,14 +2,14 @@ import { InputError } from "../../base/errors.js";
 import type { Call } from "../../base/progress.js";
 import type { Storage } from "../../tensor/storage.js";
 import { openPrm } from "./checkpoint.js";
+import type { PrmArchitecture } from "./config.js";
 import { readGenerator } from "./generator.js";
 import { evaluateTrees, type PrmEvaluation } from "./metrics.js";
-import type { Network } from "./network.js";
 import { scoreTrees } from "./scoring.js";
 import { readTrees, type Tree } from "./trees.js";
 
 export interface EvalPrmResult extends PrmEvaluation {
-  architecture: Network["name"];
+  architecture: PrmArchitecture;
   shuffledLabels: boolean;
   /** Left out, because the PRM was trained or validated on them. */
   seenQuestions: number;

@@ -24,12 +24,16 @@ export function balancingWeights(labels: readonly number[]): Objective["classWei
   return share > 0 && share < 1 ? { right: 0.5 / share, wrong: 0.5 / (1 - share) } : undefined;
 }
 
+/** The number of terms that the loss of these groups is a mean of. */
+export const termCount = (loss: LossName, groups: readonly (readonly unknown[])[]): number =>
+  isRanking(loss) ? groups.length : groups.flat().length;
+
 /** A group is the nodes of one question and level. The loss is a mean over nodes, or for a ranking loss over groups. */
 export function lossOf(objective: Objective, logits: ArrayLike<number>, groups: readonly (readonly number[])[]): Loss {
   const all = Array.from(logits);
   let end = 0;
   const parts = groups.map((labels) => groupLoss(objective, all.slice(end, (end += labels.length)), labels));
-  const count = isRanking(objective.loss) ? groups.length : all.length;
+  const count = termCount(objective.loss, groups);
   return {
     loss: sum(parts.map(({ loss }) => loss)) / count,
     gradients: parts.flatMap(({ gradients }) => gradients.map((gradient) => gradient / count)),

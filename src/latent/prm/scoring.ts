@@ -44,11 +44,11 @@ export async function scoreTrees(
   return scored;
 }
 
-async function scoreLevels(model: PrmModel, { levels }: Tree): Promise<ScoredNode[][]> {
+async function scoreLevels(model: PrmModel, { asked, levels }: Tree): Promise<ScoredNode[][]> {
   const { judger, answer: verifier } = model.stateProbes;
   const chains = levels.flat().map(({ chain }) => chain);
   const byPredictor: number[][] = [];
-  for (const predictor of model.predictors) byPredictor.push(await scoreChains(model, predictor, chains));
+  for (const predictor of model.predictors) byPredictor.push(await scoreChains(model, predictor, chains, asked));
   const scored = ({ chain, state, answers, ...node }: Example): ScoredNode => {
     const scores = byPredictor.map((own) => own.shift()!);
     if (judger && state) scores[0] = scoreState(judger, state);

@@ -99,8 +99,8 @@ export function shuffleLabels(trees: readonly Tree[], random: Random): Tree[] {
     label: decks[agent]!.pop()!,
     answers: example.answers.map((answer) => ({ ...answer, isCorrect: grades.pop() === 1 })),
   });
-  return trees.map(({ key, levels }) => ({
-    key,
+  return trees.map(({ levels, ...tree }) => ({
+    ...tree,
     levels: levels.map((level, agent) => level.map((example) => dealt(example, agent))),
   }));
 }

@@ -1,10 +1,11 @@
 // A PRM's training run, from the collections to the checkpoint and its test.
 import { InputError } from "../../base/errors.js";
 import { Owned } from "../../base/owned.js";
-import type { Call } from "../../base/progress.js";
-import { type EngineOptions, smallModelEngine, startEngine } from "../../inference/engine.js";
+import { type Call, note } from "../../base/progress.js";
+import { conditionsOf, type EngineOptions, smallModelEngine, startEngine } from "../../inference/engine.js";
 import { OutputFolder } from "../../runs/output-folder.js";
 import type { Settings } from "../../runs/settings.js";
+import type { Labelled } from "../../stats/auc.js";
 import type { Storage } from "../../tensor/storage.js";
 import type { RunFolder } from "../../training/run-folder.js";
 import { claimRun } from "../../training/claim-run.js";
@@ -12,28 +13,29 @@ import { type LoopSettings, train } from "../../training/loop.js";
 import type { Permission } from "../../runs/claim.js";
 import { initialValues } from "../../training/weights.js";
 import { savePrm } from "./checkpoint.js";
+import type { PrmArchitecture } from "./config.js";
 import { fitStateProbes } from "./fit-probes.js";
 import { readGenerator } from "./generator.js";
 import { type Reading, standardisation } from "./inputs.js";
 import { isRanking } from "./loss.js";
 import { evaluateTrees, type PrmEvaluation } from "./metrics.js";
 import { buildModel, type PrmModel, type Stage, stagesOf } from "./model.js";
-import type { Network } from "./network.js";
+import { type BackboneTuning, newBackbone } from "./new-backbone.js";
 import { scoreTrees } from "./scoring.js";
 import { fingerprint, mixedKeys, type Split } from "./split.js";
-import { FIT_STEPS } from "./state-probe.js";
-import { PrmTrainer, type PrmTraining } from "./trainer.js";
+import { FIT_STEPS, scoreState } from "./state-probe.js";
+import { PrmTrainer, type PrmTraining, rankingScore } from "./trainer.js";
 import { type DataSettings, prepareData } from "./training-data.js";
-import { keysOf, nodesOf } from "./trees.js";
+import { keysOf, leavesOf, nodesOf, type Tree } from "./trees.js";
 
 export const HEADS = 4;
 /** By default an evaluation comes once an epoch, but within these numbers of steps. */
 const [LEAST_EVAL_STEPS, MOST_EVAL_STEPS] = [20, 200];
-const RESULTS = /^prm_config\.json$|\.safetensors$/;
+const RESULTS = /^(prm|adapter)_config\.json$|\.safetensors$/;
 
-interface PrmRun extends DataSettings, PrmTraining, LoopSettings, Permission, Omit<EngineOptions, "precision"> {
+interface PrmRun extends DataSettings, PrmTraining, BackboneTuning, LoopSettings, Permission, EngineOptions {
   out: string;
-  architecture: Network["name"];
+  architecture: PrmArchitecture;
   input: Reading["input"];
   width: number;
   layers: number;
@@ -44,7 +46,7 @@ export interface TrainPrmResult extends Partial<Omit<PrmEvaluation, "accuracy" |
   accuracy: number | null;
   interval: [number, number] | null;
   out: string;
-  architecture: Network["name"];
+  architecture: PrmArchitecture;
   /** Those that were trained. `stages` has those that the test could use. */
   trainedStages: Stage[];
   shuffledLabels: boolean;
@@ -59,7 +61,7 @@ export interface TrainPrmResult extends Partial<Omit<PrmEvaluation, "accuracy" |
   trainSeconds: number;
 }
 
-type Figures = Pick<TrainPrmResult, "steps" | "bestStep" | "validationAuc"> & { seconds: number };
+type Figures = Pick<TrainPrmResult, "steps" | "bestStep" | "validationAuc"> & { seconds: number; leaves: Labelled[][] };
 
 async function trainNetworks(
   { storage, model, data }: { storage: Storage; model: PrmModel; data: Split },
@@ -69,12 +71,27 @@ async function trainNetworks(
 ): Promise<Figures> {
   if (model.predictors.length === 0) {
     await run.start();
-    return { steps: FIT_STEPS, bestStep: FIT_STEPS, validationAuc: null, seconds: 0 };
+    return { steps: FIT_STEPS, bestStep: FIT_STEPS, validationAuc: null, seconds: 0, leaves: [] };
   }
   const trainer = new PrmTrainer(storage, model, data, options);
   const evalEvery = options.evalEvery ?? Math.min(Math.max(trainer.stepsPerEpoch, LEAST_EVAL_STEPS), MOST_EVAL_STEPS);
   const { step, seconds } = await train(trainer, { ...options, evalEvery }, run, call);
   return { steps: step, ...(await trainer.finish()), seconds };
+}
+
+/** Drops the judger probe unless it ranks the validation leaves better than the backbone, whose logits are `leaves`. */
+function chooseLeafRanker({ stateProbes }: PrmModel, validation: Tree[], leaves: Labelled[][], call: Call): void {
+  const { judger } = stateProbes;
+  if (!judger) return;
+  const comparable = [...validation.keys()].filter((i) => leavesOf(validation[i]!).every(({ state }) => state));
+  const probed = comparable.map((i) =>
+    leavesOf(validation[i]!).map(({ state, label }) => ({ score: scoreState(judger, state!), target: label })),
+  );
+  const [own = 0.5, rival = 0.5] = [rankingScore([comparable.map((i) => leaves[i]!)]), rankingScore([probed])];
+  if (own >= rival) delete stateProbes.judger;
+  const aucs = `validation AUC ${Math.max(own, rival).toFixed(3)} against ${Math.min(own, rival).toFixed(3)}`;
+  const [winner, loser] = own >= rival ? ["backbone", "judger probe"] : ["judger probe", "backbone"];
+  note(call, `The ${winner} ranks the leaves, and not the ${loser}: ${aucs}.`);
 }
 
 /** A stored result that names no stages is that of a first stage alone. */
@@ -91,28 +108,37 @@ export async function runPrmTraining(options: PrmRun, shared: Settings, call: Ca
     throw new InputError(`--balance does nothing for the ${options.loss} loss.`, "Leave it out, or use --loss bce.");
 
   await using owned = new Owned();
-  const { storage, availableBytes } = await startEngine(owned, smallModelEngine(options), call, true);
   const { architecture, width, layers } = options;
-  const encoder = architecture === "probe" ? undefined : { width, layers, heads: HEADS, feedForward: 2 * width };
-  const { data, shape } = await prepareData(options, encoder, availableBytes, call);
-  const generator = await readGenerator(options.data, call);
+  const isBackbone = architecture === "backbone";
+  const engine = await startEngine(owned, isBackbone ? options : smallModelEngine(options), call, true);
+  const { storage, availableBytes } = engine;
+  const encoder = architecture === "transformer" ? { width, layers, heads: HEADS, feedForward: 2 * width } : undefined;
+  const prepared = await prepareData(options, encoder, availableBytes, call);
+  const { data, shape } = prepared;
+  let generator = await readGenerator(options.data, call);
+  const backbone = isBackbone ? await newBackbone(storage, prepared, generator, options, call) : undefined;
+  const host = backbone?.host;
+  if (host) generator = { ...generator, model: options.model ?? generator?.model, fingerprint: host.fingerprint };
   if (options.evalData) await readGenerator(options.evalData, call, generator);
 
-  const inputs = [...options.data, ...(options.evalData ?? [])];
+  const inputs = [...options.data, ...(options.evalData ?? []), host?.source.folder.path, host?.source.base.path];
   const out = owned.add(await OutputFolder.open(options.out, inputs));
   const hashes = { data: fingerprint([...data.train, ...data.validation]), evalData: fingerprint(data.test) };
   const conditions = { device: storage.device.name, threads: storage.device.threads };
-  const record = { settings: { ...shared, ...hashes }, conditions };
+  const record = backbone
+    ? { settings: { ...shared, ...hashes, model: backbone.host.fingerprint }, conditions: conditionsOf(engine) }
+    : { settings: { ...shared, ...hashes }, conditions };
   const run = await claimRun(out, { record, results: RESULTS, inputs }, options, call);
   const finished = run.finishedResult<TrainPrmResult>(options.out, call);
   if (finished) return withStages(finished);
 
   const isPlain = shape.latentSteps.length === 0;
   const reading = { input: options.input, ...standardisation(nodesOf(data.train).flat()) };
-  const model = buildModel(storage, shape, reading, (spec) => initialValues(spec, options.seed));
-  const { seconds, ...figures } = await trainNetworks({ storage, model, data }, options, run, call);
+  const model = buildModel(storage, shape, reading, (spec) => initialValues(spec, options.seed), backbone);
+  const { seconds, leaves, ...figures } = await trainNetworks({ storage, model, data }, options, run, call);
   const started = performance.now();
   model.stateProbes = await fitStateProbes(storage.device, data, call);
+  if (backbone) chooseLeafRanker(model, data.validation, leaves, call);
   const fitSeconds = (performance.now() - started) / 1000;
   const [trainQuestions, validationQuestions] = [keysOf(data.train), keysOf(data.validation)];
   const [loss, shuffledLabels] = [isPlain ? "pairwise" : options.loss, options.shuffleLabels];

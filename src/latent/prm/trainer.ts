@@ -1,8 +1,10 @@
 import { largest, mean, product, sum } from "../../base/numbers.js";
+import type { Call } from "../../base/progress.js";
 import { Random } from "../../base/random.js";
 import type { Need } from "../../models/memory.js";
 import { clusteredAuc, type Labelled } from "../../stats/auc.js";
 import type { Device } from "../../tensor/device.js";
+import type { Graph } from "../../tensor/graph.js";
 import { backpropagate } from "../../tensor/run.js";
 import type { Storage } from "../../tensor/storage.js";
 import type { Tensor } from "../../tensor/tensor.js";
@@ -10,11 +12,12 @@ import { EarlyStopping } from "../../training/early-stopping.js";
 import { Epochs } from "../../training/epochs.js";
 import type { StepMetrics, Trainer } from "../../training/loop.js";
 import type { Metrics } from "../../training/metrics-log.js";
-import { AGENTS } from "../types.js";
+import { AGENTS, type Chain } from "../types.js";
 import { calibrateLevels } from "./calibrate.js";
 import { dropCoordinates, packChains } from "./inputs.js";
-import { balancingWeights, isRanking, type LossName, lossOf, type Objective } from "./loss.js";
+import { balancingWeights, isRanking, type LossName, lossOf, type Objective, termCount } from "./loss.js";
 import {
+  backboneOf,
   logitsOf,
   networksOf,
   PASS_TOKENS,
@@ -23,8 +26,9 @@ import {
   type PrmShape,
   tokenCount,
 } from "./model.js";
+import type { Network } from "./network.js";
 import type { Split } from "./split.js";
-import { type Example, examplesOf, labelsDiffer, type Tree } from "./trees.js";
+import { type Asked, chainsOf, type Example, examplesOf, labelsDiffer, type Tree } from "./trees.js";
 
 /** A weight, its gradient, Adam's two moments and the best so far, and a copy while it is saved. */
 const WEIGHT_COPIES = 6;
@@ -38,6 +42,21 @@ export interface PrmTraining {
   patience: number;
   seed: number;
 }
+
+/** What a question adds to a batch. */
+interface Lesson {
+  asked: Asked;
+  groups: Example[][];
+}
+
+/** The part of a batch that is one graph. */
+interface Pass {
+  groups: Example[][];
+  tokens: number;
+  forward(g: Graph, predictor: Predictor): Tensor;
+}
+
+const chainsIn = (groups: Example[][]): Chain[] => groups.flat().map(({ chain }) => chain);
 
 /** The levels of a tree that the loss can learn from. */
 function groupsOf({ levels }: Tree, loss: LossName): Example[][] {
@@ -72,7 +91,7 @@ export class PrmTrainer implements Trainer<Metrics> {
   readonly steps: number;
   readonly evaluate?: Trainer<Metrics>["evaluate"];
   private readonly members: { predictor: Predictor; stopping: EarlyStopping }[];
-  private readonly epochs: Epochs<Example[][]>;
+  private readonly epochs: Epochs<Lesson>;
   private readonly objective: Objective;
 
   constructor(
@@ -90,7 +109,9 @@ export class PrmTrainer implements Trainer<Metrics> {
     const weights = model.predictors.flatMap((predictor) => [...predictor.weights]);
     this.parameters = new Map(weights.map(([name, tensor]) => [optimiserName(name), tensor]));
     this.state = new Map(this.members.flatMap(({ stopping }) => [...stopping.state]));
-    const questions = data.train.map((tree) => groupsOf(tree, loss)).filter((groups) => groups.length > 0);
+    const questions = data.train
+      .map((tree) => ({ asked: tree.asked, groups: groupsOf(tree, loss) }))
+      .filter(({ groups }) => groups.length > 0);
     this.epochs = new Epochs(questions, batchSize, settings.seed);
     this.stepsPerEpoch = this.epochs.stepsPerEpoch;
     this.steps = epochs * this.stepsPerEpoch;
@@ -105,37 +126,61 @@ export class PrmTrainer implements Trainer<Metrics> {
     return this.learners().length === 0;
   }
 
-  async accumulate(step: number): Promise<StepMetrics> {
-    const groups = this.epochs.batchAt(step).flat();
-    const labels = groups.map((group) => group.map(({ label }) => label));
-    const chains = groups.flat().map(({ chain }) => chain);
-    const batch = packChains(chains, this.model);
-    dropCoordinates(batch, this.settings.dropout, new Random(this.settings.seed, "dropout", step));
+  async accumulate(step: number, call: Call = {}): Promise<StepMetrics> {
+    const passes = await this.passesAt(step);
+    const terms = ({ groups }: Pass): number => termCount(this.objective.loss, groups);
     const losses: Metrics = {};
-    for (const { predictor } of this.learners()) {
-      await backpropagate(
-        this.device,
-        (g) => predictor.network.forward(g, predictor.weights, batch),
-        (logits) => {
-          const { loss, gradients } = lossOf(this.objective, logits, labels);
-          losses[`${predictor.network.name}Loss`] = loss;
-          return Float32Array.from(gradients);
-        },
-      );
+    for (const pass of passes) {
+      call.signal?.throwIfAborted();
+      const share = terms(pass) / sum(passes.map(terms));
+      const labels = pass.groups.map((group) => group.map(({ label }) => label));
+      for (const { predictor } of this.learners()) {
+        const key = `${predictor.network.name}Loss`;
+        await backpropagate(
+          this.device,
+          (g) => pass.forward(g, predictor),
+          (logits) => {
+            const { loss, gradients } = lossOf(this.objective, logits, labels);
+            losses[key] = (losses[key] ?? 0) + share * loss;
+            return Float32Array.from(gradients, (gradient) => share * gradient);
+          },
+        );
+      }
     }
-    return { loss: Object.values(losses)[0]!, tokens: batch.sequences.flat().length, ...losses };
+    return { loss: Object.values(losses)[0]!, tokens: sum(passes.map(({ tokens }) => tokens)), ...losses };
   }
 
-  /** Puts each predictor's best weights back and calibrates them. Says when the PRM's own were found. */
-  async finish(): Promise<{ bestStep: number; validationAuc: number | null }> {
-    let validationAuc: number | undefined;
+  /**
+   * Puts each predictor's best weights back and calibrates them. Says when the PRM's own were found, and what they make
+   * of each validation tree's leaves.
+   */
+  async finish(): Promise<{ bestStep: number; validationAuc: number | null; leaves: Labelled[][] }> {
+    let trees: Labelled[][][] = [];
     for (const { predictor, stopping } of this.members.toReversed()) {
       stopping.restore();
-      const trees = await this.validationLogits(predictor);
+      trees = await this.validationLogits(predictor);
       predictor.calibration = calibrateLevels(AGENTS.map((_, agent) => trees.flatMap((levels) => levels[agent]!)));
-      validationAuc = rankingScore(trees);
     }
-    return { bestStep: this.members[0]!.stopping.best.step || this.steps, validationAuc: validationAuc ?? null };
+    const bestStep = this.members[0]!.stopping.best.step || this.steps;
+    return { bestStep, validationAuc: rankingScore(trees) ?? null, leaves: trees.map((levels) => levels.at(-1)!) };
+  }
+
+  /** A backbone takes one question at a time, and the small networks take the whole batch. */
+  private async passesAt(step: number): Promise<Pass[]> {
+    const lessons = this.epochs.batchAt(step);
+    const backbone = backboneOf(this.model);
+    if (backbone) {
+      const read = async ({ asked, groups }: Lesson): Promise<Pass> => ({
+        groups,
+        ...(await backbone.read(asked, chainsIn(groups))),
+      });
+      return Promise.all(lessons.map(read));
+    }
+    const groups = lessons.flatMap((lesson) => lesson.groups);
+    const batch = packChains(chainsIn(groups), this.model);
+    dropCoordinates(batch, this.settings.dropout, new Random(this.settings.seed, "dropout", step));
+    const forward: Pass["forward"] = (g, { network, weights }) => (network as Network).forward(g, weights, batch);
+    return [{ groups, tokens: batch.sequences.flat().length, forward }];
   }
 
   private learners(): typeof this.members {
@@ -163,17 +208,17 @@ export class PrmTrainer implements Trainer<Metrics> {
 
   /** By tree and level. */
   private async validationLogits(predictor: Predictor): Promise<Labelled[][][]> {
-    const chains = examplesOf(this.data.validation).map(({ chain }) => chain);
-    const logits = await logitsOf(this.model, predictor, chains);
-    let next = 0;
-    return this.data.validation.map(({ levels }) =>
-      levels.map((level) => level.map(({ label }) => ({ score: logits[next++]!, target: label }))),
-    );
+    const trees: Labelled[][][] = [];
+    for (const tree of this.data.validation) {
+      const logits = await logitsOf(this.model, predictor, chainsOf(tree), tree.asked);
+      trees.push(tree.levels.map((level) => level.map(({ label }) => ({ score: logits.shift()!, target: label }))));
+    }
+    return trees;
   }
 }
 
 /** The mean within-question AUC, with each level counting by its nodes. Undefined if no labels differ. */
-function rankingScore(trees: Labelled[][][]): number | undefined {
+export function rankingScore(trees: Labelled[][][]): number | undefined {
   const rates = trees.flat().flatMap((level) => clusteredAuc([level]) ?? []);
   if (rates.length === 0) return undefined;
   return mean(rates.map(({ value, observations }) => value * observations)) / mean(rates.map((r) => r.observations));

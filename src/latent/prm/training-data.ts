@@ -21,13 +21,20 @@ export interface DataSettings extends SplitSettings {
   batchSize: number;
 }
 
+export interface TrainingData {
+  data: Split;
+  shape: PrmShape;
+  /** The memory that is left. */
+  spareBytes: number;
+}
+
 /** Reads and splits the collections, and refuses whatever would fail later. */
 export async function prepareData(
   options: DataSettings,
   encoder: PrmShape["encoder"],
   available: number,
   call: Call,
-): Promise<{ data: Split; shape: PrmShape }> {
+): Promise<TrainingData> {
   const own = await holdTrees(readTrees(options.data, call), available);
   const left = requireMemory(available, [own.need]);
   const given = options.evalData && (await holdTrees(readTrees(options.evalData, call), left));
@@ -49,13 +56,17 @@ export async function prepareData(
   // A probe's fit holds its states centred, joined and on the device.
   const bytes = 3 * sum(data.train.flatMap(statesOf).map(({ byteLength }) => byteLength));
   const fit = bytes > 0 ? [{ what: "fitting the probes", bytes, remedy: "Give fewer questions." }] : [];
-  requireMemory(available, [...held, ...fit, ...(plain ? [] : trainingNeeds(shape, data.train, options.batchSize))]);
+  const spareBytes = requireMemory(available, [
+    ...held,
+    ...fit,
+    ...(plain ? [] : trainingNeeds(shape, data.train, options.batchSize)),
+  ]);
 
   // Validation is shuffled too, or early stopping would choose weights by the real labels.
   for (const part of options.shuffleLabels ? (["train", "validation"] as const) : [])
     data[part] = shuffleLabels(data[part], new Random(options.seed, "shuffle", part));
   checkLabels(data, options, call);
-  return { data, shape };
+  return { data, shape, spareBytes };
 }
 
 function checkLabels({ train, validation, test }: Split, { loss, holdOut }: DataSettings, call: Call): void {

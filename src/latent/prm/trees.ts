@@ -3,9 +3,11 @@ import { InputError } from "../../base/errors.js";
 import { joinRows, splitRows } from "../../base/matrix.js";
 import { sum } from "../../base/numbers.js";
 import type { Call } from "../../base/progress.js";
+import { kindOfGold } from "../../grading/answers.js";
 import type { Need } from "../../models/memory.js";
 import { readCollection } from "../files/read.js";
 import { chainOf, lineage } from "../labels.js";
+import type { Question } from "../thinker.js";
 import { AGENTS, type Chain, type LatentQuestion, type Rollout } from "../types.js";
 
 /** What a typed array's view, and the lists that point at it, cost beside its values. */
@@ -29,10 +31,14 @@ export interface Example {
   answers: GradedAnswer[];
 }
 
+/** What the agents' prompts are made from. */
+export type Asked = Omit<Question, "index">;
+
 /** What training and evaluation keep of one collected question. */
 export interface Tree {
   /** A hash of the question's text. Collections made with other seeds give several trees one key. */
   key: string;
+  asked: Asked;
   /** The labelled nodes, by agent. */
   levels: Example[][];
 }
@@ -45,6 +51,7 @@ export function questionKey(text: string): string {
 
 export const leavesOf = ({ levels }: Tree): Example[] => levels.at(-1)!;
 export const examplesOf = (trees: readonly Tree[]): Example[] => trees.flatMap(({ levels }) => levels.flat());
+export const chainsOf = (tree: Tree): Chain[] => examplesOf([tree]).map(({ chain }) => chain);
 export const keysOf = (trees: readonly Tree[]): string[] => [...new Set(trees.map(({ key }) => key))].sort();
 export const labelsDiffer = (level: readonly { label: number }[]): boolean =>
   level.some((e) => e.label !== level[0]!.label);
@@ -68,7 +75,7 @@ function gradedAnswers(rollouts: readonly Rollout[]): GradedAnswer[] {
 }
 
 /** A node with no label is no example, though it may be part of one's chain. */
-export function toTree({ question, nodes, rollouts = [] }: LatentQuestion): Tree {
+export function toTree({ question, goldAnswer, nodes, rollouts = [] }: LatentQuestion): Tree {
   // Copies, because a view would keep all of its file in memory.
   const own = nodes.map((node) => ({ ...node, latents: splitRows(joinRows(node.latents), node.latents[0]!.length) }));
   const levels = AGENTS.map((): Example[] => []);
@@ -87,7 +94,7 @@ export function toTree({ question, nodes, rollouts = [] }: LatentQuestion): Tree
     if (!answer.state) continue;
     levels.at(-1)!.push({ chain: [], path: [], label: Number(answer.isCorrect), heuristic: 0, answers: [answer] });
   }
-  return { key: questionKey(question), levels };
+  return { key: questionKey(question), asked: { question, kind: kindOfGold(goldAnswer) }, levels };
 }
 
 /** The questions that have a labelled node, or graded plain samples with their states. There is at least one. */
