@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: [TASK=… MAX_SAMPLES=…] collect_training_data.sh [FLAG…]
-# Collects latent trees for a PRM. Add `--branching 4,2,2 --temperature 0` for labels that it can learn from.
+# Collects latent trees for a PRM. Add `--config-preset prm --branching 4,2,2` for labels that it can learn from.
 set -euo pipefail
 
 source "$(dirname "$0")/defaults.sh"

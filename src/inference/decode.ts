@@ -27,7 +27,7 @@ export interface DecodeOptions {
   /** `logits` are those that chose the token. */
   onStop?: (id: number, start: number, logits: Float32Array) => void;
   /** Gets each token's state once the model has read it, which costs a text at its limit one more pass. */
-  onRead?: (token: { hidden: Float32Array; logProbability: number }, start: number) => void;
+  onRead?: (token: { inner: Float32Array; logProbability: number }, start: number) => void;
 }
 
 /** Writes from all the starts together, one pass per token. The starts' own nodes stay in the cache. */
@@ -63,8 +63,8 @@ export async function decode(cache: TreeCache, starts: readonly Start[], options
     live.forEach(leave);
     live = [];
     for (const [i, { node, index, logProbability }] of next.entries()) {
-      const { hidden, logits } = states[i]!;
-      options.onRead?.({ hidden, logProbability }, index);
+      const { inner, logits } = states[i]!;
+      options.onRead?.({ inner, logProbability }, index);
       if (results[index]!.tokenIds.length < starts[index]!.maxNewTokens) live.push({ node, logits: logits!, index });
       else cache.release(node);
     }

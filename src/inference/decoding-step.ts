@@ -1,12 +1,13 @@
 import { range, roundUp } from "../base/numbers.js";
 import { atOnce } from "../base/steps.js";
 import type { Adapter } from "../models/adapter.js";
+import type { Attend } from "../models/architectures/architecture.js";
 import type { Model } from "../models/model.js";
 import { DecodingAttention } from "../tensor/attention/decoding.js";
 import { tunedAttention } from "../tensor/attention/tiles.js";
 import { KeptGraph } from "../tensor/run.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { Layout } from "./forward.js";
+import { cacheOutputs, type Layout } from "./forward.js";
 
 /** A graph serves until its branches have grown by about this many tokens. */
 const DEPTH_STEP = 256;
@@ -55,21 +56,19 @@ export class DecodingStep implements AsyncDisposable {
     this.graph = new KeptGraph(model.device, (g) => {
       const targets = g.indices(this.slots);
       const x = shape.vectors ? g.constant(this.vectors, hiddenSize) : model.embed(g, this.ids);
-      const forward = model.forward(g, x, {
-        positions: g.indices(this.positions),
-        keepRows: g.indices(range(shape.rows)),
-        adapter,
-        attend: (layer, q, k, v) => {
-          const { keys, values } = stores[layer]!;
-          return this.attention.attend(g, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets));
-        },
-      });
-      const states = atOnce(forward);
-      return shape.logits ? [states, model.logits(g, states)] : [states];
+      const attend: Attend = (layer, q, k, v) => {
+        const { keys, values } = stores[layer]!;
+        return this.attention.attend(g, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets));
+      };
+      const keepRows = range(shape.rows);
+      const pass = { positions: g.indices(this.positions), keepRows: g.indices(keepRows), adapter, attend };
+      return cacheOutputs(g, model, { keepRows, logits: shape.logits }, (onLayer) =>
+        atOnce(model.forward(g, x, { ...pass, onLayer })),
+      );
     });
   }
 
-  /** Gives the final states, and then the logits. The layout has checked its ids and positions, and `see` the slots. */
+  /** Gives the `cacheOutputs`. The layout has checked its ids and positions, and `see` the slots. */
   run(layout: Layout, slots: Int32Array, parentOf: Int32Array): Promise<Float32Array[]> {
     this.positions.set(layout.positions);
     this.slots.set(slots);

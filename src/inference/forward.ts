@@ -2,7 +2,7 @@ import { InputError } from "../base/errors.js";
 import { range } from "../base/numbers.js";
 import { atOnce, type Steps } from "../base/steps.js";
 import type { Adapter } from "../models/adapter.js";
-import type { Architecture, Attend } from "../models/architectures/architecture.js";
+import type { Architecture, Attend, Pass } from "../models/architectures/architecture.js";
 import type { Model } from "../models/model.js";
 import { attention, type AttentionBlock, prepareBlock } from "../tensor/attention/attention.js";
 import type { Graph } from "../tensor/graph.js";
@@ -80,6 +80,7 @@ export interface TreePass {
   adapter?: Adapter;
   /** By default the tree attends within itself. A cache supplies its own. */
   attend?: Attend;
+  onLayer?: Pass["onLayer"];
 }
 
 /** The one forward pass, for scoring, training and generation. Gives [hidden, kept rows]. */
@@ -92,14 +93,30 @@ export function* forwardTreeInSteps(
   g: Graph,
   model: Model,
   layout: Layout,
-  { keepRows, adapter, attend }: TreePass,
+  { keepRows, adapter, attend, onLayer }: TreePass,
 ): Steps<Tensor> {
   return yield* model.forward(g, embed(g, model, layout), {
     positions: g.indices(layout.positions),
     keepRows: g.indices(keepRows),
     attend: attend ?? (yield* attendWithin(g, layout, model.architecture.headSize)),
     adapter,
+    onLayer,
   });
+}
+
+/** What a cache gives of a pass's kept rows: the final states, the inner states, and if asked the logits. */
+export function cacheOutputs(
+  g: Graph,
+  model: Model,
+  { keepRows, logits }: { keepRows: readonly number[]; logits: boolean },
+  forward: (onLayer: Pass["onLayer"]) => Tensor,
+): Tensor[] {
+  const innerLayer = Math.floor((2 * model.architecture.layers) / 3);
+  const inner: Tensor[] = [];
+  const states = forward((layer, x) => {
+    if (layer === innerLayer) inner.push(g.rows(x, g.indices(keepRows)));
+  });
+  return [states, ...inner, ...(logits ? [model.logits(g, states)] : [])];
 }
 
 function* attendWithin(g: Graph, layout: Layout, headSize: number): Steps<Attend> {

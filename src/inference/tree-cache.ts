@@ -11,7 +11,7 @@ import { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { planAttention } from "./attention-blocks.js";
 import { DecodingStep, stepShape, type StepShape } from "./decoding-step.js";
-import { forwardTree, Layout } from "./forward.js";
+import { cacheOutputs, forwardTree, Layout } from "./forward.js";
 import { BlockAllocator } from "./blocks.js";
 import type { TreeNode } from "./tree.js";
 
@@ -23,6 +23,8 @@ const FIRST_SLOTS = 128;
 export interface NodeState {
   /** At the node's last position, after the final norm. */
   hidden: Float32Array;
+  /** There too, two thirds of the way through the layers. The last layers are taken up with the next token. */
+  inner: Float32Array;
   logits?: Float32Array;
 }
 
@@ -145,9 +147,12 @@ export class TreeCache implements AsyncDisposable {
   private async compute(layout: Layout, slots: Int32Array, withLogits: boolean): Promise<NodeState[]> {
     const { architecture } = this.model;
     const shape = stepShape(this.model, layout, this.parentOf.length, withLogits);
-    const [hidden, logits] = await (shape ? this.decode(shape, layout, slots) : this.read(layout, slots, withLogits));
+    const [hidden, inner, logits] = await (shape
+      ? this.decode(shape, layout, slots)
+      : this.read(layout, slots, withLogits));
     const logitRows = logits && splitRows(logits, architecture.vocabulary);
-    return splitRows(hidden!, architecture.hiddenSize).map((row, i) => ({ hidden: row, logits: logitRows?.[i] }));
+    const [hiddenRows, innerRows] = [hidden, inner].map((rows) => splitRows(rows!, architecture.hiddenSize));
+    return hiddenRows!.map((row, i) => ({ hidden: row, inner: innerRows![i]!, logits: logitRows?.[i] }));
   }
 
   private async decode(shape: StepShape, layout: Layout, slots: Int32Array): Promise<Float32Array[]> {
@@ -168,8 +173,9 @@ export class TreeCache implements AsyncDisposable {
         return attention(g, blocks, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets));
       };
       const keepRows = layout.nodes.map((node) => layout.lastRow(node));
-      const states = forwardTree(g, model, layout, { keepRows, adapter, attend });
-      return withLogits ? [states, model.logits(g, states)] : [states];
+      return cacheOutputs(g, model, { keepRows, logits: withLogits }, (onLayer) =>
+        forwardTree(g, model, layout, { keepRows, adapter, attend, onLayer }),
+      );
     });
   }
 }

@@ -1,41 +1,41 @@
+// What the PRM's probes read. Decoding computes these states anyway.
+import { norm } from "../base/vectors.js";
 import type { Rollout } from "./types.js";
 
-/** `earlyState` covers this many of an answer's first tokens. */
-export const EARLY_TOKENS = 8;
+export type AnswerStates = Required<Pick<Rollout, "state" | "meanLogProbability" | "tokens">>;
 
-export type AnswerStates = Required<Pick<Rollout, "state" | "earlyState" | "meanLogProbability" | "tokens">>;
+/** x / rms(x). An inner state has passed no norm, and its size varies widely between tokens. */
+export function unitScale(inner: Float32Array): Float32Array {
+  const rms = norm(inner) / Math.sqrt(inner.length) || 1;
+  return inner.map((value) => value / rms);
+}
 
 /** Running means over an answer's tokens, so that no state of a single token is kept. */
 export class AnswerMeans {
   private tokens = 0;
   private logProbability = 0;
   private readonly total: Float64Array;
-  private early?: Float32Array;
 
   /** An empty answer has the state that it starts from, and the log-probability of stopping there. */
   constructor(private readonly start: Float32Array) {
     this.total = new Float64Array(start.length);
   }
 
-  /** `hidden` is the state once the model has read the token. */
-  add(hidden: Float32Array, logProbability: number): void {
-    for (let i = 0; i < hidden.length; i++) this.total[i]! += hidden[i]!;
+  /** `inner` is the state once the model has read the token. */
+  add(inner: Float32Array, logProbability: number): void {
+    const state = unitScale(inner);
+    for (let i = 0; i < state.length; i++) this.total[i]! += state[i]!;
     this.logProbability += logProbability;
-    if (++this.tokens === EARLY_TOKENS) this.early = this.meanState();
+    this.tokens++;
   }
 
   stop(logProbability: number): void {
     if (this.tokens === 0) this.logProbability = logProbability;
   }
 
-  /** Of the tokens so far. */
   result(): AnswerStates {
-    const { tokens, early } = this;
-    const meanLogProbability = this.logProbability / Math.max(1, tokens);
-    return { state: this.meanState(), earlyState: early ?? this.meanState(), meanLogProbability, tokens };
-  }
-
-  private meanState(): Float32Array {
-    return this.tokens === 0 ? this.start.slice() : Float32Array.from(this.total, (value) => value / this.tokens);
+    const { tokens } = this;
+    const state = tokens === 0 ? unitScale(this.start) : Float32Array.from(this.total, (value) => value / tokens);
+    return { state, meanLogProbability: this.logProbability / Math.max(1, tokens), tokens };
   }
 }

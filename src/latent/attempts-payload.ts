@@ -9,11 +9,7 @@ import { NODE_STATUSES, type Rollout } from "./types.js";
 const toText = ({ buffer, byteOffset, byteLength }: Float32Array): string =>
   Buffer.from(buffer, byteOffset, byteLength).toString("base64");
 
-const packRollout = (rollout: Rollout): unknown => ({
-  ...rollout,
-  state: rollout.state && toText(rollout.state),
-  earlyState: rollout.earlyState && toText(rollout.earlyState),
-});
+const packRollout = (rollout: Rollout): unknown => ({ ...rollout, state: rollout.state && toText(rollout.state) });
 
 export function packAttempts({ nodes, rollouts }: Attempts): unknown {
   return {
@@ -43,7 +39,6 @@ function attemptsSchema(hiddenSize: number, latentSteps: number): z.ZodType<Atte
       isCorrect: z.null(),
       truncated: z.boolean(),
       state: vector.optional(),
-      earlyState: vector.optional(),
       meanLogProbability: figure,
       tokens: place.optional(),
     }),

@@ -20,7 +20,50 @@ export const PRESETS = {
   balanced: preset([5, 10, 0.7, 0.95], "hybrid", "adaptive", 0.9),
   aggressive: preset([10, 15, 0.8, 0.95], "hybrid", "diversity", 0.85),
   quality: preset([15, 20, 0.8, 0.95], "hybrid", "diversity"),
+  // Soft thoughts give more distinct answers than noise on hidden states does, also for a model that can read those.
+  prm: { branching: "4,2,2", latentSteps: 4, latentFeedback: "soft", promptMode: "inline", temperature: 0 },
 };
+const PRM_SAMPLES = { rollouts: 16, promptMode: "inline" };
+
+/** Whoever gives one of these has a recipe of their own, and the `prm` preset would change what it means. */
+const OWN_RECIPE = [
+  ...["configPreset", "branching", "numPaths", "numParentPaths", "latentSteps", "promptMode", "think"],
+  ...["diversityStrategy", "noiseScale", "latentSpaceRealign", "pruningStrategy", "enableMerging"],
+];
+
+interface Given {
+  collectPrmData?: boolean;
+  configPreset?: string;
+  method?: string;
+  latentFeedback?: string;
+  numPaths?: number;
+  rollouts?: number;
+  task?: string;
+  difficulty?: number;
+}
+
+/** The preset that is named, or `prm` for a collection of PRM data that leaves the tree to the defaults. */
+export function presetName(given: Given): string | undefined {
+  const isOwn = OWN_RECIPE.some((key) => (given[key as keyof Given] ?? false) !== false);
+  const isDefault = !isOwn && given.method !== "latent_mas" && (given.latentFeedback ?? "soft") === "soft";
+  return given.collectPrmData && isDefault ? "prm" : given.configPreset;
+}
+
+/** The defaults that a preset sets. */
+export function presetValues(given: Given): object {
+  const { configPreset = "", method, task, difficulty = 1, numPaths, rollouts = 1 } = given;
+  if (configPreset !== "prm") return Object.hasOwn(PRESETS, configPreset) ? PRESETS[configPreset as "fast"] : {};
+  // A greedy small model that has not finished by then is mostly in a loop, which would take most of the time.
+  const maxNewTokens = task === "arithmetic" ? 24 * (1 + difficulty) : task === "svamp" ? 128 : 256;
+  if (method === "baseline") return { ...PRM_SAMPLES, maxNewTokens };
+  const { branching, temperature, ...rest } = PRESETS.prm;
+  return {
+    ...rest,
+    maxNewTokens,
+    ...(numPaths === undefined && { branching }),
+    ...(rollouts === 1 && { temperature }),
+  };
+}
 
 interface TreeOptions extends Omit<Collecting, "shape" | "pruningStrategy" | "mergeThreshold"> {
   branching?: string | number[];
@@ -58,15 +101,22 @@ export function reviewSettings(settings: Collecting, collectPrmData: boolean, ca
     warn(call, "At --temperature 0 all the --rollouts of a leaf are the same.");
   }
   if (!collectPrmData) return;
-  if (method === "baseline" || latentSteps === 0) {
-    const flag = method === "baseline" ? "--method baseline" : "--latent-steps 0";
-    throw new InputError(`${flag} gives no vectors for a PRM.`, "Change it, or leave out --collect-prm-data.");
+  if (method === "baseline") {
+    if (settings.temperature > 0 && settings.rollouts > 1) return;
+    const cause =
+      "With --method baseline a PRM learns by comparing the samples of a question, and these cannot differ.";
+    throw new InputError(cause, "Use --rollouts 16 and a --temperature above 0, or leave out --collect-prm-data.");
   }
+  if (latentSteps === 0)
+    throw new InputError("--latent-steps 0 gives no vectors for a PRM.", "Change it, or use --method baseline.");
   const switches = [pruningStrategy && "--prm-disable-pruning", mergeThreshold !== null && "--prm-disable-merging"];
   if (switches.some(Boolean)) {
     warn(call, `Removing nodes makes the labels sparse and biased. Add ${switches.filter(Boolean).join(" and ")}.`);
   } else if ("numPaths" in shape && shape.numParentPaths >= shape.numPaths) {
     const chains = `${shape.numPaths} separate chain${shape.numPaths === 1 ? "" : "s"}`;
-    note(call, `Each tree is ${chains}, so an inner label only copies one leaf. --branching 4,2,2 gives richer ones.`);
+    note(
+      call,
+      `Each tree is ${chains}, so an inner label only copies one leaf. --config-preset prm gives richer ones.`,
+    );
   }
 }

@@ -19,11 +19,18 @@ const FORMATS: Record<AnswerKind, string> = {
   choice: "put only the right option's letter in \\boxed{}.",
 };
 
+/** A small model that is asked for steps writes lists without end, and one that is shown an example copies its numbers. */
+const INLINE_INSTRUCTIONS: Record<AnswerKind, string> = {
+  number: "Answer in one or two sentences that show the calculation.",
+  choice: `Answer in one or two sentences, and ${FORMATS.choice}`,
+};
+
 // Terse, since a small model answers a longer request at length and never gets to the number. A PRM knows only the
 // vectors that these words lead to, so other words need a new prompt mode.
-function instruction(role: Role, mode: PromptMode, format: string): string {
-  const solve = `Keep to the question, show short steps and ${format}`;
-  if (role === "baseline" || mode === "inline") return solve;
+function instruction(role: Role, mode: PromptMode, kind: AnswerKind): string {
+  if (mode === "inline") return INLINE_INSTRUCTIONS[kind];
+  const solve = `Keep to the question, show short steps and ${FORMATS[kind]}`;
+  if (role === "baseline") return solve;
   if (mode === "hierarchical") {
     const fields = { planner: "maths", critic: "science", refiner: "programming" };
     if (role === "judger") return `Draw on the work of the agents before you. ${solve}`;
@@ -40,9 +47,9 @@ function instruction(role: Role, mode: PromptMode, format: string): string {
 /** In the `inline` mode the agents write one reply, so a model that reads their words has no turns to imitate. */
 const HEADINGS = {
   planner: "Plan:",
-  critic: "...\n\nCheck:",
-  refiner: "...\n\nBetter plan:",
-  judger: "...\n\nFull solution:\n",
+  critic: "...\nCheck:",
+  refiner: "...\nBetter plan:",
+  judger: "...\n\nSolution:",
 };
 
 interface Asked {
@@ -53,7 +60,7 @@ interface Asked {
 export function agentChat(role: Role, { question, kind }: Asked, mode: PromptMode): Message[] {
   return [
     { role: "system", content: SYSTEM },
-    { role: "user", content: `${instruction(role, mode, FORMATS[kind])}\n${question}` },
+    { role: "user", content: `${instruction(role, mode, kind)}\n${question}` },
   ];
 }
 

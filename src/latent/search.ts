@@ -1,5 +1,6 @@
 import type { Call } from "../base/progress.js";
 import { extractAnswer } from "../grading/answers.js";
+import { unitScale } from "./answer-states.js";
 import { unifySpellings } from "./labels.js";
 import type { LatentModel } from "./latent-model.js";
 import { type ConsistencyMetric, scoreLevel } from "./path-score.js";
@@ -67,7 +68,7 @@ export async function growTree(
     const readJudger = async (): Promise<void> => {
       for (const [i, tip] of (await thinker.readJudger(thoughts, call)).entries()) {
         thoughts[i]!.judger = tip;
-        level[i]!.judgerState = tip.hidden;
+        level[i]!.judgerState = unitScale(tip.inner);
       }
     };
     survivors = (await select(level, tree, readJudger)).toSorted((a, b) => a.id - b.id);

@@ -25,7 +25,7 @@ interface Candidate {
 }
 
 interface Solution {
-  /** The second stage's choice, or else the candidates' vote, which a first stage weights. Null if none has an answer. */
+  /** The candidates' vote, which the PRM's last stage weights. Null if none has an answer. */
   answer: string | null;
   /** The best candidate that gives it. */
   text: string;
@@ -63,7 +63,8 @@ export async function loadAndSolve(question: Question, options: SolveSettings, c
   const lend = async (): Promise<Host> => ({ storage, source, ...(await load()) });
   const prm = options.prm === undefined ? undefined : await loadPrm(onCpu.storage, options.prm, call, lend);
   if (prm) checkFit(prm, source, options.latentSteps);
-  if (prm && !prm.stateProbes.answer) note(call, "This PRM is the first stage alone, so the decoded answers vote.");
+  if (prm && !prm.stateProbes.answer)
+    note(call, "This PRM is the first stage alone, so it does not read the decoded answers.");
   const model = await load();
 
   const started = performance.now();
@@ -145,7 +146,7 @@ export async function solveQuestion(
   const votes = tally(candidates.map(({ answer, score }) => ({ answer, weight: score })));
   if (guide) votes.sort((a, b) => b.weight - a.weight);
   candidates.sort((a, b) => b.score - a.score);
-  const answer = (verifier ? candidates.find((candidate) => candidate.answer !== null) : votes[0])?.answer ?? null;
+  const answer = votes[0]?.answer ?? null;
   const { text } = candidates.find((candidate) => candidate.answer === answer)!;
   return { answer, text, candidates, nodes, tokens: sum(decoded.map(({ tokens }) => tokens!)) };
 }

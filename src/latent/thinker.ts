@@ -12,7 +12,7 @@ import { CACHE_GROWTH, type NodeState, TreeCache } from "../inference/tree-cache
 import type { TreeNode } from "../inference/tree.js";
 import { cacheBytesPerToken, graphBytes, requireMemory } from "../models/memory.js";
 import { align, type Alignment } from "./alignment.js";
-import { AnswerMeans, type AnswerStates } from "./answer-states.js";
+import { AnswerMeans, type AnswerStates, unitScale } from "./answer-states.js";
 import { type Diversity, Perturbation } from "./diversity.js";
 import { encodeAgentPrompt, type PromptMode, promptModeFor, THINK_TAG } from "./prompts.js";
 import { embedMixtures, type Mixture, softMixture } from "./soft-thought.js";
@@ -176,12 +176,12 @@ export class Thinker implements AsyncDisposable {
     const judged: Judged[] = [];
     for (const wave of chunks(leaves, settings.generateBs)) {
       const tips = wave[0]!.judger ? wave.map(({ judger }) => judger!) : await this.readJudger(wave, call);
-      const starts = tips.flatMap(({ node, logits, hidden }, leaf) =>
+      const starts = tips.flatMap(({ node, logits, inner }, leaf) =>
         range(settings.rollouts).map((rollout) => ({
           node,
           logits: logits!,
           maxNewTokens,
-          means: new AnswerMeans(hidden),
+          means: new AnswerMeans(inner),
           random: new Random(settings.seed, "answer", this.index, ...wave[leaf]!.position, rollout),
         })),
       );
@@ -189,7 +189,7 @@ export class Thinker implements AsyncDisposable {
         rule,
         stopIds: language.stopIds,
         signal: call.signal,
-        onRead: ({ hidden, logProbability }, start) => starts[start]!.means.add(hidden, logProbability),
+        onRead: ({ inner, logProbability }, start) => starts[start]!.means.add(inner, logProbability),
         onStop: (id, start, logits) => starts[start]!.means.stop(tokenLogProbability(logits, id)),
       });
       const answers: Answer[] = [];
@@ -199,7 +199,7 @@ export class Thinker implements AsyncDisposable {
         answers.push({ text, truncated: finishReason === "length", ...starts[start]!.means.result() });
       }
       for (const [leaf, own] of chunks(answers, settings.rollouts).entries()) {
-        judged.push({ judgerState: tips[leaf]!.hidden, answers: own });
+        judged.push({ judgerState: unitScale(tips[leaf]!.inner), answers: own });
         cache.release(tips[leaf]!.node);
       }
     }

@@ -17,10 +17,8 @@ export interface Rollout {
   isCorrect: boolean | null;
   /** The text hit the token limit. */
   truncated: boolean;
-  /** The mean last-layer state over the answer's tokens. A file may lack this and the next three. */
+  /** The mean inner state over the answer's tokens. A file may lack this and the next two. */
   state?: Float32Array;
-  /** The same over its first `EARLY_TOKENS`. */
-  earlyState?: Float32Array;
   /** Of its tokens, at temperature 1. */
   meanLogProbability?: number;
   /** Without the token that ended the text. */
@@ -38,7 +36,7 @@ export interface LatentNode {
   latents: Float32Array[];
   /** The state after the last step. */
   hidden: Float32Array;
-  /** A decoded leaf's last-layer state before the judger's first token. A file may lack it. */
+  /** A decoded leaf's inner state before the judger's first token. A file may lack it. */
   judgerState?: Float32Array;
   /** The heuristic score. It uses no gold. */
   score: number;

@@ -43,11 +43,10 @@ test.for([
     errors.latents = largest([errors.latents, ...latents.map((z, s) => largestDifference(z, expected.latents[s]))]);
     errors.relativeHidden = Math.max(errors.relativeHidden, relativeError(hidden, expected.hidden));
   }
-  for (const { state, earlyState, meanLogProbability, tokens } of answers) {
+  for (const { state, meanLogProbability, tokens } of answers) {
     expect(tokens).toBe(theirs.tokens);
     expect(Math.abs(meanLogProbability - theirs.mean_log_probability)).toBeLessThan(tolerance);
     expect(relativeError(state, theirs.state)).toBeLessThan(tolerance);
-    expect(relativeError(earlyState, theirs.early_state)).toBeLessThan(tolerance);
   }
   for (const { judgerState } of nodes.filter(({ agent }) => agent === 2))
     expect(relativeError(judgerState, theirs.judger_state)).toBeLessThan(tolerance);

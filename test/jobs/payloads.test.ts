@@ -55,7 +55,7 @@ test("a tree comes back bit for bit, and a damaged one is refused", () => {
     unpackAttempts(JSON.parse(JSON.stringify(packAttempts({ nodes: [{ ...node, ...changes }] }))), 3, 1);
   expect(sent({})).toEqual({ nodes: [node] });
   const answer = { decodedAnswer: "1", extractedAnswer: "1", isCorrect: null, truncated: false };
-  const states = { state: vector, earlyState: vector.toReversed(), meanLogProbability: -0.5, tokens: 1 };
+  const states = { state: vector, meanLogProbability: -0.5, tokens: 1 };
   const leaf = { judgerState: vector, rollouts: [{ ...answer, ...states }] };
   expect(sent(leaf)).toEqual({ nodes: [{ ...node, ...leaf }] });
   expect(() => sent({ judgerState: Float32Array.of(1, NaN, 1) })).toThrow("NaN");

@@ -23,7 +23,7 @@ describe("the tree", () => {
     expect(perAgent(nodes)).toEqual([10, 10, 10]);
     expect(new Set(nodes.map(({ parentId }) => parentId)).size).toBe(21);
     expect(graded(nodes)).toHaveLength(10);
-    expect(said).toMatch(/10 separate chains.*--branching/);
+    expect(said).toMatch(/10 separate chains.*--config-preset prm/);
     expect(result).toMatchObject({ questions: 1, paths: 30 });
   });
 
@@ -157,6 +157,38 @@ describe("options", () => {
     expect(flags({ configPreset: "fast", numPaths: 5, topP: undefined })).toMatchObject({ numPaths: 5, topP: 0.9 });
   });
 
+  test("PRM data that leaves the tree to the defaults takes the prm preset, and says so", () => {
+    const said = [];
+    const prm = (options) => flags({ collectPrmData: true, ...options });
+    expect(prm({ task: "arithmetic", think: false, onProgress: ({ message }) => said.push(message) })).toMatchObject({
+      ...{ branching: "4,2,2", latentSteps: 4, latentFeedback: "soft", promptMode: "inline" },
+      ...{ temperature: 0, maxNewTokens: 48 },
+    });
+    expect(said).toEqual(["Using --config-preset prm."]);
+    expect(prm({ maxNewTokens: 9, rollouts: 2 })).toMatchObject({ latentSteps: 4, maxNewTokens: 9, temperature: 0.7 });
+    expect(prm({ method: "baseline" })).toMatchObject({ rollouts: 16, temperature: 0.7, maxNewTokens: 256 });
+    expect(prm({ configPreset: "prm", branching: "2,2,2" })).toMatchObject({ branching: "2,2,2", latentSteps: 4 });
+    expect(prm({ configPreset: "prm", numPaths: 3 }).branching).toBeUndefined();
+  });
+
+  test.for([
+    { collectPrmData: false },
+    { branching: "4,2,2" },
+    { numPaths: 10 },
+    { noiseScale: 0 },
+    { latentFeedback: "hidden" },
+    { method: "latent_mas" },
+    { think: true },
+  ])("with %o the prm preset stays out", (options) => {
+    const expected = { latentSteps: 10, temperature: 0.7, maxNewTokens: 4096, latentFeedback: "auto", ...options };
+    expect(flags({ collectPrmData: true, ...options })).toMatchObject(expected);
+  });
+
+  test("plain samples are PRM data", async () => {
+    const { questions } = await collect({ method: "baseline", collectPrmData: true, latentSteps: undefined });
+    expect(questions[0].rollouts.map(({ state }) => state)).toEqual(Array(16).fill(expect.any(Float32Array)));
+  });
+
   test("--num-paths beside --branching is not dropped in silence", () => {
     const said = [];
     const onProgress = ({ message }) => said.push(message);
@@ -175,6 +207,7 @@ describe("options", () => {
     [{ configPreset: "toString" }, /--config-preset/],
     [{ shard: "3/2" }, /--shard/],
     [{ latentSteps: 0, collectPrmData: true }, /--latent-steps 0 gives no vectors/],
+    [{ method: "baseline", rollouts: 1, collectPrmData: true }, /cannot differ.*--rollouts 16/s],
     [{ latentSteps: 400 }, /positions.*--latent-steps/s],
     [{ maxMemory: 0.302, branching: "16,16,16" }, /GiB.*--branching/s],
   ])("%o is refused", async ([options, message]) => {

@@ -101,19 +101,20 @@ describe("a collection with no answers", () => {
 });
 
 describe("the states", () => {
-  test("are means over all of an answer's tokens, and over its first eight", () => {
-    const means = new AnswerMeans(Float32Array.of(100));
-    for (const value of range(10, 1)) means.add(Float32Array.of(value), -value);
+  test("are means over an answer's tokens, each at a root mean square of 1", () => {
+    const means = new AnswerMeans(Float32Array.of(100, 0));
+    means.add(Float32Array.of(1, 7), -1);
+    means.add(Float32Array.of(-50, 50), -2);
     means.stop(-50);
-    const [state, earlyState] = [Float32Array.of(5.5), Float32Array.of(4.5)];
-    expect(means.result()).toEqual({ state, earlyState, meanLogProbability: -5.5, tokens: 10 });
+    const { state, ...rest } = means.result();
+    expect([...state]).toEqual([expect.closeTo(-0.4, 6), expect.closeTo(1.2, 6)]);
+    expect(rest).toEqual({ meanLogProbability: -1.5, tokens: 2 });
   });
 
   test("of an empty answer are the judger's", () => {
-    const state = Float32Array.of(3);
-    const means = new AnswerMeans(state);
+    const means = new AnswerMeans(Float32Array.of(3, -3));
     means.stop(-2);
-    expect(means.result()).toEqual({ state, earlyState: state, meanLogProbability: -2, tokens: 0 });
+    expect(means.result()).toEqual({ state: Float32Array.of(1, -1), meanLogProbability: -2, tokens: 0 });
   });
 
   test("are stored for leaves and for plain samples", async () => {
@@ -123,7 +124,7 @@ describe("the states", () => {
     const { questions, result } = await collect({ method: "baseline", rollouts: 2 });
     expect((await readMetadata(result.out)).hidden_dim).toBe(length);
     for (const rollout of [...nodes[2].rollouts, ...questions[0].rollouts]) {
-      expect([rollout.state.length, rollout.earlyState.length, rollout.tokens]).toEqual([length, length, 6]);
+      expect([rollout.state.length, rollout.tokens]).toEqual([length, 6]);
       expect(rollout.meanLogProbability).toBeLessThan(0);
     }
   });

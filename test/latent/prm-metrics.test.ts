@@ -110,6 +110,19 @@ describe("two stages", () => {
     expect(keeping(keep).pruned).toMatchObject({ keep, value, decodedShare, minusVote: { value } });
   });
 
+  test("the kept answers vote with their probabilities, so two likely ones outweigh the likeliest", () => {
+    const leaves = [
+      decoded([0, 2, 4], 0.5, "9", 0.5, -1, 1),
+      ...[5, 6].map((id) => decoded([0, 2, id], 0.5, "7", 0.3, -1, 1)),
+    ];
+    expect(keeping([1, 1, 3], levels.with(2, leaves))).toMatchObject({
+      bestOfN: { value: 1 },
+      weightedVote: { value: 0, minusVote: { value: 0 } },
+      pruned: { value: 0 },
+    });
+    expect(keeping([1, 1, 2]).weightedVote).toMatchObject({ value: 1, minusVote: { value: 1 } });
+  });
+
   test("random pruning to one planner finds the right answer half of the time, for half of the tokens", () => {
     const trees = range(20).map((i) => ({ key: String(i), levels }));
     const { randomPruning, pruned } = evaluateTrees(trees, 1, [1, 1, 2]);

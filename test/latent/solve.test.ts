@@ -72,9 +72,9 @@ test("the judger's first state chooses the leaves, and their answers' states cho
       score: expect.closeTo(1 / (1 + Math.exp(-state[1])), 4),
     })),
   );
-  expect(solution.answer).toBe(
-    expected.find(({ extractedAnswer }) => extractedAnswer !== null)?.extractedAnswer ?? null,
-  );
+  const support = (answer) => solution.candidates.reduce((total, c) => total + (c.answer === answer ? c.score : 0), 0);
+  const answers = expected.map(({ extractedAnswer }) => extractedAnswer).filter((answer) => answer !== null);
+  expect(solution.answer).toBe(answers.sort((a, b) => support(b) - support(a))[0] ?? null);
   expect(solution.tokens).toBe(expected.reduce((total, { tokens }) => total + tokens, 0));
 });
 

@@ -22,13 +22,15 @@ realignment = torch.eye(embeddings.shape[1], dtype=torch.float64)
 if request["realign"]:
     realignment = torch.linalg.solve(output.T @ output + 1e-5 * realignment, output.T @ embeddings)
 
-cache = None
+cache, inner = None, None
 
 
 def read(vectors):
-    global cache
-    result = model.base_model(inputs_embeds=vectors[None], past_key_values=cache, use_cache=True)
+    global cache, inner
+    result = model.base_model(inputs_embeds=vectors[None], past_key_values=cache, use_cache=True, output_hidden_states=True)
     cache = result.past_key_values
+    inner = result.hidden_states[2 * model.config.num_hidden_layers // 3][0, -1]
+    inner = inner / inner.square().mean().sqrt()
     return result.last_hidden_state[0, -1]
 
 
@@ -64,7 +66,7 @@ for agent, chat in enumerate(request["chats"][:-1]):
     nodes.append({"latents": [vector.tolist() for vector in latents], "hidden": hidden.tolist()})
 
 hidden, written = read_chat(request["chats"][-1]), []
-judger_state, states, log_probabilities = hidden, [], []
+judger_state, states, log_probabilities = inner, [], []
 while len(written) < request["new_tokens"]:
     logits = model.get_output_embeddings()(hidden)
     token = logits.argmax().item()
@@ -73,12 +75,11 @@ while len(written) < request["new_tokens"]:
     written.append(token)
     log_probabilities.append(logits.log_softmax(dim=0)[token].item())
     hidden = read_ids([token])
-    states.append(hidden)
+    states.append(inner)
 
 answer = {
     "judger_state": judger_state.tolist(),
     "state": torch.stack(states).mean(dim=0).tolist(),
-    "early_state": torch.stack(states[:8]).mean(dim=0).tolist(),
     "mean_log_probability": sum(log_probabilities) / len(written),
     "tokens": len(written),
 }

@@ -51,7 +51,7 @@ def check_path(path, node, paths):
         check_types(rollout, ROLLOUT)
         if "state" in rollout:
             check_types(rollout, dict(mean_log_probability=float, num_tokens=int))
-            assert rollout["state"].shape == rollout["early_state"].shape == path["judger_state"].shape == hidden.shape
+            assert rollout["state"].shape == path["judger_state"].shape == hidden.shape
     grades = [rollout["is_correct"] for rollout in rollouts if rollout["is_correct"] is not None]
     assert path["metadata"]["num_rollouts"] == len(grades) + sum(child["metadata"]["num_rollouts"] for child in children)
     below = grades + [child["prm_score"] for child in children if child["prm_score"] is not None]

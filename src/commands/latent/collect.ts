@@ -1,14 +1,14 @@
 import { z } from "zod";
 import { count, file, folder, hidden, mayChange, model, name, parseOptions } from "../../base/options.js";
 import { sharedSettings, toggle, under, withFallbacks } from "../../base/options.js";
-import { type Call, warn } from "../../base/progress.js";
+import { type Call, note, warn } from "../../base/progress.js";
 import { counted, duration } from "../../base/words.js";
 import { columnMap } from "../../formats/rows/field-names.js";
 import type { Grader } from "../../grading/answers.js";
 import { loadProblems, TASKS } from "../../grading/tasks.js";
 import { QueueAddress } from "../../jobs/queue/address.js";
 import { METHODS } from "../../latent/collect.js";
-import { collectingOf, PRESETS, reviewSettings } from "../../latent/collect-settings.js";
+import { collectingOf, presetName, PRESETS, presetValues, reviewSettings } from "../../latent/collect-settings.js";
 import { type CollectLatentResult, runCollection } from "../../latent/collection-job.js";
 import { answerOptions, LATENT_TREE, thinkingOptions } from "../../latent/options.js";
 import { CONSISTENCY_METRICS } from "../../latent/path-score.js";
@@ -38,7 +38,9 @@ export const CollectLatentOptions = z.strictObject({
       .refine((value) => value > 0 || value === -1, "expected a number from 1 up, or -1")
       .default(-1)
       .describe("Number of questions to take; -1 takes all"),
-    collectPrmData: toggle.describe("Collect for training a PRM: use the train split, and warn of what spoils labels"),
+    collectPrmData: toggle.describe(
+      "Collect for training a PRM: use the train split, take the prm preset unless options shape the tree, and warn of what spoils labels",
+    ),
     out: folder
       .optional()
       .describe("Folder to write to; output/prm_data with --collect-prm-data, or else output/TASK_METHOD"),
@@ -97,8 +99,9 @@ type CollectFlags = z.output<typeof CollectLatentOptions> & { out: string };
 
 /** A given option wins over the preset, and that over the default. */
 export function resolveFlags(given: Omit<CollectLatentOptions, "grader">): [CollectFlags, Call] {
-  const fallbacks = Object.hasOwn(PRESETS, given.configPreset ?? "") ? PRESETS[given.configPreset!] : {};
-  const [flags, call] = parseOptions(CollectLatentOptions, withFallbacks(given, fallbacks));
+  const named = { ...given, configPreset: presetName({ ...given }) } as typeof given;
+  const [flags, call] = parseOptions(CollectLatentOptions, withFallbacks(named, presetValues(named)));
+  if (flags.configPreset && !given.configPreset) note(call, `Using --config-preset ${flags.configPreset}.`);
   if (flags.branching && (given.numPaths ?? given.numParentPaths) !== undefined) {
     warn(call, "--branching sets the tree's shape, so --num-paths and --num-parent-paths have no effect.");
   }
@@ -130,7 +133,7 @@ function summary({ statistics, failures, out, seconds }: CollectLatentResult): s
 
 export const command = defineCommand({
   options: CollectLatentOptions,
-  example: "--model HuggingFaceTB/SmolLM2-135M-Instruct --task arithmetic --branching 4,2,2 --collect-prm-data",
+  example: "--model HuggingFaceTB/SmolLM2-135M-Instruct --task arithmetic --max-samples 400 --collect-prm-data",
   aliases: { model: ["modelName"], out: ["prmOutputDir"], promptMode: ["prompt"] },
   run: collectLatent,
   summary,

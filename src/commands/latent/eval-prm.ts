@@ -55,7 +55,7 @@ function choiceRows(evaluation: PrmEvaluation): string[][] {
     figures
       ? [
           ...row(`${name}: best-of-N`, { ...figures.bestOfN, minusVote: figures.bestOfNMinusVote }),
-          baseline(`${name}: weighted vote`, figures.weightedVote),
+          ...row(`${name}: weighted vote`, figures.weightedVote),
         ]
       : [];
   return [

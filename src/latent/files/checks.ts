@@ -42,7 +42,7 @@ export function treeFault(nodes: readonly LatentNode[]): string | undefined {
 type Attempts = Pick<LatentQuestion, "nodes" | "rollouts">;
 
 function statesOf(attempts: Attempts): Float32Array[] {
-  const ofAnswers = rolloutsOf(attempts).flatMap(({ state, earlyState }) => [state, earlyState]);
+  const ofAnswers = rolloutsOf(attempts).map(({ state }) => state);
   return [...attempts.nodes.map(({ judgerState }) => judgerState), ...ofAnswers].filter((state) => state !== undefined);
 }
 

@@ -29,7 +29,6 @@ async function rolloutOf(stored: StoredRollout, at: Place): Promise<Rollout> {
     truncated: stored.truncated ?? false,
     ...present({
       state: stored.state && (await vectorOf(stored.state, "the state of an answer", at)),
-      earlyState: stored.early_state && (await vectorOf(stored.early_state, "the early_state of an answer", at)),
       meanLogProbability: stored.mean_log_probability,
       tokens: stored.num_tokens,
     }),
@@ -100,7 +99,7 @@ function checkVectorCount({ paths, rollouts }: StoredQuestion, at: Place): void 
   const answers = [...(rollouts ?? []), ...paths.flatMap(({ metadata }) => metadata?.rollouts ?? [])];
   const tensors = [
     ...paths.flatMap((path) => [path.latent_history, path.hidden_states, path.judger_state]),
-    ...answers.flatMap((answer) => [answer.state, answer.early_state]),
+    ...answers.map(({ state }) => state),
   ].filter((tensor) => tensor !== undefined && tensor !== null);
   const count = sum(tensors.map(({ length, shape }) => length / (shape.at(-1) || 1)));
   if (count > MAX_VECTORS) throw invalid(`the question has ${count} vectors, and the limit is ${MAX_VECTORS}`, at);

@@ -19,7 +19,6 @@ function rolloutRecord(rollout: Rollout): Fields {
     is_correct: rollout.isCorrect,
     truncated: rollout.truncated,
     ...(rollout.state && { state: vectorOf(rollout.state) }),
-    ...(rollout.earlyState && { early_state: vectorOf(rollout.earlyState) }),
     ...(rollout.meanLogProbability !== undefined && { mean_log_probability: rollout.meanLogProbability }),
     ...(rollout.tokens !== undefined && { num_tokens: BigInt(rollout.tokens) }),
   };

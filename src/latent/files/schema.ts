@@ -19,7 +19,6 @@ const StoredAnswer = z.object({
 });
 const StoredRollout = StoredAnswer.extend({
   state: tensor.nullish(),
-  early_state: tensor.nullish(),
   mean_log_probability: z.number().nullish(),
   num_tokens: z.int().min(0).nullish(),
 });

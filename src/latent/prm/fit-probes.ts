@@ -4,7 +4,7 @@ import type { Device } from "../../tensor/device.js";
 import { calibrateLevels } from "./calibrate.js";
 import type { PrmModel } from "./model.js";
 import type { Split } from "./split.js";
-import { fitWeight, L2_WEIGHTS, type LabelledState, STATE_PROBES, type StateProbeName } from "./state-probe.js";
+import { fitWeight, L2_WEIGHT, type LabelledState, STATE_PROBES, type StateProbeName } from "./state-probe.js";
 import { answersOf, labelsDiffer, leavesOf, type Tree } from "./trees.js";
 
 export const RECOLLECT = "A collection gains the states when `collect latent` makes it again, with --overwrite.";
@@ -28,7 +28,7 @@ export async function fitStateProbes(
   for (const name of STATE_PROBES) {
     const groups = train.map((tree) => groupOf(name, tree)).filter(labelsDiffer);
     if (groups.length === 0) continue;
-    const weight = await fitWeight(device, groups, L2_WEIGHTS[name], call);
+    const weight = await fitWeight(device, groups, L2_WEIGHT, call);
     const held = validation.flatMap((tree) => groupOf(name, tree));
     const [calibration] = calibrateLevels([
       held.map(({ state, label }) => ({ score: dot(weight, state), target: label })),

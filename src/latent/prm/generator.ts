@@ -23,6 +23,9 @@ const SHAPING_OPTIONS = [
   "latentFeedback",
 ] as const;
 
+/** Data that does not record its feedback was made with hidden states. */
+const UNRECORDED: Record<string, unknown> = { latent_feedback: "hidden" };
+
 /** What made a collection, or each of its shards. The job's record stands in for the metadata of an unfinished one. */
 async function generatorsOf(path: string, call: Call): Promise<Generator[]> {
   const isFolder = (await stat(path)).isDirectory();
@@ -58,7 +61,9 @@ export async function readGenerator(
     warn(call, `These vectors come from ${names}. A PRM can read only one model's vectors.`);
   }
   for (const option of SHAPING_OPTIONS) {
-    const recorded = all.flatMap((generator) => generator.config?.[snakeCase(option)] ?? []);
+    const recorded = all.flatMap(({ config }) =>
+      config ? ({ ...UNRECORDED, ...config }[snakeCase(option)] ?? []) : [],
+    );
     const values = [...new Set(recorded.map((value) => JSON.stringify(value)))];
     if (values.length < 2) continue;
     const cause = `These vectors were made with ${flagName(option)} ${values.join(" and ")}`;
@@ -84,8 +89,7 @@ export async function recordedOptions(
     warn(call, `${cause} Give the same --noise-scale, --temperature and prompt options by hand.`);
   }
   const answerKind = CHOICE_TASKS.some((task) => task === flags?.task) ? "choice" : undefined;
-  // Data that does not record its feedback was made with hidden states.
-  const recorded = { latentFeedback: "hidden", ...(camelKeys(flags ?? {}) as Settings), model, answerKind };
+  const recorded = { ...(camelKeys({ ...UNRECORDED, ...flags }) as Settings), model, answerKind };
   // Another tool's metadata may use these names for other things.
   const usable = Object.entries(recorded).filter(
     ([key, value]) => value !== undefined && Object.hasOwn(fields, key) && fields[key]!.safeParse(value).success,

@@ -27,7 +27,7 @@ export type WithinQuestionAuc = (Estimate & { questions: number }) | null;
 export interface PredictorFigures {
   bestOfN: Estimate;
   /** Null, as is everything about votes, if the files kept no answers. */
-  weightedVote: Estimate | null;
+  weightedVote: Method | null;
   /** Over leaves, or for the second stage over answers. */
   withinQuestionAuc: WithinQuestionAuc;
   /** Always the first stage's. */
@@ -177,7 +177,7 @@ function figuresOf(
   const pooled = clusteredAuc(clusters);
   return {
     bestOfN,
-    weightedVote: comparison.votes ? meanOver(outcomesOf(leaves, weighted)) : null,
+    weightedVote: comparison.votes ? methodOf(outcomesOf(leaves, weighted), comparison) : null,
     withinQuestionAuc: withinQuestionAuc(leaves, predictor),
     pooledAuc: pooled ? estimate(pooled) : null,
     // Over single answers: a label y stands for y right ones and 1 - y wrong ones.
@@ -262,8 +262,10 @@ export function evaluateTrees(
   const own = verified
     ? { ...figuresOf(verified, 0, pickAnswer, comparison), aucByLevel: firstStage?.aucByLevel ?? byAgent([]) }
     : firstStage!;
-  const choose = (kept: ScoredNode[]): number =>
-    verified ? pickAnswer(asLeaves(kept, "score")) : (votes ? vote : pickBest)(kept, scoresOf(kept));
+  const choose = (kept: ScoredNode[]): number => {
+    const candidates = verified ? asLeaves(kept, "score") : kept;
+    return (votes ? vote : pickBest)(candidates, scoresOf(candidates));
+  };
   const pruning = firstStage
     ? pruningFigures(byQuestion(trees, AGENTS.length - 1), keep, choose, comparison)
     : { pruned: null, randomPruning: null };

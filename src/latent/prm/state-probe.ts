@@ -16,8 +16,8 @@ import { lossOf } from "./loss.js";
 export const STATE_PROBES = ["judger", "answer"] as const;
 export type StateProbeName = (typeof STATE_PROBES)[number];
 
-/** Chosen by cross-validation. The judger's state says little, so a probe that is free to fit it learns noise. */
-export const L2_WEIGHTS: Record<StateProbeName, number> = { judger: 5, answer: 0.05 };
+/** Chosen by cross-validation, on two tasks and models. */
+export const L2_WEIGHT = 0.3;
 export const FIT_STEPS = 200;
 /** Adam moves every weight by about the rate, so the rate falls with the root of their number. */
 const STEP_LENGTH = 0.5;

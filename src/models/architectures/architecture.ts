@@ -14,6 +14,8 @@ export interface Pass {
   keepRows: Tensor;
   /** LoRA's terms, by module. */
   adapter?: { modules: ReadonlyMap<string, LowRank> };
+  /** Sees what enters each layer, [hidden, tokens]: transformers' `hidden_states[layer]`. */
+  onLayer?: (layer: number, x: Tensor) => void;
 }
 
 /** A model's weights as its forward function sees them, by their names in the checkpoint. */

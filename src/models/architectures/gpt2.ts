@@ -52,6 +52,7 @@ export function gpt2(config: Config): Architecture {
 
     let x = g.add(input, g.rows(w.tensor("wpe.weight"), pass.positions));
     for (const layer of range(layers)) {
+      pass.onLayer?.(layer, x);
       const at = `h.${layer}`;
       const keep = (t: Tensor): Tensor => (layer === layers - 1 ? g.rows(t, pass.keepRows) : t);
 

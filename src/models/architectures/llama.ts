@@ -96,6 +96,7 @@ function llamaFamily(config: Config, variant: Variant): Architecture {
 
     let x = input;
     for (const layer of range(layers)) {
+      pass.onLayer?.(layer, x);
       const at = `layers.${layer}`;
       const keep = (t: Tensor): Tensor => (layer === layers - 1 ? g.rows(t, pass.keepRows) : t);
 
