@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: [TASK=… MAX_SAMPLES=…] collect_training_data.sh [FLAG…]
-# Collects latent trees for a PRM. Add `--config-preset prm --branching 4,2,2` for labels that it can learn from.
+# Collects latent trees for a PRM. These are LatentMAS's settings; docs/latent.md has a recipe that a PRM learns more from.
 set -euo pipefail
 
 source "$(dirname "$0")/defaults.sh"

@@ -1,5 +1,6 @@
 // From the options of `collect latent` to the settings that decide a question's result.
 import { InputError } from "../base/errors.js";
+import { flagName } from "../base/names.js";
 import { type Call, note, warn } from "../base/progress.js";
 import type { Collecting } from "./collect.js";
 import { checkShape, levelCounts } from "./shape.js";
@@ -27,7 +28,7 @@ const PRM_SAMPLES = { rollouts: 16, promptMode: "inline" };
 
 /** Whoever gives one of these has a recipe of their own, and the `prm` preset would change what it means. */
 const OWN_RECIPE = [
-  ...["configPreset", "branching", "numPaths", "numParentPaths", "latentSteps", "promptMode", "think"],
+  ...["branching", "numPaths", "numParentPaths", "latentSteps", "promptMode", "think"],
   ...["diversityStrategy", "noiseScale", "latentSpaceRealign", "pruningStrategy", "enableMerging"],
 ];
 
@@ -37,16 +38,25 @@ interface Given {
   method?: string;
   latentFeedback?: string;
   numPaths?: number;
+  pruningStrategy?: string;
   rollouts?: number;
   task?: string;
   difficulty?: number;
 }
 
 /** The preset that is named, or `prm` for a collection of PRM data that leaves the tree to the defaults. */
-export function presetName(given: Given): string | undefined {
-  const isOwn = OWN_RECIPE.some((key) => (given[key as keyof Given] ?? false) !== false);
-  const isDefault = !isOwn && given.method !== "latent_mas" && (given.latentFeedback ?? "soft") === "soft";
-  return given.collectPrmData && isDefault ? "prm" : given.configPreset;
+export function presetName(given: Given, call: Call): string | undefined {
+  if (given.configPreset !== undefined || !given.collectPrmData) return given.configPreset;
+  const own = [
+    ...(given.method === "baseline" ? ["think"] : OWN_RECIPE).filter(
+      (key) => (given[key as keyof Given] ?? false) !== false,
+    ),
+    ...(given.method === "latent_mas" ? ["method"] : []),
+    ...((given.latentFeedback ?? "soft") === "soft" ? [] : ["latentFeedback"]),
+  ];
+  if (own.length === 0) note(call, "Using --config-preset prm.");
+  else note(call, `With ${flagName(own[0]!)} the recipe is your own. To start from ours, add --config-preset prm.`);
+  return own.length === 0 ? "prm" : undefined;
 }
 
 /** The defaults that a preset sets. */
@@ -61,6 +71,7 @@ export function presetValues(given: Given): object {
     ...rest,
     maxNewTokens,
     ...(numPaths === undefined && { branching }),
+    ...(given.pruningStrategy === undefined && { prmDisablePruning: true }),
     ...(rollouts === 1 && { temperature }),
   };
 }
@@ -114,9 +125,6 @@ export function reviewSettings(settings: Collecting, collectPrmData: boolean, ca
     warn(call, `Removing nodes makes the labels sparse and biased. Add ${switches.filter(Boolean).join(" and ")}.`);
   } else if ("numPaths" in shape && shape.numParentPaths >= shape.numPaths) {
     const chains = `${shape.numPaths} separate chain${shape.numPaths === 1 ? "" : "s"}`;
-    note(
-      call,
-      `Each tree is ${chains}, so an inner label only copies one leaf. --config-preset prm gives richer ones.`,
-    );
+    note(call, `Each tree is ${chains}, so an inner label only copies one leaf. --branching 4,2,2 gives richer ones.`);
   }
 }

@@ -127,6 +127,16 @@ async function search(
   return { decoded, nodes: tree.length };
 }
 
+/** The answer with the most weight, or with the most votes, where the scores only break a tie. */
+export function winnerOf(
+  candidates: readonly Pick<Candidate, "answer" | "score">[],
+  isWeighted: boolean,
+): string | null {
+  const votes = tally(candidates.map(({ answer, score }) => ({ answer, weight: score })));
+  if (isWeighted) votes.sort((a, b) => b.weight - a.weight);
+  return votes[0]?.answer ?? null;
+}
+
 /** With a guide, only the `keep[agent]` nodes of each level that its PRM likes best go on. Otherwise all do. */
 export async function solveQuestion(
   model: LatentModel,
@@ -143,10 +153,8 @@ export async function solveQuestion(
     truncated,
     score: verifier ? scoreState(verifier, state!) : score,
   }));
-  const votes = tally(candidates.map(({ answer, score }) => ({ answer, weight: score })));
-  if (guide) votes.sort((a, b) => b.weight - a.weight);
+  const answer = winnerOf(candidates, guide !== undefined);
   candidates.sort((a, b) => b.score - a.score);
-  const answer = votes[0]?.answer ?? null;
   const { text } = candidates.find((candidate) => candidate.answer === answer)!;
   return { answer, text, candidates, nodes, tokens: sum(decoded.map(({ tokens }) => tokens!)) };
 }

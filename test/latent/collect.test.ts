@@ -23,7 +23,7 @@ describe("the tree", () => {
     expect(perAgent(nodes)).toEqual([10, 10, 10]);
     expect(new Set(nodes.map(({ parentId }) => parentId)).size).toBe(21);
     expect(graded(nodes)).toHaveLength(10);
-    expect(said).toMatch(/10 separate chains.*--config-preset prm/);
+    expect(said).toMatch(/10 separate chains.*--branching/);
     expect(result).toMatchObject({ questions: 1, paths: 30 });
   });
 
@@ -168,7 +168,11 @@ describe("options", () => {
     expect(prm({ maxNewTokens: 9, rollouts: 2 })).toMatchObject({ latentSteps: 4, maxNewTokens: 9, temperature: 0.7 });
     expect(prm({ method: "baseline" })).toMatchObject({ rollouts: 16, temperature: 0.7, maxNewTokens: 256 });
     expect(prm({ configPreset: "prm", branching: "2,2,2" })).toMatchObject({ branching: "2,2,2", latentSteps: 4 });
+    expect(prm({ configPreset: "prm", numPaths: 3 })).toMatchObject({ numPaths: 3, prmDisablePruning: true });
     expect(prm({ configPreset: "prm", numPaths: 3 }).branching).toBeUndefined();
+    expect(prm({ method: "baseline", promptMode: "sequential" })).toMatchObject({ rollouts: 16 });
+    prm({ latentSteps: 4, onProgress: ({ message }) => said.push(message) });
+    expect(said.at(-1)).toMatch(/^With --latent-steps .* add --config-preset prm/);
   });
 
   test.for([

@@ -1,11 +1,12 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { resolveFlags } from "../../src/commands/latent/collect.js";
 import { solve, trainPrm } from "../../src/index.js";
 import { chainOf } from "../../src/latent/labels.js";
 import { loadLatentModel } from "../../src/latent/latent-model.js";
-import { solveQuestion } from "../../src/latent/solve.js";
+import { readGenerator } from "../../src/latent/prm/generator.js";
+import { solveQuestion, winnerOf } from "../../src/latent/solve.js";
 import { openSource } from "../../src/models/source.js";
 import { dataFolder, refusal } from "../support/data-files.js";
 import { testStorage } from "../support/engine.js";
@@ -72,10 +73,58 @@ test("the judger's first state chooses the leaves, and their answers' states cho
       score: expect.closeTo(1 / (1 + Math.exp(-state[1])), 4),
     })),
   );
-  const support = (answer) => solution.candidates.reduce((total, c) => total + (c.answer === answer ? c.score : 0), 0);
-  const answers = expected.map(({ extractedAnswer }) => extractedAnswer).filter((answer) => answer !== null);
-  expect(solution.answer).toBe(answers.sort((a, b) => support(b) - support(a))[0] ?? null);
   expect(solution.tokens).toBe(expected.reduce((total, { tokens }) => total + tokens, 0));
+});
+
+test("the weighted vote is neither the plain vote nor the best candidate", () => {
+  const ballots = [
+    ["1", 0.1],
+    ["1", 0.1],
+    ["1", 0.1],
+    ["2", 0.4],
+    ["2", 0.4],
+    ["3", 0.7],
+    [null, 0.9],
+  ];
+  const candidates = ballots.map(([answer, score]) => ({ answer, score }));
+  expect([winnerOf(candidates, true), winnerOf(candidates, false), winnerOf(candidates.slice(-1), true)]).toEqual([
+    "2",
+    "1",
+    null,
+  ]);
+});
+
+describe("solve follows the collection", () => {
+  const grader = ({ response }) => response.length % 2 === 0;
+  const trained = async (options) => {
+    const { result, questions } = await collect({ rows: sums(6), grader, precision: "f32", ...options });
+    const training = { architecture: "probe", epochs: 1, holdOut: 0, validationShare: 0, threads: 1 };
+    const { out: prm } = await trainPrm({ data: result.out, out: join(dataFolder(), "prm"), ...training });
+    return { prm, question: questions[0] };
+  };
+
+  test.for([
+    { branching: "2,1,2", rows: sums(6).map(({ question }) => ({ question, gold: "b" })) },
+    { numPaths: 3, prmDisablePruning: true, rollouts: 2 },
+  ])("and writes the same texts, in case %#", async (options) => {
+    const { prm, question } = await trained(options);
+    const { candidates } = await solve({ prm, question: question.question, keep: "9,9,9", threads: 1 });
+    const texts = question.nodes.flatMap(({ rollouts }) => rollouts.map(({ decodedAnswer }) => decodedAnswer));
+    expect(candidates.map(({ text }) => text).sort()).toEqual(texts.sort());
+  });
+
+  test("or refuses, where that had trees with no steps", async () => {
+    const { prm } = await trained({ branching: "2,1,2", latentSteps: 0 });
+    await expect(solve({ prm, question: "1+1?", threads: 1 })).rejects.toThrow("--method baseline");
+  });
+
+  test("and a folder of unlike collections gets a warning", async () => {
+    const [parent, said] = [dataFolder(), []];
+    for (const latentFeedback of ["hidden", "soft"])
+      await collect({ latentFeedback, out: join(parent, latentFeedback) });
+    await readGenerator([parent], { onProgress: ({ message }) => said.push(message) });
+    expect(said.join()).toContain('--latent-feedback "hidden" and "soft"');
+  });
 });
 
 test("a PRM of plain samples draws as many as its data had, and grows no tree", async () => {

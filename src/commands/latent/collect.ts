@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { count, file, folder, hidden, mayChange, model, name, parseOptions } from "../../base/options.js";
 import { sharedSettings, toggle, under, withFallbacks } from "../../base/options.js";
-import { type Call, note, warn } from "../../base/progress.js";
+import { type Call, warn } from "../../base/progress.js";
 import { counted, duration } from "../../base/words.js";
 import { columnMap } from "../../formats/rows/field-names.js";
 import type { Grader } from "../../grading/answers.js";
@@ -99,9 +99,8 @@ type CollectFlags = z.output<typeof CollectLatentOptions> & { out: string };
 
 /** A given option wins over the preset, and that over the default. */
 export function resolveFlags(given: Omit<CollectLatentOptions, "grader">): [CollectFlags, Call] {
-  const named = { ...given, configPreset: presetName({ ...given }) } as typeof given;
+  const named = { ...given, configPreset: presetName({ ...given }, { ...given }) } as typeof given;
   const [flags, call] = parseOptions(CollectLatentOptions, withFallbacks(named, presetValues(named)));
-  if (flags.configPreset && !given.configPreset) note(call, `Using --config-preset ${flags.configPreset}.`);
   if (flags.branching && (given.numPaths ?? given.numParentPaths) !== undefined) {
     warn(call, "--branching sets the tree's shape, so --num-paths and --num-parent-paths have no effect.");
   }

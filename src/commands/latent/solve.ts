@@ -22,6 +22,8 @@ const inheritedOptions = {
   ...thinkingOptions,
 };
 
+const answering = { rollouts: answerOptions.rollouts, precision: engineOptions.precision };
+
 export const SolveOptions = z.strictObject({
   question: z.string().regex(/\S/, "expected some text").describe("Question to answer"),
   prm: folder
@@ -39,7 +41,7 @@ export type SolveOptions = z.input<typeof SolveOptions> & Call;
 /** Answers one question. Without a PRM, every leaf is decoded and has one vote. */
 export async function solve(given: SolveOptions): Promise<SolveResult> {
   const [{ prm }, call] = parseOptions(SolveOptions, given);
-  const recorded = prm === undefined ? {} : await recordedOptions(prm, inheritedOptions, answerOptions, call);
+  const recorded = prm === undefined ? {} : await recordedOptions(prm, inheritedOptions, answering, call);
   const [options] = parseOptions(SolveOptions, withFallbacks(given, recorded));
   const { model, question, answerKind: kind } = options;
   if (model === undefined) throw new InputError("--model is required, unless the --prm records one.");

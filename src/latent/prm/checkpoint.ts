@@ -45,7 +45,10 @@ const CHECK_DEPTHS = [1, 2, 3, 3];
 const TOLERANCE = { cpu: 1e-3, gpu: 0.05 };
 
 /** What a checkpoint records of its training. */
-type Provenance = Pick<PrmConfig, "loss" | "shuffledLabels" | "generator" | "trainQuestions" | "validationQuestions">;
+type Provenance = Pick<
+  PrmConfig,
+  "loss" | "shuffledLabels" | "generator" | "answerKind" | "trainQuestions" | "validationQuestions"
+>;
 
 const hashOf = (values: Float32Array): string => createHash("sha256").update(values).digest("hex");
 

@@ -63,6 +63,8 @@ const PrmConfig = z
     loss: z.string(),
     shuffledLabels: z.boolean(),
     generator: Generator.optional(),
+    /** Absent unless most training questions were multiple-choice. */
+    answerKind: z.literal("choice").optional(),
     predictors: z.partialRecord(z.enum(ARCHITECTURES), StoredPredictor),
     stateProbes: z.object({ judger: StoredStateProbe.optional(), answer: StoredStateProbe.optional() }).optional(),
     checkSeed: z.int(),

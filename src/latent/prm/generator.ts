@@ -26,17 +26,22 @@ const SHAPING_OPTIONS = [
 /** Data that does not record its feedback was made with hidden states. */
 const UNRECORDED: Record<string, unknown> = { latent_feedback: "hidden" };
 
+async function describedIn(folder: string): Promise<Generator> {
+  const { model, config } = (await readMetadata(folder)) ?? {};
+  return { ...(typeof model === "string" && { model }), ...(isObject(config) && { config }) };
+}
+
 /** What made a collection, or each of its shards. The job's record stands in for the metadata of an unfinished one. */
 async function generatorsOf(path: string, call: Call): Promise<Generator[]> {
   const isFolder = (await stat(path)).isDirectory();
   const folder = isFolder ? path : dirname(path);
-  const { model, config } = (await readMetadata(folder)) ?? {};
-  const known = { ...(typeof model === "string" && { model }), ...(isObject(config) && { config }) };
+  const known = await describedIn(folder);
   const found: Generator[] = [];
   for (const home of new Set([folder, ...(isFolder ? await filesWithShards(path, call) : []).map(dirname)])) {
     const { settings } = (await readJob(home)) ?? {};
     if (typeof settings?.model !== "string") continue;
-    found.push({ config: snakeKeys(settings) as Settings, ...known, fingerprint: settings.model });
+    const config = snakeKeys(settings) as Settings;
+    found.push({ ...known, config, ...(await describedIn(home)), fingerprint: settings.model });
   }
   return found.length === 0 && Object.keys(known).length > 0 ? [known] : found;
 }
@@ -72,24 +77,34 @@ export async function readGenerator(
   return found[0];
 }
 
-/** The recorded value of each option in `shaping`, where its schema accepts it. Plain samples also bring their number. */
+/**
+ * The recorded value of each option in `shaping`, where its schema accepts it. A PRM that reads the model's states also
+ * brings those of `answering`, and its number of chains, so that `solve` does what `eval prm` replays.
+ */
 export async function recordedOptions(
   folder: string,
   shaping: Record<string, z.ZodType>,
-  answering: { rollouts: z.ZodType },
+  answering: Record<string, z.ZodType>,
   call: Call,
 ): Promise<Settings> {
   const config = await readPrmConfig(folder);
   if (!config) throw new InputError("no PRM is here", "Name a folder that `train prm` wrote.", { file: folder });
   const isPlain = config.latentSteps.length === 0;
-  const fields: typeof shaping = isPlain ? { ...shaping, rollouts: answering.rollouts } : shaping;
-  const { model, config: flags } = config.generator ?? {};
+  const readsStates = (config.stateProbes ?? config.backbone) !== undefined;
+  const fields = { ...shaping, ...(readsStates && answering) };
+  const flags = config.generator?.config;
+  const model = config.backbone?.model ?? config.generator?.model;
+  if (isPlain && (flags?.method ?? "baseline") !== "baseline") {
+    const cause = "this PRM learned from trees with no latent steps, which `solve` cannot grow";
+    throw new InputError(cause, "Collect plain samples with --method baseline, and train on those.", { file: folder });
+  }
   if (!flags) {
     const cause = "The PRM does not record how its data was made, as when the collection was unfinished.";
     warn(call, `${cause} Give the same --noise-scale, --temperature and prompt options by hand.`);
   }
-  const answerKind = CHOICE_TASKS.some((task) => task === flags?.task) ? "choice" : undefined;
-  const recorded = { ...(camelKeys({ ...UNRECORDED, ...flags }) as Settings), model, answerKind };
+  const answerKind = config.answerKind ?? (CHOICE_TASKS.some((task) => task === flags?.task) ? "choice" : undefined);
+  const recorded: Settings = { ...(camelKeys({ ...UNRECORDED, ...flags }) as Settings), model, answerKind };
+  if (readsStates && typeof recorded.numPaths === "number") recorded.branching ??= [recorded.numPaths, 1, 1];
   // Another tool's metadata may use these names for other things.
   const usable = Object.entries(recorded).filter(
     ([key, value]) => value !== undefined && Object.hasOwn(fields, key) && fields[key]!.safeParse(value).success,

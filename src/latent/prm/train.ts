@@ -142,7 +142,16 @@ export async function runPrmTraining(options: PrmRun, shared: Settings, call: Ca
   const fitSeconds = (performance.now() - started) / 1000;
   const [trainQuestions, validationQuestions] = [keysOf(data.train), keysOf(data.validation)];
   const [loss, shuffledLabels] = [isPlain ? "pairwise" : options.loss, options.shuffleLabels];
-  await savePrm(run.folder, model, { loss, shuffledLabels, generator, trainQuestions, validationQuestions });
+  const choices = data.train.filter(({ asked }) => asked.kind === "choice");
+  const answerKind = 2 * choices.length > data.train.length ? "choice" : undefined;
+  await savePrm(run.folder, model, {
+    loss,
+    shuffledLabels,
+    generator,
+    answerKind,
+    trainQuestions,
+    validationQuestions,
+  });
 
   const evaluation = evaluateTrees(await scoreTrees(model, data.test, call), options.seed);
   const result: TrainPrmResult = {
