@@ -126,7 +126,11 @@ export async function runCollection(job: CollectionJob, call: Call): Promise<Col
         const mayStop = --left > 0 && !wasFruitless && resolved.maxNewTokens >= ROOM_FOR_AN_ANSWER;
         if (mayStop && tally.isFruitless) throw noAnswers(tally.result(), job.settings, latentFeedback);
       },
-      detail: () => `${Math.round(100 * (tally.result().mixedLabelShare ?? 0))}% mixed`,
+      detail() {
+        const { mixedLabelShare, leafAccuracy } = tally.result();
+        const [share, word] = mixedLabelShare === null ? [leafAccuracy ?? 0, "right"] : [mixedLabelShare, "mixed"];
+        return `${Math.round(100 * share)}% ${word}`;
+      },
     },
     call,
   );
