@@ -6,6 +6,19 @@ export function dot(a: Vector, b: Vector): number {
   return total;
 }
 
+/** `dot` for inner loops: it sees one type of array, and keeps four sums, so its rounding differs. */
+export function dot32(a: Float32Array, b: Float32Array): number {
+  let [first, second, third, fourth, i] = [0, 0, 0, 0, 0];
+  for (; i + 3 < a.length; i += 4) {
+    first += a[i]! * b[i]!;
+    second += a[i + 1]! * b[i + 1]!;
+    third += a[i + 2]! * b[i + 2]!;
+    fourth += a[i + 3]! * b[i + 3]!;
+  }
+  for (; i < a.length; i++) first += a[i]! * b[i]!;
+  return first + second + third + fourth;
+}
+
 export const norm = (a: Vector): number => Math.sqrt(dot(a, a));
 
 /** 0 if either has no length. */

@@ -18,6 +18,8 @@ interface VisionPrompt {
   /** Left out of the chat if it is empty. */
   system: string;
   parts: readonly ({ type: "text"; text: string } | { type: "image"; path: string })[];
+  /** In place of one user message with `parts`. */
+  turns?: readonly { role: "user" | "assistant"; parts: VisionPrompt["parts"] }[];
 }
 
 interface TileInput {
@@ -74,13 +76,12 @@ export class VisionReader {
   }
 
   /** The chat with its generation prompt. Equal tiles have equal keys, so that a tree holds them once. */
-  async encode({ system, parts }: VisionPrompt, call: Call = {}): Promise<({ ids: Int32Array } | TileInput)[]> {
+  async encode({ system, parts, turns = [{ role: "user", parts }] }: VisionPrompt, call: Call = {}): Promise<({ ids: Int32Array } | TileInput)[]> {
     const images: EncodedImage[] = [];
-    for (const part of parts) if (part.type === "image") images.push(await this.encodeImage(part.path, call));
-    const content = parts.map((part) => (part.type === "text" ? part : { type: part.type }));
+    for (const part of turns.flatMap((turn) => turn.parts)) if (part.type === "image") images.push(await this.encodeImage(part.path, call));
     const messages: MixedMessage[] = [
       ...(system ? [{ role: "system" as const, content: system }] : []),
-      { role: "user", content },
+      ...turns.map(({ role, parts: own }) => ({ role, content: own.map((part) => (part.type === "text" ? part : { type: part.type })) })),
     ];
     const pieces = this.tokenizer.renderChat(messages, { addGenerationPrompt: true }).split(IMAGE_TOKEN);
     if (pieces.length !== images.length + 1) {

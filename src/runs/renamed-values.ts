@@ -14,5 +14,7 @@ export function withPresentNames(settings: Settings): Settings {
 
 /** A stored job's settings, with what a record implies by leaving it out. */
 export function withImpliedSettings(kind: string, settings: Settings): Settings {
+  // The selector's jobs record `numBeams` for every model but the caller's own.
+  if (/shot|selector/.test(kind) && "numBeams" in settings) return { encoding: "chat", ...settings };
   return kind === "collect latent" ? { latentFeedback: "hidden", ...settings } : settings;
 }

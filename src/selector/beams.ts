@@ -34,41 +34,50 @@ export function beamCalls(poolSize: number, { shots, beamWidth }: BeamShape): nu
   return calls;
 }
 
+interface Found extends Pick<BeamRecord, "rows" | "gains"> {
+  /** V of each member alone. */
+  singles: number[];
+}
+
 /** Each round puts every unused member in front of every kept sequence, and keeps those of highest V(S) - V(empty). */
 export async function searchSequences(
   pool: readonly number[],
   { shots, beamWidth }: BeamShape,
   valuesOf: (sequences: number[][]) => Promise<number[]>,
-): Promise<{ rows: number[][]; gains: number[] }> {
+): Promise<Found> {
   const [alone] = await valuesOf([[]]);
+  let singles: number[] = [];
   let kept = [{ row: [] as number[], gain: 0 }];
   for (let round = 0; round < shots; round++) {
     const rows = kept.flatMap(({ row }) =>
       pool.filter((index) => !row.includes(index)).map((index) => [index, ...row]),
     );
     const values = await valuesOf(rows);
+    if (round === 0) singles = values;
     kept = rows
       .map((row, at) => ({ row, gain: values[at]! - alone! }))
       .sort((a, b) => b.gain - a.gain)
       .slice(0, beamWidth);
   }
-  return { rows: kept.map(({ row }) => row), gains: kept.map(({ gain }) => gain) };
+  return { rows: kept.map(({ row }) => row), gains: kept.map(({ gain }) => gain), singles };
 }
 
 export interface BeamQuery {
   index: number;
   pool: number[];
+  /** The members to search, if not all. */
+  shortlist?: number[];
 }
 
 type BeamSearch = BeamShape & { scorer: BeamScorer };
 
 export async function searchQuery(
-  { index, pool }: BeamQuery,
+  { index, pool, shortlist = pool }: BeamQuery,
   asking: QueryAsking,
   search: BeamSearch,
   model: AnsweringModel,
   call: Call,
-): Promise<Pick<BeamRecord, "rows" | "gains">> {
+): Promise<Found> {
   const query = asking.train[index]!;
   const generate = search.scorer === "accuracy";
   const request = { generate, replies: generate ? [] : [query.shownAnswer.trim()] };
@@ -78,10 +87,14 @@ export async function searchQuery(
     const { accuracy, relevance } = gradeGeneration(text, query.answers, ruleFor(asking, index));
     return accuracy + RELEVANCE_WEIGHT * relevance;
   };
-  return searchSequences(pool, search, async (sequences) => {
+  return searchSequences(shortlist, search, async (sequences) => {
     const prompts = sequences.map((examples) => promptFor(asking, examples, query));
     return requireAnswers(await model.ask(prompts, request, call)).map(valueOf);
   });
+}
+
+function recordOf({ index, pool, shortlist }: BeamQuery, { rows, gains, singles }: Found): BeamRecord {
+  return { queryId: index, rows, gains, pool, ...(shortlist && { singles: { examples: shortlist, scores: singles } }) };
 }
 
 export function beamJob(
@@ -95,20 +108,22 @@ export function beamJob(
     kind: BEAMS_JOB,
     settings,
     items,
-    callsLeft: ({ pool }, earlier) => (earlier ? 0 : beamCalls(pool.length, search)),
+    callsLeft: ({ pool, shortlist = pool }, earlier) => (earlier ? 0 : beamCalls(shortlist.length, search)),
     async run(query, model, call) {
-      return { queryId: query.index, ...(await searchQuery(query, asking, search, model, call)), pool: query.pool };
+      return recordOf(query, await searchQuery(query, asking, search, model, call));
     },
     codec: {
       asking,
       settings: { shots, beamWidth, scorer },
-      sequences: ({ pool }) => [pool],
-      complete({ index, pool }, output) {
-        const row = z.array(z.literal(pool)).length(shots).refine(isIndexList);
+      sequences: ({ pool, shortlist = pool }) => [shortlist],
+      complete(query, output) {
+        const searched = query.shortlist ?? query.pool;
+        const singles = z.array(z.number().min(0)).length(searched.length);
+        const row = z.array(z.literal(searched)).length(shots).refine(isIndexList);
         const found = z
-          .object({ rows: z.array(row).min(1).max(beamWidth), gains: z.array(z.number()) })
+          .object({ rows: z.array(row).min(1).max(beamWidth), gains: z.array(z.number()), singles })
           .refine(({ rows, gains }) => rows.length === gains.length, "expected one gain for each row");
-        return { queryId: index, ...received(found, output, "a result"), pool };
+        return recordOf(query, received(found, output, "a result"));
       },
     },
   };

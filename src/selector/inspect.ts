@@ -6,11 +6,12 @@ import type { Call } from "../base/progress.js";
 import { exists, explainReadFailure } from "../formats/files.js";
 import { imageDataUrl } from "../formats/image.js";
 import { readOpening } from "../formats/text-file.js";
+import { type Verdict, verdictOf } from "./evaluation/validation.js";
 import { readBeamFile } from "./files/beam-file.js";
 import { readRlFile, type RlMeta } from "./files/rl-file.js";
 import { proposerOf } from "./layout.js";
 import { readSelectorConfig, type SelectorConfig } from "./model/config.js";
-import { parameterCount } from "./model/network.js";
+import { parameterCount } from "./model/networks.js";
 import type { TaskOptions } from "./options.js";
 import { type Contrast, type ExampleReview, type RlFigures, RlReview } from "./rl-review.js";
 import { recallInputs, TaskInputs } from "./task/recorded-inputs.js";
@@ -44,11 +45,13 @@ export interface BeamFileSummary {
   settings: Record<string, unknown>;
 }
 
-export interface SelectorSummary extends Pick<SelectorConfig, "stage" | "embeddingWidth" | "width" | "pool" | "shots"> {
+export interface SelectorSummary extends Pick<SelectorConfig, "stage" | "network" | "order" | "embeddingWidth" | "width" | "pool" | "shots"> {
   kind: "selector";
   parameters: number;
   encoder: string;
   trainingItems: number;
+  /** Null if its stages were not compared with retrieval. */
+  validation: Verdict | null;
   /** The files that `select` reads. */
   paths: Record<string, string>;
 }
@@ -96,11 +99,14 @@ export async function shotFileKind(path: string): Promise<"rl" | "beams" | undef
 
 export async function inspectSelector(folder: string): Promise<SelectorSummary> {
   const config = await readSelectorConfig(folder);
-  const { stage, embeddingWidth, width, encoder, pool, shots, items, inputs } = config;
+  const { stage, network, order, embeddingWidth, width, encoder, pool, shots, items, inputs } = config;
   const shape = { parameters: parameterCount(config), embeddingWidth, width };
   return {
     kind: "selector",
     stage,
+    network,
+    order,
+    validation: verdictOf(config),
     ...shape,
     encoder: encoder.name,
     pool,

@@ -1,9 +1,10 @@
 // Where the stages keep their results, under one folder.
 import { basename, dirname, join, resolve } from "node:path";
+import { type Call, note } from "../base/progress.js";
 import { exists } from "../formats/files.js";
 import type { RlMeta } from "./files/rl-file.js";
 import { holdsSelector, readSelectorConfig, type SelectorConfig } from "./model/config.js";
-import { type Sampler, SAMPLERS } from "./types.js";
+import { RETRIEVED, type Sampler, SAMPLERS } from "./types.js";
 
 export function resultsFolder({
   out,
@@ -19,6 +20,16 @@ export function resultsFolder({
 
 export const beamFileIn = (out: string, sampler: Sampler): string =>
   join(out, "generated_data", `beam_data_${sampler}.json`);
+
+/** A collection that was begun with random pools alone goes on with them. */
+export async function defaultSampler(options: Parameters<typeof resultsFolder>[0], call: Call): Promise<Sampler> {
+  const out = resultsFolder(options);
+  const isBegun = async (sampler: Sampler): Promise<boolean> =>
+    (await exists(beamFileIn(out, sampler))) || exists(beamFileIn(out, sampler).replace(/json$/, "progress"));
+  if ((await isBegun(RETRIEVED)) || !(await isBegun("RandSampler"))) return RETRIEVED;
+  note(call, `Going on with the random pools in ${out}. --sampler ${RETRIEVED} begins with retrieved ones, which do better.`);
+  return "RandSampler";
+}
 
 export const rlFileIn = (out: string, sampler: Sampler, suffix: string): string =>
   join(out, "generated_data", `rl_data_${sampler}_${suffix}.json`);

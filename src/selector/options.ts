@@ -8,7 +8,7 @@ import type { Answerer } from "./answering/answerer.js";
 import { BEAM_SCORERS } from "./beams.js";
 import { DEFAULT_PROPOSALS } from "./model/propose.js";
 import { ID_SLOT } from "./task/images.js";
-import { SAMPLERS } from "./types.js";
+import { ENCODINGS, RETRIEVED, SAMPLERS, type Sampler } from "./types.js";
 
 type Parsed<Fields extends z.ZodRawShape> = z.output<z.ZodObject<Fields>>;
 
@@ -51,9 +51,9 @@ export const decodingOptions = under("Answering model", {
   numBeams: count.max(16).default(3).describe("Number of beams in a local model's decoding; a server decodes greedily"),
   lengthPenalty: z.number().default(0).describe("Length penalty α of beam decoding, which ranks by score / length^α"),
   encoding: z
-    .enum(["chat", "plain"])
+    .enum(ENCODINGS)
     .optional()
-    .describe("Prompt format of a local model; by default chat, the model's template, if it has one"),
+    .describe("Examples as turns of a chat, in one chat message, or as plain text; by default plain for a local text model's free answers, else turns"),
   splitImages: toggle.describe("Let a local model also read each image in tiles, at up to 17 times the tokens"),
 });
 export type AnswererOptions = Parsed<typeof decodingOptions> &
@@ -62,19 +62,36 @@ export type AnswererOptions = Parsed<typeof decodingOptions> &
 
 /** With `seed`, these are a PoolRule. */
 export const poolOptions = under("Example pools", {
-  sampler: z.enum(SAMPLERS).default("RandSampler").describe("Sampler of each query's pool of candidate examples"),
+  sampler: z.enum(SAMPLERS).default(RETRIEVED).describe("Sampler of each query's pool of candidate examples"),
   poolSize: count.default(64).describe("Number of candidate examples in a query's pool"),
   allowSameImage: toggle.describe("Let other questions on a query's own image be its examples"),
 });
 
+/** Retrieved pools have a free stage, after which the paid ones only adjust. The other samplers' are Lever-Plus's. */
+const STAGE_SIZES = { retrieved: { sampleNum: 64, beamWidth: 2 }, other: { sampleNum: 800, beamWidth: 5 } };
+const bySampler = (key: keyof typeof STAGE_SIZES.other): string =>
+  `${STAGE_SIZES.retrieved[key]} by default, or ${STAGE_SIZES.other[key]} with another sampler than ${RETRIEVED}`;
+
+export function withStageSizes<Options extends { sampler: Sampler; sampleNum?: number; beamWidth?: number }>(
+  options: Options,
+): Options & typeof STAGE_SIZES.other {
+  const { sampleNum, beamWidth } = STAGE_SIZES[options.sampler === RETRIEVED ? "retrieved" : "other"];
+  return { ...options, sampleNum: options.sampleNum ?? sampleNum, beamWidth: options.beamWidth ?? beamWidth };
+}
+
+export const VALIDATION_QUERIES = 200;
+export const validationQueries = z.int().min(0).describe("Number of training items that the stages are compared on; 0 keeps the last stage");
+
 /** A rerun of the beam stage must share these. It records the scorer that was chosen for the model. */
 export const BeamStageOptions = z.object({
-  ...mayChange({ sampleNum: count.default(800).describe("Number of training items to sample as queries") }),
+  ...mayChange({ sampleNum: count.optional().describe(`Number of training items that the model is asked about; ${bySampler("sampleNum")}`) }),
   shots: count.max(64).default(2).describe("Number of examples in a prompt"),
   seed,
+  validationQueries: validationQueries.default(VALIDATION_QUERIES).describe(validationQueries.description!),
   ...poolOptions,
   ...under("Beam search over examples", {
-    beamWidth: count.default(5).describe("Number of example sequences that the search keeps for each query"),
+    beamWidth: count.optional().describe(`Number of example sequences that the search keeps; ${bySampler("beamWidth")}`),
+    shortlist: count.default(6).describe(`Number of a ${RETRIEVED} pool's members that the search tries`),
     ...mayChange({
       scorer: z
         .enum(BEAM_SCORERS)
@@ -87,7 +104,7 @@ export const BeamStageOptions = z.object({
 const proposals = z.int().min(0).max(1000);
 
 /** A rerun of the reward stage must share these. */
-export const RewardStageOptions = BeamStageOptions.omit({ beamWidth: true }).extend({
+export const RewardStageOptions = BeamStageOptions.omit({ beamWidth: true, shortlist: true, validationQueries: true }).extend({
   ...under("Candidate sequences", {
     beamProposals: proposals
       .default(DEFAULT_PROPOSALS.beams)

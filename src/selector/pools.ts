@@ -2,8 +2,11 @@
 import { InputError } from "../base/errors.js";
 import { Random } from "../base/random.js";
 import { dot } from "../base/vectors.js";
+import { highest } from "./retrieval/neighbours.js";
 import type { TrainItem } from "./task/items.js";
-import type { BeamRecord, Embedding, Id, Item, PoolRule } from "./types.js";
+import type { BeamRecord, Embedding, Id, Item, PoolRule, RETRIEVED, Sampler } from "./types.js";
+
+const MOST_VALIDATION = 0.25;
 
 /** A seeded sample, in file order. A larger count gives a superset. Held-out training items are never sampled. */
 export function sampleQueries(items: readonly TrainItem[], count: number, seed: number): Item[] {
@@ -12,18 +15,51 @@ export function sampleQueries(items: readonly TrainItem[], count: number, seed: 
 }
 
 /**
- * The global indices of the items that may be the query's examples. The query is known by its content, since a
- * held-out or new one has no place in `train`. An item with no answer to show, as held-out ones are, is no example.
+ * Whether `item` may be the query's example. The query is known by its content, since a held-out or new one has no
+ * place in `train`. An item with no answer to show, as held-out ones are, is no example.
  */
+export function isEligible(query: Item, item: Item, rule: Pick<PoolRule, "allowSameImage">): boolean {
+  if (item.shownAnswer === "") return false;
+  return !(sameImage(query, item) && ((showsImage(query) && !rule.allowSameImage) || textKey(item) === textKey(query)));
+}
+
+/** The global indices of the items that may be the query's examples. */
 export function eligible(query: Item, train: readonly Item[], rule: Pick<PoolRule, "allowSameImage">): number[] {
-  const text = textKey(query);
-  const barsImage = showsImage(query) && !rule.allowSameImage;
   const indices: number[] = [];
-  train.forEach((item, index) => {
-    const barred = sameImage(query, item) && (barsImage || textKey(item) === text);
-    if (!barred && item.shownAnswer !== "") indices.push(index);
-  });
+  train.forEach((item, index) => isEligible(query, item, rule) && indices.push(index));
   return indices;
+}
+
+/** An item's image, or without one its text. */
+export const subjectOf = (item: Item): string => String(item.imageId ?? item.image ?? item.caption ?? textKey(item));
+
+/** The global indices of the items with each subject. */
+export function bySubject(items: readonly Item[]): Map<string, number[]> {
+  const groups = new Map<string, number[]>();
+  for (const item of items) if (!groups.get(subjectOf(item))?.push(item.index)) groups.set(subjectOf(item), [item.index]);
+  return groups;
+}
+
+/**
+ * About `count` training items to compare the stages on, and at most a quarter. They are whole images, or without
+ * images whole texts, and none that a query in `used` has. The answer is the same whether `used` was drawn before or after.
+ */
+export function validationQueries(
+  train: readonly Item[],
+  count: number,
+  seed: number,
+  used: readonly number[] = [],
+): number[] {
+  const answered = train.filter(({ shownAnswer }) => shownAnswer.trim() !== "");
+  const groups = bySubject(answered);
+  for (const index of used) groups.delete(subjectOf(train[index]!));
+  const lots = [...groups].map(([key, members]) => ({ members, lot: new Random(seed, "validation", key).uniform() }));
+  const most = MOST_VALIDATION * answered.length;
+  const chosen: number[] = [];
+  for (const { members } of lots.sort((a, b) => a.lot - b.lot)) {
+    if (chosen.length < count && chosen.length + members.length <= most) members.forEach((index) => chosen.push(index));
+  }
+  return chosen.sort((a, b) => a - b);
 }
 
 /** The queries that are not among the answered training items, with the same text and image. */
@@ -36,23 +72,28 @@ export function withoutCopies(queries: readonly Item[], train: readonly Item[]):
   return queries.filter((query) => !byText.get(textKey(query))?.some((item) => sameImage(query, item)));
 }
 
-/** Global indices, best first for the similarity samplers. Fails if it would hold fewer than `shots`. */
+/** Refuses a pool that would hold fewer than `shots`, of the `available` items. */
+export function checkPool(query: Item, available: number, rule: Omit<PoolRule, "sampler">, shots: number): void {
+  const { poolSize: size } = rule;
+  if (size < shots) throw new InputError(`A pool of ${size} cannot give ${shots} examples.`, "Raise --pool-size.");
+  if (available >= shots) return;
+  const cause = `Only ${available} training items can be examples for ${describeQuery(query)}, and it needs ${shots}.`;
+  const sameImages = showsImage(query) && !rule.allowSameImage ? ", or pass --allow-same-image" : "";
+  throw new InputError(cause, `Add training items with answers${sameImages}.`);
+}
+
+/** The pool of one of Lever-Plus's samplers: global indices, best first for those that go by similarity. */
 export function buildPool(
   query: Item,
   queryEmbedding: Embedding,
   train: readonly Item[],
   trainEmbeddings: readonly Embedding[],
-  rule: PoolRule,
+  rule: PoolRule & { sampler: Exclude<Sampler, typeof RETRIEVED> },
   shots = 1,
 ): number[] {
   const { sampler, poolSize: size } = rule;
-  if (size < shots) throw new InputError(`A pool of ${size} cannot give ${shots} examples.`, "Raise --pool-size.");
   let left = eligible(query, train, rule);
-  if (left.length < shots) {
-    const cause = `Only ${left.length} training items can be examples for ${describeQuery(query)}, and it needs ${shots}.`;
-    const sameImages = showsImage(query) && !rule.allowSameImage ? ", or pass --allow-same-image" : "";
-    throw new InputError(cause, `Add training items with answers${sameImages}.`);
-  }
+  checkPool(query, left.length, rule, shots);
   const hasImage = showsImage(query) && viewOf(queryEmbedding, "image") !== undefined;
   if (sampler === "ImgSimSampler" && !hasImage) {
     const remedy = "Give --images or --captions, or choose another --sampler.";
@@ -131,16 +172,7 @@ const cosine = (a: Float32Array, b: Float32Array | undefined): number => (b ? do
 
 /** Highest first; of equals, the earlier. */
 function best(indices: readonly number[], count: number, scoreOf: (index: number) => number): number[] {
-  const kept: { index: number; score: number }[] = [];
-  for (const index of indices) {
-    const score = scoreOf(index);
-    let place = kept.length;
-    while (place > 0 && kept[place - 1]!.score < score) place--;
-    if (place >= count) continue;
-    kept.splice(place, 0, { index, score });
-    if (kept.length > count) kept.pop();
-  }
-  return kept.map(({ index }) => index);
+  return highest(indices.map(scoreOf), count).map((at) => indices[at]!);
 }
 
 /** The first `count` steps of a Fisher-Yates shuffle. */

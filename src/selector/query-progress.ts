@@ -69,6 +69,12 @@ export class JobProgress<Result> {
     return join(this.path, this.shard === undefined ? WHOLE_PART : `shard_${this.shard.replace("/", "_of_")}`);
   }
 
+  /** What the stored results were made with, unless they are to be replaced. */
+  async storedSettings(): Promise<Settings | undefined> {
+    const [file] = this.files.values();
+    return file === undefined ? undefined : (await readJob(dirname(file)))?.settings;
+  }
+
   has(index: number): boolean {
     return this.files.has(index);
   }

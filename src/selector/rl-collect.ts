@@ -10,7 +10,7 @@ import { type Asking, promptFor, type QueryAsking, ruleFor } from "./asking.js";
 import { gradeFields, type RlCandidate, type RlQuery } from "./files/rl-file.js";
 import { promptText } from "./prompt.js";
 import type { QueryJob } from "./query-job.js";
-import type { Proposal } from "./types.js";
+import type { Encoding, Proposal } from "./types.js";
 
 export const RL_JOB = "collect shots";
 
@@ -26,7 +26,7 @@ interface Reply {
   promptTokens: number | null;
 }
 
-const Outcome = z.union([
+export const Outcome = z.union([
   z.object({ error: z.string() }),
   z.object({ text: z.string(), gtProb: z.number().min(0).max(1).nullable(), promptTokens: z.int().min(0).nullable() }),
 ]);
@@ -78,17 +78,18 @@ export async function askSequences(
   asking: QueryAsking,
   model: AnsweringModel,
   call: Call,
+  scoresReplies = model.scoresReplies,
 ): Promise<(Reply | Failure)[]> {
   const query = asking.train[index]!;
   const weights = answerWeights(query.answers, ruleFor(asking, index).metric);
   const outcomes = await model.ask(
     sequences.map((examples) => promptFor(asking, examples, query)),
-    { generate: true, replies: model.scoresReplies ? [...weights.keys()] : [] },
+    { generate: true, replies: scoresReplies ? [...weights.keys()] : [] },
     call,
   );
   return outcomes.map((outcome) => {
     if (isFailure(outcome)) return outcome;
-    const gtProb = model.scoresReplies ? groundTruthProbability(weights, outcome.logProbabilities) : null;
+    const gtProb = scoresReplies ? groundTruthProbability(weights, outcome.logProbabilities) : null;
     return { text: outcome.text, gtProb, promptTokens: outcome.promptTokens };
   });
 }
@@ -143,7 +144,7 @@ export function toRlQuery(
   index: number,
   { pool, candidates }: AnsweredQuery,
   asking: Asking,
-  { strictEval, savePrompts }: { strictEval: boolean; savePrompts: boolean },
+  { strictEval, savePrompts, encoding }: { strictEval: boolean; savePrompts: boolean; encoding?: Encoding },
 ): RlQuery {
   const [query, rule, source] = [asking.train[index]!, ruleFor(asking, index), asking.answerSources[index]];
   let grade: ReturnType<typeof generationGrader> | undefined;
@@ -175,7 +176,7 @@ export function toRlQuery(
       similarity_score: proposal.similarityScore,
       ...(isFailure(outcome) ? FAILED : graded(outcome)),
       ...(savePrompts && {
-        vqa_prompt_text: promptText(promptFor(asking, examplesOf(pool, proposal), query)),
+        vqa_prompt_text: promptText(promptFor(asking, examplesOf(pool, proposal), query), encoding),
         vqa_prompt_len: isFailure(outcome) ? null : outcome.promptTokens,
       }),
     })),

@@ -2,13 +2,15 @@
 import { resolve } from "node:path";
 import { InputError } from "../base/errors.js";
 import type { Owned } from "../base/owned.js";
-import { type Call, warn } from "../base/progress.js";
+import { type Call, note, warn } from "../base/progress.js";
 import { type EngineOptions, smallModelEngine, startEngine } from "../inference/engine.js";
 import { openItemEncoder } from "./embeddings/open.js";
+import { FALLBACK_NOTE } from "./evaluation/validation.js";
 import { readSelectorConfig } from "./model/config.js";
 import { Selector } from "./model/selector.js";
-import { buildPool } from "./pools.js";
-import { buildPrompt, systemMessage } from "./prompt.js";
+import { chooseExamples, fallsBack } from "./picks.js";
+import { buildPrompt, inOrder, systemMessage } from "./prompt.js";
+import { Corpus } from "./retrieval/corpus.js";
 import { recallInputs, type SelectorInputs, warnOfOtherItems } from "./task/recorded-inputs.js";
 import { loadTask } from "./task/task.js";
 import type { Id, Item, ShotPrompt } from "./types.js";
@@ -21,7 +23,9 @@ interface NewQuery extends Picture {
 }
 
 export interface SelectResult {
-  /** In prompt order, which is the best first. `index` is an item's place in the training file. */
+  /** `retrieval` if no stage of the selector beat it on validation. The scores are then cosines. */
+  method: "selector" | "retrieval";
+  /** In prompt order. `index` is an item's place in the training file. */
   examples: {
     index: number;
     questionId: Id;
@@ -50,10 +54,11 @@ export async function openSelector(
   const { storage } = await startEngine(owned, smallModelEngine(options), call);
   await using cached = await openItemEncoder(inputs, { items: train, cacheFolder: inputs.cacheFolder }, call);
   const selector = await Selector.load(storage, options.selector, cached);
-  const embeddings = await cached.embed(train, call);
+  const withAnswers = config.network === "reranker" && !fallsBack(config);
+  const corpus = await Corpus.open(storage, { train, encoder: cached, withAnswers }, call);
+  if (fallsBack(config)) note(call, FALLBACK_NOTE);
   // New questions stay out of the cache, where each would add a file.
   const encoder = owned.add(await openItemEncoder(inputs, { items: train }, {}));
-  const rule = { ...config.pool, poolSize: options.poolSize ?? config.pool.poolSize };
   const known = captionsAndImages(train);
 
   return async ({ shots = config.shots, questionId, imageId = null, ...content }, call) => {
@@ -68,13 +73,15 @@ export async function openSelector(
       ...picture,
     };
     const embedding = (await encoder.embed([{ ...query, questionId }], call))[0]!;
-    const pool = buildPool(query, embedding, train, embeddings, rule, Math.max(1, shots));
-    const picks = await selector.pick(embedding, pool, embeddings, shots);
+    const wanted = { shots, poolSize: options.poolSize };
+    const chosen = await chooseExamples(selector, corpus, [{ item: query, embedding }], wanted, call);
+    const picks = inOrder(chosen.order, chosen.picks[0]!);
     const items = picks.map(({ index }) => train[index]!);
     const examples = items.map(({ index, questionId, question, shownAnswer, image, caption }, place) => {
       return { index, questionId, question, answer: shownAnswer, image, caption, score: picks[place]!.score };
     });
-    return { examples, prompt: buildPrompt(systemMessage(labels), items, query) };
+    const method = fallsBack(config) ? "retrieval" : "selector";
+    return { method, examples, prompt: buildPrompt(systemMessage(labels), items, query) };
   };
 }
 

@@ -43,13 +43,31 @@ export interface ItemEncoder {
 
 export type PromptPart = { type: "text"; text: string } | { type: "image"; path: string };
 
-/** A system message, and one user message. */
-export interface ShotPrompt {
-  system: string;
+export interface Turn {
+  role: "user" | "assistant";
   parts: PromptPart[];
 }
 
-export const SAMPLERS = ["RandSampler", "TextSimSampler", "ImgSimSampler", "MixSampler"] as const;
+/** A system message, and the examples with the query in two forms. */
+export interface ShotPrompt {
+  system: string;
+  /** All in one user message. */
+  parts: PromptPart[];
+  /** Each question as a user's message, and each example's answer as the assistant's. */
+  turns?: Turn[];
+}
+
+/** `turns` and `chat` are the two forms of a `ShotPrompt`. `plain` is the second without a chat template. */
+export const ENCODINGS = ["turns", "chat", "plain"] as const;
+export type Encoding = (typeof ENCODINGS)[number];
+
+/** Where a selector's first pick stands in the prompt. */
+export const ORDERS = ["best-first", "best-last"] as const;
+export type Order = (typeof ORDERS)[number];
+
+/** The sampler whose pool is retrieval's best. The others are Lever-Plus's. */
+export const RETRIEVED = "SimSampler";
+export const SAMPLERS = [RETRIEVED, "RandSampler", "TextSimSampler", "ImgSimSampler", "MixSampler"] as const;
 export type Sampler = (typeof SAMPLERS)[number];
 
 export const PoolRule = z.object({
@@ -80,4 +98,6 @@ export interface BeamRecord {
   gains: number[];
   /** Absent in files from Lever-Plus. */
   pool?: number[];
+  /** The members that the search was confined to, with the score of each as the only example. */
+  singles?: { examples: number[]; scores: number[] };
 }

@@ -15,7 +15,8 @@ export const CollectShotBeamsOptions = z.strictObject({
 export type CollectShotBeamsOptions = z.input<typeof CollectShotBeamsOptions> & SessionCall;
 
 export async function collectShotBeams(given: CollectShotBeamsOptions): Promise<CollectShotBeamsResult> {
-  return await runBeamStage(...parseWithAnswerer(CollectShotBeamsOptions, given));
+  const [options, call] = parseWithAnswerer(CollectShotBeamsOptions, given);
+  return await runBeamStage(options, given, call);
 }
 
 function summary({ file, queries, failures, modelCalls, seconds }: CollectShotBeamsResult): string {
@@ -29,7 +30,7 @@ function summary({ file, queries, failures, modelCalls, seconds }: CollectShotBe
 
 export const command = defineCommand({
   options: CollectShotBeamsOptions,
-  example: "--data train.csv --pool-size 8 --beam-width 2 --sample-num 100 --out results/intents",
+  example: "--data train.csv --sample-num 100 --out results/intents",
   aliases: { model: ["vqaModel"] },
   run: collectShotBeams,
   summary,

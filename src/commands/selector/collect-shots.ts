@@ -2,6 +2,7 @@ import { z } from "zod";
 import { InputError } from "../../base/errors.js";
 import { file, folder, toggle, under } from "../../base/options.js";
 import { duration } from "../../base/words.js";
+import { verdictLines } from "../../selector/evaluation/validation.js";
 import { BeamStageOptions, RewardStageOptions } from "../../selector/options.js";
 import { type CollectShotsResult, runPipeline } from "../../selector/pipeline/collect.js";
 import { closingLines } from "../../selector/pipeline/log.js";
@@ -41,9 +42,9 @@ export async function collectShots(given: CollectShotsOptions): Promise<CollectS
   return await runPipeline({ ...options, temperatures, strictEval: options.strictEval && !noStrictEval }, given, call);
 }
 
-function summary({ file, rl, modelCalls, seconds }: CollectShotsResult): string {
+function summary({ file, validation, rl, modelCalls, seconds }: CollectShotsResult): string {
   if (!rl) return unfinishedSummary(modelCalls);
-  return [...closingLines(rl), `RL data: ${file}`, `Took ${duration(seconds)}.`].join("\n");
+  return [...verdictLines(validation), ...closingLines(rl), `RL data: ${file}`, `Took ${duration(seconds)}.`].join("\n");
 }
 
 export const command = defineCommand({

@@ -4,6 +4,7 @@ import { percent } from "../../base/numbers.js";
 import { count, folder, name, under } from "../../base/options.js";
 import { type EvalSelectorResult, evaluateSelectors } from "../../selector/evaluation/evaluate.js";
 import type { PairedDifference } from "../../selector/evaluation/scores.js";
+import { points } from "../../selector/evaluation/validation.js";
 import { defineCommand } from "../shared/command.js";
 import { columns } from "../shared/layout.js";
 import { itemOptions, parseWithAnswerer, type SessionCall, sessionOptions, unfinishedSummary } from "./options.js";
@@ -16,9 +17,10 @@ export const EvalSelectorOptions = z.strictObject({
     .describe("Folder of a trained selector; repeat the flag to compare several"),
   shots: z
     .array(z.union([z.number(), z.string()]))
-    .default([1, 2, 3, 4])
-    .describe("Numbers of examples in a prompt to try, such as 2,4; 1 to 4 by default"),
-  queries: count.default(800).describe("Number of held-out items to sample as queries"),
+    .optional()
+    .describe("Numbers of examples in a prompt to try, such as 2,4; by default the one used in training"),
+  queries: count.default(1000).describe("Number of held-out items to sample as queries"),
+  baselineQueries: count.default(200).describe("Number of those that are also answered with no, random and BM25's examples"),
   ...under("Data", itemOptions),
   ...sessionOptions,
   out: folder.optional().describe("Folder of the results; by default the one that the first selector was collected in"),
@@ -27,7 +29,7 @@ export type EvalSelectorOptions = z.input<typeof EvalSelectorOptions> & SessionC
 
 export async function evalSelector(given: EvalSelectorOptions): Promise<EvalSelectorResult> {
   const [options, call] = parseWithAnswerer(EvalSelectorOptions, given);
-  return await evaluateSelectors({ ...options, shots: parseShots(options.shots) }, given, call);
+  return await evaluateSelectors({ ...options, shots: options.shots && parseShots(options.shots) }, given, call);
 }
 
 function parseShots(given: (number | string)[]): number[] {
@@ -35,10 +37,8 @@ function parseShots(given: (number | string)[]): number[] {
   if (parts.length === 0 || !parts.every((part) => /^\s*\d+\s*$/.test(part))) {
     throw new InputError(`--shots cannot be ${JSON.stringify(parts.join())}.`, "Give whole numbers, such as 1,2,4.");
   }
-  return [...new Set(parts.map(Number))].filter((shotCount) => shotCount > 0).sort((a, b) => a - b);
+  return [...new Set(parts.map(Number))].filter((shotCount) => shotCount > 0);
 }
-
-const points = (share: number): string => `${share < 0 ? "-" : "+"}${Math.abs(100 * share).toFixed(1)}`;
 
 function differenceCell({ difference, interval: [low, high], verdict }: PairedDifference): string {
   return `${points(difference)} (${points(low)} to ${points(high)})${verdict === "unclear" ? "" : " *"}`;
@@ -65,6 +65,7 @@ export function selectorEvaluationSummary(result: EvalSelectorResult): string {
   return [
     `Held-out queries: ${queries}. Metric: ${metric}. Failed calls: ${failedCalls}.`,
     ...columns(rows),
+    "A row that says \"copy from\" grades the best example's own answer, with no model.",
     "Differences are paired, in points. * marks one whose 95% interval excludes 0.",
     `Saved to ${file}`,
   ].join("\n");
@@ -72,7 +73,7 @@ export function selectorEvaluationSummary(result: EvalSelectorResult): string {
 
 export const command = defineCommand({
   options: EvalSelectorOptions,
-  example: "--selector results/intents/model_cpk/v2 --selector results/intents/model_cpk/v3 --shots 2",
+  example: "--selector results/intents/model_cpk/v3",
   aliases: { model: ["vqaModel"] },
   run: evalSelector,
   summary: selectorEvaluationSummary,

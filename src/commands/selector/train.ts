@@ -6,30 +6,30 @@ import {
   file,
   folder,
   mayChange,
-  parseOptions,
   seed,
   sharedSettings,
   toggle,
   under,
 } from "../../base/options.js";
-import type { Call } from "../../base/progress.js";
 import { counted, duration } from "../../base/words.js";
 import { checkWritable } from "../../formats/files.js";
+import { verdictLines } from "../../selector/evaluation/validation.js";
 import { MAX_SELECTOR_WIDTH } from "../../selector/model/config.js";
-import { encoderOptions, poolOptions } from "../../selector/options.js";
+import { encoderOptions, poolOptions, VALIDATION_QUERIES, validationQueries } from "../../selector/options.js";
 import { countedQueries } from "../../selector/pipeline/session.js";
-import { RL_DEFAULTS } from "../../selector/training/reinforce.js";
+import { RERANKER_RL_DEFAULTS, RL_DEFAULTS } from "../../selector/training/reinforce.js";
 import { DEFAULT_REWARD, REWARD_MODES } from "../../selector/training/rewards.js";
-import { SUPERVISED_DEFAULTS } from "../../selector/training/supervised.js";
+import { RERANKER_DEFAULTS, SUPERVISED_DEFAULTS } from "../../selector/training/supervised.js";
 import {
   type RewardTrainingSettings,
   trainFromBeamFile,
   trainFromRlFile,
   type TrainSelectorResult,
 } from "../../selector/training/train.js";
+import { SAMPLERS } from "../../selector/types.js";
 import { defineCommand } from "../shared/command.js";
-import { engineOptions, loopOptions, outputOptions } from "../shared/options.js";
-import { itemOptions } from "./options.js";
+import { loopOptions, outputOptions } from "../shared/options.js";
+import { answererOptions, itemOptions, parseWithAnswerer, type SessionCall } from "./options.js";
 
 const share = z.number().min(0).lt(1);
 const positive = z.number().positive();
@@ -38,17 +38,21 @@ const [SUPERVISED, RL, REWARD] = [SUPERVISED_DEFAULTS, RL_DEFAULTS, DEFAULT_REWA
 const byStage = (key: "validationShare" | "dropout" | "weightDecay"): string =>
   `${SUPERVISED[key]} with --beam-data, ${RL[key]} with --rl-data`;
 
+const RERANKER = { ...RERANKER_DEFAULTS, ...RERANKER_RL_DEFAULTS };
+const byNetwork = (what: string, key: keyof typeof RERANKER): string =>
+  `${what}; ${RERANKER[key]} for a reranker, ${{ ...SUPERVISED, ...RL }[key]} for a pointer network`;
+
 const supervisedOptions = under("Supervised training (--beam-data)", {
-  width: count.max(MAX_SELECTOR_WIDTH).default(SUPERVISED.width).describe("Hidden size of the selector"),
-  epochs: epochs.min(1).default(SUPERVISED.epochs).describe("Number of passes over the beam data"),
-  learningRate: positive.default(SUPERVISED.learningRate).describe("Peak learning rate"),
-  batchSize: count.default(SUPERVISED.batchSize).describe("Number of example sequences in a step"),
+  width: count.max(MAX_SELECTOR_WIDTH).optional().describe(byNetwork("Hidden size", "width")),
+  epochs: epochs.min(1).optional().describe(byNetwork("Number of passes over the beam data", "epochs")),
+  learningRate: positive.optional().describe(byNetwork("Peak learning rate", "learningRate")),
+  batchSize: count.optional().describe(byNetwork("Number of example sequences in a step", "batchSize")),
   warmupRatio: loopOptions.warmupRatio
     .unwrap()
     .default(SUPERVISED.warmupRatio)
     .describe(loopOptions.warmupRatio.description!),
   // A run records the pool rule that these resolve to.
-  ...mayChange(poolOptions),
+  ...mayChange({ ...poolOptions, sampler: z.enum(SAMPLERS).optional().describe("Sampler of each query's pool; the beam file's by default") }),
 });
 
 const rlOptions = under("RL training (--rl-data)", {
@@ -69,16 +73,16 @@ const rlOptions = under("RL training (--rl-data)", {
   includeFallback: toggle.describe("Also train on candidates that the fallback rule graded"),
   requirePositiveQuery: toggle.describe("Keep only the queries that some candidate gets right"),
   rceEpochs: epochs.default(RL.rceEpochs).describe("Number of epochs of reward-weighted cross-entropy (RCE)"),
-  rceLearningRate: positive.default(RL.rceLearningRate).describe("Learning rate of RCE"),
+  rceLearningRate: positive.optional().describe(byNetwork("Learning rate of RCE", "rceLearningRate")),
   startTemperature: positive.default(RL.startTemperature).describe("Temperature of RCE's weights at its first step"),
   endTemperature: positive.default(RL.endTemperature).describe("Temperature of RCE's weights at its last step"),
   labelSmoothing: share.default(RL.labelSmoothing).describe("Share of RCE's target that is spread over the pool"),
   rawRewards: toggle.describe("Weight RCE by raw rewards, not by their z-scores"),
   grpoEpochs: epochs.default(RL.grpoEpochs).describe("Number of epochs of GRPO, after RCE"),
-  grpoLearningRate: positive.default(RL.grpoLearningRate).describe("Learning rate of GRPO"),
+  grpoLearningRate: positive.optional().describe(byNetwork("Learning rate of GRPO", "grpoLearningRate")),
   clip: positive.lt(1).default(RL.clip).describe("Clip range of GRPO's probability ratio"),
   klWeight: z.number().min(0.001).max(10).default(RL.klWeight).describe("Initial weight of GRPO's adaptive KL penalty"),
-  freezeBackbone: toggle.describe("Train only the attention and the layer norm in GRPO"),
+  freezeBackbone: toggle.describe("In GRPO, train only a reranker's linear term, or a pointer network's attention and norm"),
   maxGradNorm: loopOptions.maxGradNorm,
   maxPool: count.min(2).default(1024).describe("Largest pool of a query, for an RL file that stores no pools"),
 });
@@ -101,9 +105,9 @@ export const TrainSelectorOptions = z.strictObject({
   ...under("Training", {
     validationShare: share
       .optional()
-      .describe(`Share of the queries held out for validation; ${byStage("validationShare")}`),
-    dropout: share.optional().describe(`Dropout before the cosine scores; ${byStage("dropout")}`),
-    attentionDropout: share.default(RL.attentionDropout).describe("Dropout of the attention weights"),
+      .describe(`Share of the queries held out to measure the loss; ${byStage("validationShare")}`),
+    dropout: share.optional().describe(`Dropout before a pointer network's cosine scores; ${byStage("dropout")}`),
+    attentionDropout: share.default(RL.attentionDropout).describe("Dropout of a pointer network's attention weights"),
     weightDecay: z
       .number()
       .min(0)
@@ -112,12 +116,15 @@ export const TrainSelectorOptions = z.strictObject({
   }),
   resume: loopOptions.resume,
   saveEvery: loopOptions.saveEvery,
-  ...mayChange(engineOptions),
+  ...mayChange({
+    validationQueries: validationQueries.optional().describe(`${validationQueries.description}; as in collection, or ${VALIDATION_QUERIES}`),
+    ...answererOptions,
+  }),
 });
-export type TrainSelectorOptions = z.input<typeof TrainSelectorOptions> & Call;
+export type TrainSelectorOptions = z.input<typeof TrainSelectorOptions> & SessionCall;
 
 export async function trainSelector(given: TrainSelectorOptions): Promise<TrainSelectorResult> {
-  const [options, call] = parseOptions(TrainSelectorOptions, given);
+  const [options, call] = parseWithAnswerer(TrainSelectorOptions, given);
   const { beamData, rlData } = options;
   if ((beamData === undefined) === (rlData === undefined)) {
     const remedy = "--beam-data trains a supervised selector, and --rl-data trains one further.";
@@ -135,8 +142,8 @@ export async function trainSelector(given: TrainSelectorOptions): Promise<TrainS
 
   const shared = Object.entries(sharedSettings(TrainSelectorOptions, options));
   const own = Object.fromEntries(shared.filter(([key, value]) => value !== null && !others.includes(key)));
-  if (beamData) return trainFromBeamFile(beamData, { ...SUPERVISED, ...own }, options, given, call);
-  return trainFromRlFile(rlData!, { ...RL, ...own } as RewardTrainingSettings, options, given, call);
+  if (beamData) return trainFromBeamFile(beamData, own, options, given, call);
+  return trainFromRlFile(rlData!, own as unknown as RewardTrainingSettings, options, given, call);
 }
 
 /** A bootstrap of fewer values gives an interval that is far too narrow. */
@@ -150,7 +157,7 @@ const signed = (value: number): string => `${value > 0 ? "+" : ""}${decimal(valu
 function supervisedLines({ heldOutLosses: losses, bestEpoch, heldOutQueries }: Stage<"supervised">): string[] {
   if (losses.length === 0) return [];
   const change = `${decimal(losses[0]!)} untrained, ${decimal(losses[bestEpoch]!)} after epoch ${bestEpoch}`;
-  return [`Loss on ${countedQueries(heldOutQueries)} held out: ${change}, whose weights were kept.`];
+  return [`Loss on ${countedQueries(heldOutQueries)} held out: ${change}.`];
 }
 
 function rlLines({ skipped, heldOut, heldOutQueries, gain }: Stage<"rl">): string[] {
@@ -178,8 +185,9 @@ export function selectorTrainingSummary(result: TrainSelectorResult): string {
   return [
     `Trained on ${countedQueries(result.trainQueries)}: ${counted(result.steps, "step")} in ${duration(result.trainSeconds)}.`,
     ...(result.stage === "rl" ? rlLines(result) : supervisedLines(result)),
+    ...verdictLines(result.validation),
     `Saved to ${result.out}`,
-    "To see whether it beats retrieval with the answering model, run `rewardtree eval selector`.",
+    "To measure its lead over retrieval on held-out queries, run `rewardtree eval selector`.",
   ].join("\n");
 }
 

@@ -5,6 +5,7 @@ import { QueueAddress } from "../../jobs/queue/address.js";
 import type { OpenHandler } from "../../jobs/queue/open-handler.js";
 import type { WorkCounts } from "../../jobs/queue/worker-session.js";
 import { BEAMS_JOB } from "../../selector/beams.js";
+import { VALIDATION_JOB } from "../../selector/evaluation/trials.js";
 import { RL_JOB } from "../../selector/rl-collect.js";
 import { LATENT_JOB, latentHandler } from "../../latent/queue-job.js";
 import { responsesHandler } from "../../critic/collect-work.js";
@@ -50,6 +51,7 @@ const HANDLERS = new Map<string, OpenHandler>([
   [RESPONSES_JOB, responsesHandler],
   [BEAMS_JOB, shotsHandler],
   [RL_JOB, shotsHandler],
+  [VALIDATION_JOB, shotsHandler],
 ]);
 
 /** Does the items of `collect` commands, until it is aborted or has had no job for `maxIdle` seconds. */

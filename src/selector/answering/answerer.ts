@@ -2,7 +2,7 @@ import { mapConcurrently } from "../../base/concurrent.js";
 import { errorMessage, InputError, RunError } from "../../base/errors.js";
 import { type Call, warn } from "../../base/progress.js";
 import { failsEveryRequest } from "../../inference/endpoints/errors.js";
-import type { ShotPrompt } from "../types.js";
+import type { Encoding, ShotPrompt } from "../types.js";
 
 /** An answering model of the caller's own. A method that throws counts as one failed call. */
 export interface Answerer {
@@ -39,8 +39,7 @@ export interface Generation {
   maxNewTokens: number;
   numBeams: number;
   lengthPenalty: number;
-  /** Of a local model: whether its chat template is used. */
-  encoding?: "chat" | "plain";
+  encoding: Encoding;
 }
 
 /** Takes all the prompts of a query at once, so that a local model can share their work. */

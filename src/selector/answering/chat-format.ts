@@ -4,8 +4,8 @@ import type { Message } from "../../base/text.js";
 import type { LanguageModel } from "../../inference/language-model.js";
 import { type Input, sharedLength } from "../../inference/tree.js";
 import type { VisionReader } from "../../models/vision-reader.js";
-import { promptText, userText } from "../prompt.js";
-import type { ShotPrompt } from "../types.js";
+import { promptText, textOf, turnsOf } from "../prompt.js";
+import type { Encoding, ShotPrompt } from "../types.js";
 
 /** How a local model spells a prompt and a reply. */
 export interface ChatFormat {
@@ -17,24 +17,25 @@ export interface ChatFormat {
 
 const PROBE: ShotPrompt = { system: "S", parts: [{ type: "text", text: "Short answer:" }] };
 
-const asChat = (prompt: ShotPrompt): Message[] => [
+const asChat = (prompt: ShotPrompt, encoding: Encoding): Message[] => [
   { role: "system", content: prompt.system },
-  { role: "user", content: userText(prompt) },
+  ...turnsOf(prompt, encoding).map((turn) => ({ role: turn.role, content: textOf(turn) })),
 ];
 
-/** Without `usesTemplate`, the model goes on from the bare text. Images need the template. */
+/** In the plain encoding, the model goes on from the bare text. Images need the template. */
 export async function chatFormatOf(
   language: LanguageModel,
-  usesTemplate: boolean,
+  encoding: Encoding,
   vision?: VisionReader,
 ): Promise<ChatFormat> {
   const { tokenizer } = language;
+  const usesTemplate = encoding !== "plain";
   const plain = (text: string): Promise<Int32Array> => tokenizer.encode(text, { addSpecialTokens: false });
   const encodePrompt: ChatFormat["encodePrompt"] = async (prompt, call) => {
     if (!usesTemplate)
       return [{ ids: await tokenizer.encode(tokenizer.escape(promptText(prompt)), { addSpecialTokens: true }) }];
-    if (vision) return vision.encode(prompt, call);
-    return [{ ids: await tokenizer.encodePrompt(asChat(prompt)) }];
+    if (vision) return vision.encode({ ...prompt, turns: turnsOf(prompt, encoding) }, call);
+    return [{ ids: await tokenizer.encodePrompt(asChat(prompt, encoding)) }];
   };
 
   const lastId = ((await encodePrompt(PROBE, {})).at(-1) as { ids: Int32Array }).ids.at(-1)!;

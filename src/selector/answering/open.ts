@@ -18,6 +18,7 @@ import { needsImageEncoder } from "../embeddings/encoder.js";
 import type { AnswererOptions } from "../options.js";
 import type { OpenModel, QueuedModel } from "../query-job.js";
 import type { Task } from "../task/task.js";
+import type { Encoding } from "../types.js";
 import { type AnsweringModel, type Generation, ownAnsweringModel } from "./answerer.js";
 import { chatFormatOf } from "./chat-format.js";
 import { endpointAnswerer } from "./endpoint.js";
@@ -38,9 +39,13 @@ export function needsOf({ labels, train }: Task): Pick<AnswererUse, "hasLabels" 
   return { hasLabels: labels !== undefined, hasImages: train.some(needsImageEncoder) };
 }
 
-function decodingOf({ maxNewTokens, numBeams, lengthPenalty }: AnswererOptions, use: AnswererUse): Generation {
+function decodingOf({ maxNewTokens, numBeams, lengthPenalty }: AnswererOptions, use: AnswererUse): Omit<Generation, "encoding"> {
   return { maxNewTokens: maxNewTokens ?? (use.hasLabels ? 32 : 5), numBeams, lengthPenalty };
 }
+
+/** A small model copies labels best from its own earlier turns, and gives free answers best as bare text. */
+const defaultEncoding = (hasTemplate: boolean, { hasLabels, hasImages }: AnswererUse): Encoding =>
+  hasImages || (hasTemplate && hasLabels) ? "turns" : "plain";
 
 const localModelName = ({ model }: AnswererOptions, hasImages: boolean): string =>
   model ?? (hasImages ? DEFAULT_VISION_MODEL : DEFAULT_TEXT_MODEL);
@@ -77,7 +82,7 @@ export async function openAnswerer(
   const client = new EndpointClient({ ...options, endpoint, role: "model" }, call);
   const chat = await ChatEndpoint.open(client, options.model, call);
   note(call, `The model is ${chat.name} at ${client.address.origin}. It decodes greedily.`);
-  return remote(await endpointAnswerer(chat, { ...decodingOf(options, use), ...use, concurrency }, call));
+  return remote(await endpointAnswerer(chat, { ...decodingOf(options, use), ...use, encoding: options.encoding ?? "turns", concurrency }, call));
 }
 
 function remote(model: AnsweringModel): OpenModel {
@@ -96,10 +101,10 @@ async function openLocal(owned: Owned, options: AnswererOptions, use: AnswererUs
   if (hasImages && !vision) refuseTextModel(modelName);
   language.spareBytes -= vision?.bytes ?? 0;
   await using checkpoint = await Checkpoint.open(source, call);
-  const encoding = wanted ?? (language.tokenizer.hasTemplate ? "chat" : "plain");
+  const encoding = wanted ?? (defaultEncoding(language.tokenizer.hasTemplate, use));
   note(call, `The answering model is ${modelName}, with --encoding ${encoding}.`);
   const identity = await checkpoint.fingerprint();
-  const format = await chatFormatOf(language, encoding === "chat", vision);
+  const format = await chatFormatOf(language, encoding, vision);
   const generation = { ...decodingOf(options, use), encoding };
   const settings = localSettings(options, { identity, generation, hasImages });
   const model = owned.add(new LocalAnswerer(modelName, identity, generation, language, format));
@@ -120,7 +125,7 @@ export async function offerAnswerer(
   if (options.endpoint !== undefined) {
     const { model, record } = await openAnswerer(new Owned(), options, use, call);
     const offer = { model: { identity: model.identity, onServer: true }, precision };
-    return { queue, model, record, offer, answering: { ...answering, scoresReplies: model.scoresReplies } };
+    return { queue, model, record, offer, answering: { ...answering, encoding: model.generation!.encoding, scoresReplies: model.scoresReplies } };
   }
   checkEncoding(options, hasImages);
   refuseAddress(options.model, "model");
@@ -128,7 +133,7 @@ export async function offerAnswerer(
   const source = await openSource(name, call);
   if (hasImages && source.architecture.visionPrefix === undefined) refuseTextModel(name);
   const offered = await offerModel(source, call);
-  const encoding = options.encoding ?? ((await loadTokenizer(source)).hasTemplate ? "chat" : "plain");
+  const encoding = options.encoding ?? (defaultEncoding((await loadTokenizer(source)).hasTemplate, use));
   const generation = { ...decoding, encoding };
   return {
     queue,
@@ -138,6 +143,6 @@ export async function offerAnswerer(
       conditions: ON_WORKERS,
     },
     offer: { model: offered, precision },
-    answering: { ...answering, encoding: hasImages ? options.encoding : encoding, scoresReplies: true },
+    answering: { ...answering, encoding, scoresReplies: true },
   };
 }

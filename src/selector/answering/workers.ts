@@ -9,6 +9,7 @@ import { type Offer, received } from "../../jobs/queue/protocol.js";
 import { checkIdentity, chooseModel, type WorkerConfig } from "../../jobs/queue/worker-models.js";
 import type { Handler } from "../../jobs/queue/worker-session.js";
 import { BEAM_SCORERS, BEAMS_JOB, searchQuery } from "../beams.js";
+import { VALIDATION_JOB } from "../evaluation/trials.js";
 import { decodingOptions } from "../options.js";
 import { unpackQuery } from "../query-payload.js";
 import { askSequences } from "../rl-collect.js";
@@ -38,7 +39,8 @@ export async function shotsHandler(offer: Offer, config: WorkerConfig, call: Cal
     lanes: model.concurrency,
     run(item, inner) {
       const { sequences, asking } = unpackQuery(item, shared);
-      if (!search) return askSequences(item.index, sequences, asking, model, inner);
+      const scoresReplies = model.scoresReplies && offer.kind !== VALIDATION_JOB;
+      if (!search) return askSequences(item.index, sequences, asking, model, inner, scoresReplies);
       return searchQuery({ index: item.index, pool: sequences[0]! }, asking, search, model, inner);
     },
   };

@@ -1,12 +1,14 @@
 import { mean, mostFrequent } from "../../base/numbers.js";
 import { Random } from "../../base/random.js";
-import { generationGrader, normaliseAnswer } from "../../grading/vqa/metric.js";
+import { generationGrader, normaliseAnswer, vqaAccuracy } from "../../grading/vqa/metric.js";
 import { bootstrapInterval } from "../../stats/bootstrap.js";
 import { type Interval, wilsonInterval } from "../../stats/intervals.js";
 import type { Asking } from "../asking.js";
 import { type Generations, POOL_RETRIEVAL, RANDOM, TRAIN_RETRIEVAL, type TrialQuery } from "./trials.js";
 
 const MOST_FREQUENT = "most frequent answer";
+/** The name of the row that grades the answer of a method's first pick. */
+export const copyOf = (method: string): string => `copy from ${method}`;
 const BASELINES = [RANDOM, POOL_RETRIEVAL, TRAIN_RETRIEVAL];
 /** Below this, the bootstrap's interval is too narrow to support a claim. */
 export const FEWEST_PAIRS = 30;
@@ -34,7 +36,7 @@ export interface MethodScore {
 interface Row {
   method: string;
   shots: number;
-  /** By query. NaN where a call failed. */
+  /** By query. NaN where a call failed, or the method was not tried. */
   scores: number[];
 }
 
@@ -47,23 +49,25 @@ export function scoreMethods(
   const constant = mostFrequent(shown, normaliseAnswer)!;
   const rows = new Map<string, Row>();
   let failedCalls = 0;
-  for (const { item, stored } of answered) {
+  for (const [at, { item, stored }] of answered.entries()) {
     const grade = generationGrader(item.query.answers, rule);
     const accuracies = new Map(stored?.generations.map(({ key, text }) => [key, grade(text).accuracy]));
     failedCalls += new Set(item.trials.map(({ key }) => key).filter((key) => !accuracies.has(key))).size;
     const add = (method: string, shots: number, score: number): void => {
       const name = `${shots} ${method}`;
-      if (!rows.has(name)) rows.set(name, { method, shots, scores: [] });
-      rows.get(name)!.scores.push(score);
+      if (!rows.has(name)) rows.set(name, { method, shots, scores: answered.map(() => NaN) });
+      rows.get(name)!.scores[at] = score;
     };
     add(MOST_FREQUENT, 0, grade(constant).accuracy);
-    for (const [at, { method, examples }] of item.trials.entries()) {
-      const alike = item.trials.filter((other) => other.method === method && other.examples.length === examples.length);
-      if (alike[0] !== item.trials[at]) continue;
-      add(method, examples.length, mean(alike.map(({ key }) => accuracies.get(key) ?? NaN)));
-    }
+    for (const { method, example } of item.copies ?? [])
+      add(copyOf(method), 0, vqaAccuracy(train[example]!.shownAnswer, item.query.answers, rule.metric));
+    for (const { method, examples, key } of item.trials) add(method, examples.length, accuracies.get(key) ?? NaN);
   }
-  const all = [...rows.values()];
+  // In the order of the query that has every method.
+  const { trials } = answered.reduce((a, b) => (b.item.trials.length > a.item.trials.length ? b : a)).item;
+  const placeOf = (row: Row): number =>
+    trials.findIndex(({ method, examples }) => method === row.method && examples.length === row.shots);
+  const all = [...rows.values()].sort((a, b) => placeOf(a) - placeOf(b));
   return { methods: all.map((row) => scoreOf(row, all, seed)), failedCalls };
 }
 
@@ -85,7 +89,7 @@ function paired(row: Row, baseline: Row, random: Random): PairedDifference[] {
   const gaps = row.scores.map((score, at) => score - baseline.scores[at]!).filter((gap) => !Number.isNaN(gap));
   if (gaps.length === 0) return [];
   const interval = bootstrapInterval(gaps, random);
-  // A mean of three equal scores may differ from that score in its last bit.
+  // Gaps that cancel may leave a rounding error.
   const side = interval[0] > 1e-9 ? "better" : interval[1] < -1e-9 ? "worse" : "unclear";
   const verdict = gaps.length < FEWEST_PAIRS ? "unclear" : side;
   return [{ baseline: baseline.method, difference: mean(gaps), interval, queries: gaps.length, verdict }];

@@ -7,11 +7,13 @@ import type { Call } from "../../base/progress.js";
 import { isObject } from "../../formats/files.js";
 import { openJsonMembers } from "../../formats/json-members.js";
 import { checkVersion } from "../../formats/versions.js";
+import { Answering } from "../answering/record.js";
 import { BEAM_SCORERS } from "../beams.js";
 import { isIndex, isIndexList, queryMembers, writeMembers } from "./keyed-file.js";
 import { type BeamRecord, PoolRule } from "../types.js";
 
-const FORMAT_VERSION = 1;
+/** Version 2 has the scores of single examples. A file without them is written as version 1. */
+const FORMAT_VERSION = 2;
 
 /** The settings that made the file, in snake_case. Empty for a file from Lever-Plus. */
 export interface BeamMeta {
@@ -39,12 +41,15 @@ export async function readBeamFile(file: string, call: Call = {}): Promise<BeamF
   return beams;
 }
 
-const BeamSettings = PoolRule.extend({ beamWidth: z.int().positive(), scorer: z.enum(BEAM_SCORERS) }).partial();
+const BeamSettings = PoolRule.extend({ beamWidth: z.int().positive(), shortlist: z.int().positive(), validationQueries: z.int().min(0), scorer: z.enum(BEAM_SCORERS) }).partial();
 
 /** What the file says of how it was made. Nothing, if any of that is not valid. */
 export function beamSettings(meta: BeamMeta): z.output<typeof BeamSettings> {
   return BeamSettings.safeParse(camelKeys(meta)).data ?? {};
 }
+
+/** The model that scored the file, if it says so. */
+export const beamAnswering = (meta: BeamMeta): Answering | undefined => Answering.safeParse(camelKeys(meta.answering)).data;
 
 /** Undefined if the records keep no pools. */
 export function largestPool(records: readonly BeamRecord[]): number | undefined {
@@ -55,13 +60,15 @@ export function largestPool(records: readonly BeamRecord[]): number | undefined 
 export async function writeBeamFile(path: string, records: readonly BeamRecord[], meta: BeamMeta = {}): Promise<void> {
   const members = records
     .toSorted((a, b) => a.queryId - b.queryId)
-    .map(({ queryId, rows, gains, pool }, place): [number, unknown] => [
+    .map(({ queryId, rows, gains, pool, singles }, place): [number, unknown] => [
       queryId,
       {
         id_list: rows.map((row) => [...row, queryId]),
         score_list: gains,
         candidate_pool: pool,
-        format_version: FORMAT_VERSION,
+        shortlist: singles?.examples,
+        shortlist_scores: singles?.scores,
+        format_version: singles ? FORMAT_VERSION : 1,
         meta: place === 0 ? meta : undefined,
       },
     ]);
@@ -86,5 +93,11 @@ function toRecord(queryId: number, value: Record<string, unknown>, fault: (cause
   if (!isIndexList(pool) || pool.includes(queryId)) throw fault('"candidate_pool" must hold other items, once each');
   const outsider = rows.flat().find((index) => !pool.includes(index));
   if (outsider !== undefined) throw fault(`example ${outsider} is not in "candidate_pool"`);
-  return { queryId, rows, gains: gains as number[], pool };
+  if (value.shortlist === undefined) return { queryId, rows, gains: gains as number[], pool };
+  const { shortlist: examples, shortlist_scores: given } = value;
+  if (!isIndexList(examples) || !examples.every((index) => pool.includes(index)))
+    throw fault('"shortlist" must hold members of "candidate_pool", once each');
+  const scores = z.array(z.number().min(0)).length(examples.length).safeParse(given).data;
+  if (!scores) throw fault('"shortlist_scores" must hold a number of at least 0 for each member of "shortlist"');
+  return { queryId, rows, gains: gains as number[], pool, singles: { examples, scores } };
 }

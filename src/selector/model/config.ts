@@ -6,18 +6,46 @@ import { exists, readJsonObject, writeJson } from "../../formats/files.js";
 import { adoptedPath } from "../../runs/output-folder.js";
 import { checkVersion } from "../../formats/versions.js";
 import { parseSavedConfig, requireTrained } from "../../training/saved-config.js";
-import { PoolRule } from "../types.js";
+import { Answering, withModelPath } from "../answering/record.js";
+import { ORDERS, PoolRule } from "../types.js";
 import { ItemsFingerprint } from "./fingerprint.js";
 import { SELECTOR_CONFIG } from "../../runs/stored-names.js";
 
 export const SELECTOR_WEIGHTS = "selector.safetensors";
 export const MAX_SELECTOR_WIDTH = 4096;
-const VERSION = 1;
+const VERSION = 2;
 
 const count = z.int().positive();
 
+const Stage = z.enum(["untrained", "agreement", "likelihood", "supervised", "rce", "grpo"]);
+
+/** A stage's accuracy on the validation queries, and its paired lead over retrieval there. */
+const StageScore = z.object({
+  stage: Stage,
+  order: z.enum(ORDERS),
+  accuracy: z.number(),
+  lead: z.number(),
+  standardError: z.number(),
+});
+export type StageScore = z.output<typeof StageScore>;
+
+const Validation = z.object({
+  /** Global indices. No stage learns from these queries. */
+  queries: z.array(z.int().min(0)).min(1),
+  retrievalAccuracy: z.number(),
+  stages: z.array(StageScore),
+  /** No stage beat retrieval, so the selector gives retrieval's choice. Its weights only propose and train on. */
+  fallsBack: z.boolean(),
+});
+export type Validation = z.output<typeof Validation>;
+
 const SelectorConfig = z.object({
-  stage: z.enum(["untrained", "supervised", "rce", "grpo"]),
+  stage: Stage,
+  // The defaults are what version 1 implies.
+  network: z.enum(["pointer", "reranker"]).default("pointer"),
+  order: z.enum(ORDERS).default("best-first"),
+  answering: Answering.optional(),
+  validation: Validation.optional(),
   embeddingWidth: count.max(2 ** 16),
   width: count.max(MAX_SELECTOR_WIDTH),
   encoder: z.object({ name: z.string(), identity: z.string() }),
@@ -34,7 +62,8 @@ type StoredConfig = z.output<typeof StoredConfig>;
 
 function withPaths(config: StoredConfig, change: (path: string) => string): StoredConfig {
   const paths = Object.entries(config.inputs.paths).map(([key, path]): [string, string] => [key, change(path)]);
-  return { ...config, inputs: { ...config.inputs, paths: Object.fromEntries(paths) } };
+  const answering = config.answering && withModelPath(config.answering, change);
+  return { ...config, answering, inputs: { ...config.inputs, paths: Object.fromEntries(paths) } };
 }
 
 /** `home` is the folder that the file will lie in, to which its paths are made relative. */

@@ -1,7 +1,8 @@
 import { mean, range } from "../../base/numbers.js";
 import type { Random } from "../../base/random.js";
-import type { Proposal } from "../types.js";
-import { type Scores, sequenceLogProbability, stepLogProbabilities, topPositions } from "./plackett-luce.js";
+import { inOrder } from "../prompt.js";
+import type { Order, Proposal } from "../types.js";
+import { type Policy, type Scores, scoresAfter, sequenceLogProbability, stepLogProbabilities, topPositions } from "./plackett-luce.js";
 
 export interface ProposalSettings {
   shots: number;
@@ -29,9 +30,9 @@ const BLANK = { beamRank: null, beamScore: null, logprobScore: null, temperature
 
 /** The distinct sequences to try for one query. `cosines` compare its embedding with those of its pool. */
 export function propose(
-  scores: Scores,
+  scores: Policy,
   cosines: Scores,
-  given: Partial<ProposalSettings> & { shots: number },
+  given: Partial<ProposalSettings> & { shots: number; order?: Order },
   random: Random,
 ): Proposal[] {
   const settings = { ...DEFAULT_PROPOSALS, ...given };
@@ -46,16 +47,16 @@ export function propose(
     return { pointerPos: random.shuffled(range(scores.length)).slice(0, shots), genMethod: "random", ...BLANK };
   });
   const all = [...beamSearch(scores, settings), ...samples, ...retrieve(cosines, settings), ...randoms];
-  return distinct(all, settings.dedup);
+  const { order = "best-first" } = given;
+  return distinct(all, settings.dedup).map((each) => ({ ...each, pointerPos: inOrder(order, each.pointerPos) }));
 }
 
-function beamSearch(scores: Scores, { shots, beams }: ProposalSettings): Proposal[] {
+function beamSearch(scores: Policy, { shots, beams }: ProposalSettings): Proposal[] {
   let kept = [{ pointerPos: [] as number[], logprobScore: 0, beamScore: 0 }];
-  const ranking = topPositions(scores, beams + shots);
   for (let step = 0; step < shots; step++) {
     const extended = kept.flatMap(({ pointerPos, logprobScore, beamScore }) => {
       const logs = stepLogProbabilities(scores, pointerPos);
-      return ranking
+      return topPositions(scoresAfter(scores, pointerPos), beams + shots)
         .filter((pick) => !pointerPos.includes(pick))
         .map((pick) => ({
           pointerPos: [...pointerPos, pick],
@@ -68,10 +69,17 @@ function beamSearch(scores: Scores, { shots, beams }: ProposalSettings): Proposa
   return kept.map((beam, beamRank) => ({ ...BLANK, ...beam, genMethod: "beam", beamRank }));
 }
 
-/** The largest of s / τ plus Gumbel noise are a draw without replacement from softmax(s / τ). */
-function sample(scores: Scores, shots: number, temperature: number, random: Random): number[] {
-  const noisy = Array.from(scores, (score) => score / temperature - Math.log(-Math.log(1 - random.uniform())));
-  return topPositions(noisy, shots);
+/** The largest of s / τ plus Gumbel noise is a draw from softmax(s / τ). Fixed scores need their noise only once. */
+function sample(policy: Policy, shots: number, temperature: number, random: Random): number[] {
+  let noise: number[] = [];
+  const picked: number[] = [];
+  for (let step = 0; step < shots; step++) {
+    if (step === 0 || "weights" in policy)
+      noise = range(policy.length).map(() => -Math.log(-Math.log(1 - random.uniform())));
+    const noisy = Array.from(scoresAfter(policy, picked), (score, k) => score / temperature + noise[k]!);
+    picked.push(topPositions(noisy, step + 1).find((position) => !picked.includes(position))!);
+  }
+  return picked;
 }
 
 /** Sequence r is the members of ranks r, r + 1, … by cosine. */

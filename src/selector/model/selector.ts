@@ -9,12 +9,12 @@ import type { Device } from "../../tensor/device.js";
 import { backpropagate, evaluate } from "../../tensor/run.js";
 import type { Storage } from "../../tensor/storage.js";
 import { holdWeights, initialValues, type Weights, type WeightSpec } from "../../training/weights.js";
-import type { Embedding, ItemEncoder } from "../types.js";
+import type { ItemEncoder } from "../types.js";
 import { readSelectorConfig, SELECTOR_WEIGHTS, type SelectorConfig, writeSelectorConfig } from "./config.js";
-import { byPool, type Dropout, type PoolEmbeddings, selectorScores, selectorTensors } from "./network.js";
-import { topPositions } from "./plackett-luce.js";
-
-type Picked = { index: number; score: number };
+import { NETWORKS, type PoolInput, selectorTensors } from "./networks.js";
+import { outputsOf, type Policy } from "./plackett-luce.js";
+import type { Dropout } from "./pointer.js";
+import { SCALE, SHIFT } from "./reranker.js";
 
 /** Scores the members of a query's pool. It lives as long as the storage that it was made in. */
 export class Selector {
@@ -58,6 +58,11 @@ export class Selector {
     return selector;
   }
 
+  /** The weights that training may change. */
+  get parameters(): Weights {
+    return new Map([...this.weights].filter(([name]) => name !== SHIFT && name !== SCALE));
+  }
+
   /** Of the weights as they are now. */
   get sha256(): string {
     const hash = createHash("sha256");
@@ -65,43 +70,38 @@ export class Selector {
     return hash.digest("hex");
   }
 
-  copy(storage: Storage): Selector {
-    return new Selector(storage, this.config, ({ name }) => this.weights.get(name)!.read());
+  copy(storage: Storage, changes: Partial<SelectorConfig> = {}): Selector {
+    return new Selector(storage, { ...this.config, ...changes }, ({ name }) => this.weights.get(name)!.read());
   }
 
-  async scores(query: Float32Array, pool: readonly Float32Array[]): Promise<Float32Array> {
-    return (await this.scoreBatch([{ query, pool }]))[0]!;
-  }
-
-  /** The best `count` of a pool, best first. `pool` holds indices of `embeddings`. */
-  async pick(query: Embedding, pool: number[], embeddings: readonly Embedding[], count: number): Promise<Picked[]> {
-    const members = pool.map((index) => embeddings[index]!.joint);
-    const scores = await this.scores(query.joint, members);
-    return topPositions(scores, count).map((position) => ({ index: pool[position]!, score: scores[position]! }));
+  async policy(input: PoolInput): Promise<Policy> {
+    return (await this.policies([input]))[0]!;
   }
 
   /** One pass, without dropout. */
-  async scoreBatch(batch: readonly PoolEmbeddings[]): Promise<Float32Array[]> {
+  async policies(batch: readonly PoolInput[]): Promise<Policy[]> {
     const { embeddingWidth } = this.config;
     const odd = batch.flatMap(({ query, pool }) => [query, ...pool]).find(({ length }) => length !== embeddingWidth);
     if (odd) throw new InputError(`An embedding has ${odd.length} values, and this selector takes ${embeddingWidth}.`);
-    const [values] = await evaluate(this.device, (g) => [selectorScores(g, this.weights, batch)]);
-    return byPool(values!, batch);
+    const network = NETWORKS[this.config.network];
+    const [values] = await evaluate(this.device, (g) => [network.forward(g, this.weights, batch)]);
+    return network.split(values!, batch);
   }
 
-  /** Adds the gradient of a loss to the trained weights. `gradientOf` gives dL/d(score) for one row of the batch. */
+  /** Adds the gradient of a loss to the trained weights. `gradientOf` gives dL/d(output) for one row of the batch. */
   addGradient(
-    batch: readonly PoolEmbeddings[],
+    batch: readonly PoolInput[],
     dropout: Dropout | undefined,
-    gradientOf: (scores: Float32Array, row: number) => ArrayLike<number>,
+    gradientOf: (policy: Policy, row: number) => ArrayLike<number>,
   ): Promise<void> {
+    const network = NETWORKS[this.config.network];
     return backpropagate(
       this.device,
-      (g) => selectorScores(g, this.weights, batch, dropout),
+      (g) => network.forward(g, this.weights, batch, dropout),
       (values) => {
         const gradient = new Float32Array(values.length);
-        const rows = byPool(gradient, batch);
-        byPool(values, batch).forEach((scores, row) => rows[row]!.set(gradientOf(scores, row)));
+        const rows = network.split(gradient, batch).map(outputsOf) as Float32Array[];
+        network.split(values, batch).forEach((policy, row) => rows[row]!.set(gradientOf(policy, row)));
         return gradient;
       },
     );

@@ -6,17 +6,19 @@ import { flagName } from "../../base/names.js";
 import { note, warn } from "../../base/progress.js";
 import { Random } from "../../base/random.js";
 import { cosine } from "../../base/vectors.js";
+import { NEXT } from "../../runs/output-folder.js";
 import { readRun } from "../../runs/record.js";
 import { firstChange } from "../../runs/settings.js";
+import { recordAnswering } from "../answering/record.js";
+import { type Verdict, verdictOf } from "../evaluation/validation.js";
 import { holdsSelector, readSelectorConfig } from "../model/config.js";
 import { type ProposalSettings, propose } from "../model/propose.js";
 import { Selector } from "../model/selector.js";
 import type { RewardStageOptions } from "../options.js";
-import { buildPool, withBeamMembers } from "../pools.js";
 import type { ProposedQuery } from "../rl-collect.js";
 import { warnOfOtherItems } from "../task/recorded-inputs.js";
-import { SUPERVISED_DEFAULTS } from "../training/supervised.js";
-import { trainOnBeams } from "../training/train.js";
+import { supervisedDefaults } from "../training/supervised.js";
+import { trainOnBeams, withPools } from "../training/train.js";
 import type { BeamRecord, PoolRule, Sampler } from "../types.js";
 import type { Session, SessionOptions } from "./session.js";
 
@@ -47,6 +49,8 @@ export interface Proposer {
   folder: string;
   /** Absent while it has yet to be trained. */
   config?: Awaited<ReturnType<typeof readSelectorConfig>>;
+  /** Whether it is to take the place of the one in `folder`. */
+  replaces?: boolean;
 }
 
 /** model_cpk/v2, unless that belongs to another sampler. */
@@ -58,7 +62,7 @@ export async function findProposer(
   const at = async (name: string): Promise<Proposer> => {
     const folder = join(out, "model_cpk", name);
     const run = await readRun(folder);
-    const isReady = (await holdsSelector(folder)) && (!run || run.result);
+    const isReady = (await holdsSelector(folder)) && (!run || run.result) && !(await readRun(join(folder, NEXT)));
     return { folder, config: isReady ? await readSelectorConfig(folder) : undefined };
   };
   const usual = await at("v2");
@@ -70,6 +74,7 @@ export interface Proposals {
   queries: ProposedQuery[];
   selectorSha256: string;
   encoder: string;
+  validation: Verdict | null;
 }
 
 interface ProposalPlan {
@@ -84,12 +89,12 @@ interface ProposalPlan {
 
 export async function proposeAll(
   session: Session,
-  options: SessionOptions,
-  { proposer: { folder, config }, records, chosen, pool: rule, settings }: ProposalPlan,
+  options: SessionOptions & { validationQueries: number },
+  { proposer: { folder, config, replaces = false }, records, chosen, pool: rule, settings }: ProposalPlan,
 ): Promise<Proposals> {
   const { task, call } = session;
   const { train } = task;
-  const { encoder, embeddings } = await session.embed();
+  const { encoder, corpus } = await session.embed({ withAnswers: true });
   if (config) {
     warnOfOtherItems(config, train, call);
     const [key, values] = firstChange(config.pool, { ...rule, seed: config.pool.seed }) ?? [];
@@ -97,28 +102,22 @@ export async function proposeAll(
   } else {
     note(call, `Training the supervised selector in ${folder}.`);
     const inputs = { ...options, cacheFolder: session.cacheFolder };
-    const { seed, threads, maxMemory } = options;
-    const data = { records, train, embeddings, encoder, pool: rule, inputs };
+    const { seed, threads, maxMemory, validationQueries } = options;
+    const answering = await recordAnswering(session.options, (await session.model({ wantsScores: true })).model);
+    const data = { records, task, corpus, encoder, pool: rule, inputs, answering, validationQueries, session };
     // It goes on with a run that was cut short, and leaves a finished one.
-    const run = { out: folder, resume: true, overwrite: false, device: "auto", threads, maxMemory };
-    await trainOnBeams(data, { ...SUPERVISED_DEFAULTS, seed }, run, call);
+    const run = { out: folder, resume: !replaces, overwrite: replaces, device: "auto", threads, maxMemory };
+    await trainOnBeams(data, { ...supervisedDefaults(rule), seed }, run, call);
   }
   const selector = await Selector.load((await session.engine()).storage, folder, encoder);
   const queries: ProposedQuery[] = [];
-  for (const record of chosen) {
+  const { order } = selector.config;
+  for (const { queryId: index, pool } of await withPools(chosen, corpus, rule, call)) {
     call.signal?.throwIfAborted();
-    const [index, embedding] = [record.queryId, embeddings[record.queryId]!];
-    const pool =
-      record.pool ??
-      withBeamMembers(buildPool(train[index]!, embedding, train, embeddings, rule, settings.shots), record);
-    const members = pool.map((member) => embeddings[member]!.joint);
-    const scores = await selector.scores(embedding.joint, members);
-    const cosines = members.map((member) => cosine(embedding.joint, member));
-    queries.push({
-      index,
-      pool,
-      proposals: propose(scores, cosines, settings, new Random(options.seed, "propose", index)),
-    });
+    const input = corpus.input(corpus.query(index), pool);
+    const cosines = input.pool.map((member) => cosine(input.query, member));
+    const random = new Random(options.seed, "propose", index);
+    queries.push({ index, pool, proposals: propose(await selector.policy(input), cosines, { ...settings, order }, random) });
   }
-  return { queries, selectorSha256: selector.sha256, encoder: encoder.name };
+  return { queries, selectorSha256: selector.sha256, encoder: encoder.name, validation: verdictOf(selector.config) };
 }

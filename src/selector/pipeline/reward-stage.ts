@@ -30,10 +30,11 @@ const MUCH_FALLBACK = 0.1;
 
 /** Checks what can be checked without a model. */
 export async function planRewards(
-  { out, task }: Session,
+  session: Session,
   options: RewardOptions,
   beamFile: string,
 ): Promise<RewardPlan> {
+  const { out, task } = session;
   const file = rlFileIn(out, options.sampler, options.suffix);
   await refuseToReplaceInputs([file], [beamFile, options.data, options.trainQuesPath, options.trainAnnPath]);
   const progress = await progressOf<AnsweredQuery>(file, options);
@@ -44,6 +45,7 @@ export async function planRewards(
     temperatures: options.sampleProposals > 0 ? options.temperatures : [],
   };
   await progress.check(settings);
+  await session.keepEncodingOf(progress);
   return { file, settings, progress };
 }
 
@@ -65,7 +67,7 @@ export async function collectRewards(
   const missing = gradable.filter(({ index }) => !progress.has(index)).length;
   const isDue = session.writesResult(file, missing, gradable.length);
   const meta = { ...metaOf(options, task, open.model), encoder, selector_sha256: selectorSha256 };
-  const gather = (own: ProposedQuery[]): Promise<GatheredRl> => gatherRl(meta, own, progress, session, options);
+  const gather = (own: ProposedQuery[]): Promise<GatheredRl> => gatherRl(meta, own, progress, session, { ...options, encoding: open.model.generation?.encoding });
   if (options.shard !== undefined) {
     const own = await gather(inShard(queries, options.shard));
     await writeRlFile(progress.shardFile, own.meta, own.entries());

@@ -11,8 +11,10 @@ import { openItemEncoder } from "../embeddings/open.js";
 import { resultsFolder } from "../layout.js";
 import type { AnswererOptions, EncoderOptions, TaskOptions } from "../options.js";
 import type { OpenModel, QueuedModel } from "../query-job.js";
+import type { JobProgress } from "../query-progress.js";
+import { Corpus, type Query } from "../retrieval/corpus.js";
 import { refuseUnseenImages, type Task } from "../task/task.js";
-import type { Embedding, Item, ItemEncoder } from "../types.js";
+import type { Item, ItemEncoder } from "../types.js";
 
 export interface SessionOptions extends TaskOptions, EncoderOptions, AnswererOptions {
   out?: string;
@@ -26,8 +28,17 @@ export interface SessionOptions extends TaskOptions, EncoderOptions, AnswererOpt
 
 interface Embedded {
   encoder: ItemEncoder;
-  /** Of the training items, and then of the others that were asked for. */
-  embeddings: Embedding[];
+  corpus: Corpus;
+  /** The other items that were asked for. */
+  queries: Query[];
+}
+
+interface EmbeddingUse {
+  others?: readonly Item[];
+  /** Whether a reranker will read the corpus. */
+  withAnswers: boolean;
+  /** May refuse the encoder before any work is done. */
+  check?: (encoder: ItemEncoder) => void;
 }
 
 export const countedQueries = (count: number): string => `${count} ${count === 1 ? "query" : "queries"}`;
@@ -36,13 +47,15 @@ export const countedQueries = (count: number): string => `${count} ${count === 1
 export class Session implements AsyncDisposable {
   readonly out: string;
   readonly engine: () => Promise<Engine>;
+  /** The calls that validation has had to make. */
+  validationCalls = 0;
   private readonly owned = new Owned();
   private opened?: Promise<OpenModel | QueuedModel>;
   private readonly queue?: QueueAddress;
   private embedded?: Promise<Embedded>;
 
   constructor(
-    private readonly options: SessionOptions,
+    public options: SessionOptions,
     readonly task: Task,
     readonly call: Call,
   ) {
@@ -62,6 +75,12 @@ export class Session implements AsyncDisposable {
     return this.options.cacheFolder ?? join(this.out, "cache");
   }
 
+  /** Answers that were stored with the examples in one message go on that way, unless --encoding says otherwise. */
+  async keepEncodingOf(progress: JobProgress<unknown>): Promise<void> {
+    const { encoding } = (await progress.storedSettings()) ?? {};
+    if (encoding === "chat") this.options = { ...this.options, encoding: this.options.encoding ?? encoding };
+  }
+
   /** The model, or with a queue only what the workers must open. */
   model({ wantsScores }: { wantsScores: boolean }): Promise<OpenModel | QueuedModel> {
     const { queue, owned, options, engine, call } = this;
@@ -69,13 +88,16 @@ export class Session implements AsyncDisposable {
     return (this.opened ??= queue ? offerAnswerer(queue, options, use, call) : openAnswerer(owned, options, use, call));
   }
 
-  /** The encoder is closed again, and only names itself afterwards. `check` may refuse it before any work is done. */
-  embed(others: readonly Item[] = [], check?: (encoder: ItemEncoder) => void): Promise<Embedded> {
+  /** The encoder is closed again, and only names itself afterwards. */
+  embed({ others = [], withAnswers, check }: EmbeddingUse): Promise<Embedded> {
     const embed = async (): Promise<Embedded> => {
       const items = [...this.task.train, ...others];
       await using encoder = await openItemEncoder(this.options, { items, cacheFolder: this.cacheFolder }, this.call);
       check?.(encoder);
-      return { encoder, embeddings: await encoder.embed(items, this.call) };
+      const { storage } = await this.engine();
+      const corpus = await Corpus.open(storage, { train: this.task.train, encoder, withAnswers }, this.call);
+      const embeddings = others.length > 0 ? await encoder.embed(others, this.call) : [];
+      return { encoder, corpus, queries: others.map((item, at) => ({ item, embedding: embeddings[at]! })) };
     };
     return (this.embedded ??= embed());
   }

@@ -1,7 +1,10 @@
 import { range } from "../../base/numbers.js";
 import { Random } from "../../base/random.js";
 import { holdOutKeys, lotsBy } from "../../data/hold-out.js";
-import type { PoolEmbeddings } from "../model/network.js";
+import type { PoolInput } from "../model/networks.js";
+import { inOrder } from "../prompt.js";
+import type { Corpus } from "../retrieval/corpus.js";
+import type { Order } from "../types.js";
 
 /** A query and its pool, as indices of the training items. */
 export interface PooledQuery {
@@ -14,9 +17,8 @@ export interface HoldOut<Query> {
   heldOut: Query[];
 }
 
-export function embeddingsOf({ queryId, pool }: PooledQuery, vectors: readonly Float32Array[]): PoolEmbeddings {
-  return { query: vectors[queryId]!, pool: Array.from(pool, (index) => vectors[index]!) };
-}
+export const inputOf = ({ queryId, pool }: PooledQuery, corpus: Corpus): PoolInput =>
+  corpus.input(corpus.query(queryId), pool);
 
 /** A seeded shuffle that the order of the file cannot change. One query at least is left to train on. */
 export function holdOutQueries<Query extends { queryId: number }>(
@@ -39,30 +41,31 @@ export interface Group {
 }
 
 export interface GroupData extends HoldOut<Group> {
-  /** The training items' embeddings. */
-  vectors: readonly Float32Array[];
+  corpus: Corpus;
+  /** How the sequences, which are in prompt order, were picked. */
+  order: Order;
   /** A pool of all the training items is thinned to this many. */
   maxPool: number;
   seed: number;
 }
 
-/** A group as the network takes it. Its sequences hold positions in the pool. */
-export interface EmbeddedGroup extends PoolEmbeddings, Omit<Group, "pool"> {}
+/** A group as the network takes it. Its sequences hold positions in the pool, in the order of picking. */
+export interface EmbeddedGroup extends PoolInput, Omit<Group, "pool"> {}
 
 export function embedGroup(group: Group, data: GroupData): EmbeddedGroup {
   const { queryId, rewards } = group;
   const pool = group.pool ?? wholePool(group, data);
-  const sequences = group.sequences.map((sequence) => sequence.map((index) => pool.indexOf(index)));
-  return { queryId, rewards, sequences, ...embeddingsOf({ queryId, pool }, data.vectors) };
+  const sequences = group.sequences.map((sequence) => inOrder(data.order, sequence).map((index) => pool.indexOf(index)));
+  return { queryId, rewards, sequences, ...inputOf({ queryId, pool }, data.corpus) };
 }
 
 /** A thinned pool is the sequences' members and random others. It is the same at every visit, as π / π_old requires. */
-function wholePool({ queryId, sequences }: Group, { vectors, maxPool, seed }: GroupData): number[] {
-  if (vectors.length - 1 <= maxPool) return range(vectors.length).filter((index) => index !== queryId);
+function wholePool({ queryId, sequences }: Group, { corpus: { train }, maxPool, seed }: GroupData): number[] {
+  if (train.length - 1 <= maxPool) return range(train.length).filter((index) => index !== queryId);
   const random = new Random(seed, "thinned pool", queryId);
   const members = new Set(sequences.flat());
   while (members.size < maxPool) {
-    const index = random.below(vectors.length);
+    const index = random.below(train.length);
     if (index !== queryId) members.add(index);
   }
   return [...members];

@@ -33,7 +33,7 @@ interface PhaseResult {
   history: (HeldOut | null)[];
 }
 
-/** Trains on from `start`, saves the result in the run's folder, and leaves the run for the caller to finish. */
+/** Trains on from `start`, and leaves the run for the caller to finish. `stages` has what each phase left. */
 export async function trainRl(
   storage: Storage,
   start: Selector,
@@ -41,16 +41,18 @@ export async function trainRl(
   settings: RlSettings,
   run: RunFolder,
   call: Call,
-): Promise<RlResult> {
+): Promise<RlResult & { stages: Selector[] }> {
   const { path } = run.folder;
   await start.save(join(path, START_FOLDER));
 
   let selector = start;
+  const stages: Selector[] = [];
   const totals = { steps: 0, trainSeconds: 0, heldOut: [] as RlResult["heldOut"] };
   for (const phase of ["rce", "grpo"] as const) {
     if (settings[`${phase}Epochs`] === 0) continue;
     const { steps, seconds, history } = await runPhase(storage, phase, selector, data, settings, path, call);
     selector = await Selector.load(storage, join(path, `${phase}_epoch${history.length - 1}`));
+    stages.push(selector);
     totals.steps += steps;
     totals.trainSeconds += seconds;
     history.forEach((figures, epoch) => {
@@ -58,14 +60,13 @@ export async function trainRl(
       totals.heldOut.push({ checkpoint: epoch === 0 ? START_FOLDER : `${phase}_epoch${epoch}`, ...figures });
     });
   }
-  await selector.publish(run.folder);
 
   const before = await evaluateHeldOut(start, data, settings.labelSmoothing, call);
   const after = await evaluateHeldOut(selector, data, settings.labelSmoothing, call);
   const gains = after.map(({ expectedReward }, i) => expectedReward - before[i]!.expectedReward);
   const random = new Random(settings.seed, "gain");
   const gain = gains.length > 1 ? { value: mean(gains), interval: bootstrapInterval(gains, random) } : null;
-  return { trainQueries: data.train.length, heldOutQueries: data.heldOut.length, ...totals, gain };
+  return { trainQueries: data.train.length, heldOutQueries: data.heldOut.length, ...totals, gain, stages };
 }
 
 /** A phase is a run of its own, with a fresh optimiser. Its settings are on the record of the run around it. */
@@ -84,8 +85,8 @@ async function runPhase(
   if (run.earlier?.result) return run.earlier.result as unknown as PhaseResult;
 
   note(call, phase === "rce" ? "Phase 1: reward-weighted cross-entropy." : "Phase 2: GRPO.");
-  const selector = from.copy(storage);
-  selector.config = { ...from.config, stage: phase };
+  // The verdict on the selector that it starts from says nothing of this one.
+  const selector = from.copy(storage, { stage: phase, validation: undefined });
   const trainer =
     phase === "rce" ? new RceTrainer(selector, data, settings) : new GrpoTrainer(selector, from, data, settings);
   trainer.onEpoch = (epoch) => selector.save(join(home, `${phase}_epoch${epoch}`));

@@ -6,8 +6,8 @@ import { Epochs } from "../../training/epochs.js";
 import type { StepMetrics, Trainer } from "../../training/loop.js";
 import type { Metrics } from "../../training/metrics-log.js";
 import type { Weights } from "../../training/weights.js";
-import { randomDropout } from "../model/network.js";
-import { sequenceLogProbability } from "../model/plackett-luce.js";
+import { randomDropout } from "../model/pointer.js";
+import { sequenceLogProbability, softmax } from "../model/plackett-luce.js";
 import type { Selector } from "../model/selector.js";
 import { type EmbeddedGroup, embedGroup, type Group, type GroupData } from "./groups.js";
 import {
@@ -15,7 +15,6 @@ import {
   expectedReward,
   grpoLoss,
   nextKlWeight,
-  softmax,
   standardised,
   weightedCrossEntropy,
 } from "./losses.js";
@@ -39,6 +38,8 @@ export const RL_DEFAULTS = {
   validationShare: 0.2,
   seed: 42,
 };
+/** A reranker has a thousand weights, and takes larger steps. */
+export const RERANKER_RL_DEFAULTS = { rceLearningRate: 3e-4, grpoLearningRate: 3e-4 };
 export type RlSettings = typeof RL_DEFAULTS & { saveEvery?: number };
 
 /** Means over the held-out groups. */
@@ -54,8 +55,8 @@ export async function evaluateHeldOut(
   const results: HeldOut[] = [];
   for (const group of data.heldOut) {
     call.signal?.throwIfAborted();
-    const { query, pool, sequences, rewards } = embedGroup(group, data);
-    const scores = await selector.scores(query, pool);
+    const { sequences, rewards, ...input } = embedGroup(group, data);
+    const scores = await selector.policy(input);
     const { loss } = weightedCrossEntropy(scores, sequences, softmax(rewards), smoothing);
     results.push({ loss, expectedReward: expectedReward(scores, sequences, rewards) });
   }
@@ -81,7 +82,7 @@ abstract class GroupTrainer implements Trainer<Metrics> {
     protected readonly settings: RlSettings,
   ) {
     this.device = selector.device;
-    this.parameters = selector.weights;
+    this.parameters = selector.parameters;
     this.epochs = new Epochs(data.train, 1, settings.seed, phase);
     this.stepsPerEpoch = this.epochs.stepsPerEpoch;
     this.steps = settings[`${phase}Epochs`] * this.stepsPerEpoch;
@@ -143,7 +144,7 @@ export class GrpoTrainer extends GroupTrainer {
   ) {
     super("grpo", selector, data, settings);
     if (settings.freezeBackbone)
-      this.parameters = new Map([...selector.weights].filter(([name]) => /^(attention|norm)\./.test(name)));
+      this.parameters = new Map([...selector.weights].filter(([name]) => /^(attention|norm|linear)\./.test(name)));
   }
 
   protected async learn(input: EmbeddedGroup): Promise<Metrics & { loss: number }> {
@@ -159,10 +160,10 @@ export class GrpoTrainer extends GroupTrainer {
     return metrics;
   }
 
-  private async underOld({ queryId, query, pool, sequences }: EmbeddedGroup): Promise<number[]> {
+  private async underOld({ queryId, sequences, ...input }: EmbeddedGroup): Promise<number[]> {
     const known = this.oldLogProbabilities.get(queryId);
     if (known) return known;
-    const scores = await this.old.scores(query, pool);
+    const scores = await this.old.policy(input);
     const logs = sequences.map((sequence) => sequenceLogProbability(scores, sequence));
     this.oldLogProbabilities.set(queryId, logs);
     return logs;

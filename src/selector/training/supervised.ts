@@ -10,11 +10,13 @@ import type { Metrics } from "../../training/metrics-log.js";
 import type { RunFolder } from "../../training/run-folder.js";
 import { Snapshot } from "../../training/snapshot.js";
 import type { Weights } from "../../training/weights.js";
-import { randomDropout } from "../model/network.js";
+import { networkFor } from "../model/networks.js";
+import { randomDropout } from "../model/pointer.js";
 import type { Selector } from "../model/selector.js";
-import { withBeamMembers } from "../pools.js";
-import type { BeamRecord } from "../types.js";
-import { embeddingsOf, type HoldOut, holdOutQueries, type PooledQuery } from "./groups.js";
+import { inOrder } from "../prompt.js";
+import type { Corpus } from "../retrieval/corpus.js";
+import type { BeamRecord, Order, PoolRule } from "../types.js";
+import { type HoldOut, holdOutQueries, inputOf, type PooledQuery } from "./groups.js";
 import { supervisedLoss } from "./losses.js";
 
 export const SUPERVISED_DEFAULTS = {
@@ -29,6 +31,12 @@ export const SUPERVISED_DEFAULTS = {
   validationShare: 0.1,
   seed: 42,
 };
+/** A reranker has a thousand weights, and has learnt from two stages before this one. */
+export const RERANKER_DEFAULTS = { width: 32, epochs: 10, learningRate: 1e-3, batchSize: 16 };
+export const supervisedDefaults = (rule: Pick<PoolRule, "sampler">): typeof SUPERVISED_DEFAULTS => ({
+  ...SUPERVISED_DEFAULTS,
+  ...(networkFor(rule) === "reranker" && RERANKER_DEFAULTS),
+});
 export type SupervisedSettings = typeof SUPERVISED_DEFAULTS & { saveEvery?: number };
 
 export interface SupervisedResult {
@@ -42,16 +50,13 @@ export interface SupervisedResult {
   trainSeconds: number;
 }
 
-/** A query's best example sequences, as positions in its pool. */
-interface LabelledQuery extends PooledQuery {
+/** A query's best example sequences, as positions in its pool in the order of picking. */
+export interface LabelledQuery extends PooledQuery {
   sequences: number[][];
 }
 
-/** The pool of a record that has none is built anew, and the beams' members take the places of its last others. */
-export function labelBeams(record: BeamRecord, buildPool: (queryId: number) => number[]): LabelledQuery {
-  const { queryId, rows } = record;
-  const pool = record.pool ?? withBeamMembers(buildPool(queryId), record);
-  return { queryId, pool, sequences: rows.map((row) => row.map((index) => pool.indexOf(index))) };
+export function labelBeams({ queryId, rows, pool }: BeamRecord & { pool: number[] }, order: Order): LabelledQuery {
+  return { queryId, pool, sequences: rows.map((row) => inOrder(order, row).map((index) => pool.indexOf(index))) };
 }
 
 /** Each row of the beam data is one example, scored against its query's whole pool. */
@@ -68,13 +73,13 @@ export class SupervisedTrainer implements Trainer<Metrics> {
   constructor(
     storage: Storage,
     private readonly selector: Selector,
-    private readonly vectors: readonly Float32Array[],
+    private readonly corpus: Corpus,
     private readonly data: HoldOut<LabelledQuery>,
     private readonly settings: SupervisedSettings,
   ) {
     this.device = storage.device;
-    this.parameters = selector.weights;
-    this.best = new Snapshot(storage, selector.weights);
+    this.parameters = selector.parameters;
+    this.best = new Snapshot(storage, this.parameters);
     this.state = this.best.state;
     const examples = data.train.flatMap((query) => query.sequences.map((sequence) => ({ query, sequence })));
     this.epochs = new Epochs(examples, settings.batchSize, settings.seed);
@@ -95,7 +100,7 @@ export class SupervisedTrainer implements Trainer<Metrics> {
   async accumulate(step: number): Promise<StepMetrics> {
     const { attentionDropout, dropout, seed } = this.settings;
     const examples = this.epochs.batchAt(step);
-    const batch = examples.map(({ query }) => embeddingsOf(query, this.vectors));
+    const batch = examples.map(({ query }) => inputOf(query, this.corpus));
     const losses: number[] = [];
     const masks = randomDropout(attentionDropout, dropout, new Random(seed, "dropout", step));
     await this.selector.addGradient(batch, masks, (scores, row) => {
@@ -114,7 +119,7 @@ export class SupervisedTrainer implements Trainer<Metrics> {
     const losses: number[] = [];
     for (const queries of chunks(this.data.heldOut, this.settings.batchSize)) {
       call.signal?.throwIfAborted();
-      const scores = await this.selector.scoreBatch(queries.map((query) => embeddingsOf(query, this.vectors)));
+      const scores = await this.selector.policies(queries.map((query) => inputOf(query, this.corpus)));
       queries.forEach(({ sequences }, row) =>
         losses.push(...sequences.map((p) => supervisedLoss(scores[row]!, p).loss)),
       );
@@ -125,26 +130,25 @@ export class SupervisedTrainer implements Trainer<Metrics> {
   }
 }
 
-/** Trains `selector` in place, saves it in the run's folder, and leaves the run for the caller to finish. */
+/** Trains `selector` in place, and leaves the run for the caller to finish. */
 export async function trainSupervised(
   storage: Storage,
   selector: Selector,
-  { queries, vectors }: { queries: readonly LabelledQuery[]; vectors: readonly Float32Array[] },
+  { queries, corpus }: { queries: readonly LabelledQuery[]; corpus: Corpus },
   settings: SupervisedSettings,
   run: RunFolder,
   call: Call,
 ): Promise<SupervisedResult> {
   const data = holdOutQueries(queries, settings.validationShare, settings.seed);
-  const trainer = new SupervisedTrainer(storage, selector, vectors, data, settings);
+  const trainer = new SupervisedTrainer(storage, selector, corpus, data, settings);
   const loop = { ...settings, schedule: "cosine", maxGradNorm: 0, evalEvery: trainer.epochs.stepsPerEpoch } as const;
   const { step, seconds } = await train(trainer, loop, run, call);
   trainer.keepBest();
   selector.config = { ...selector.config, stage: "supervised" };
-  await selector.publish(run.folder);
 
   const { bestEpoch, memo } = trainer;
   if (data.heldOut.length === 0) warn(call, "No query was held out, so the last weights are kept.");
-  else if (memo.losses[bestEpoch]! >= memo.losses[0]!)
+  else if (selector.config.network === "pointer" && memo.losses[bestEpoch]! >= memo.losses[0]!)
     warn(call, "Supervised training did not lower the held-out loss. More queries may help.");
   return {
     trainQueries: data.train.length,

@@ -1,6 +1,6 @@
-import { largest, product, roundUp, sum } from "../../base/numbers.js";
+// Lever-Plus's pointer network, which scores a pool from the embeddings alone.
+import { largest, roundUp } from "../../base/numbers.js";
 import type { Random } from "../../base/random.js";
-import type { Need } from "../../models/memory.js";
 import { memberDots, memberSums, rmsRows, softmaxRows, times, timesTransposed } from "../../tensor/batched.js";
 import type { Graph } from "../../tensor/graph.js";
 import type { Tensor } from "../../tensor/tensor.js";
@@ -12,13 +12,6 @@ const IDENTITY_NOISE = 0.01;
 /** The fast matrix product wants rows in multiples of this. */
 const POOL_PADDING = 16;
 
-interface SelectorShape {
-  /** D, the width of an embedding. */
-  embeddingWidth: number;
-  /** H, the width of the network. */
-  width: number;
-}
-
 /** A query's embedding, and those of its pool. */
 export interface PoolEmbeddings {
   query: Float32Array;
@@ -28,7 +21,7 @@ export interface PoolEmbeddings {
 /** Gives the factors of inverted dropout for `count` values of one site. */
 export type Dropout = (site: "attention" | "query" | "keys", count: number) => Float32Array | undefined;
 
-export function selectorTensors({ embeddingWidth, width }: SelectorShape): WeightSpec[] {
+export function pointerTensors({ embeddingWidth, width }: { embeddingWidth: number; width: number }): WeightSpec[] {
   const square = [width, width];
   const attention = (part: string, bound: number): WeightSpec[] => [
     { name: `attention.${part}.weight`, shape: square, bound },
@@ -50,18 +43,6 @@ export function selectorTensors({ embeddingWidth, width }: SelectorShape): Weigh
       deviation: IDENTITY_NOISE,
       diagonal: 1,
     })),
-  ];
-}
-
-export const parameterCount = (shape: SelectorShape): number =>
-  sum(selectorTensors(shape).map((spec) => product(spec.shape)));
-
-/** `members` counts the pool members of all the queries of one step. */
-export function trainingNeeds(shape: SelectorShape, members: number, remedy: string): Need[] {
-  // Gradients, Adam's moments, transposes and the copies that are kept come to about ten floats for each weight.
-  return [
-    { what: "weights and optimiser state", bytes: 40 * parameterCount(shape), remedy: "Lower --width." },
-    { what: `a step over ${members} examples`, bytes: 16 * members * (shape.embeddingWidth + 2 * shape.width), remedy },
   ];
 }
 
@@ -89,7 +70,7 @@ const poolSlots = (batch: readonly PoolEmbeddings[]): number =>
  * s_k = cos(W_q h, W_c v_k) / 0.1, where v_k = W_in c_k and h = LayerNorm(u + attention from u = W_in q to the v_k).
  * -> [slots, batch]. The attention is linear in c_k, so its matrices act on the one query instead of on every member.
  */
-export function selectorScores(g: Graph, w: Weights, batch: readonly PoolEmbeddings[], dropout?: Dropout): Tensor {
+export function pointerScores(g: Graph, w: Weights, batch: readonly PoolEmbeddings[], dropout?: Dropout): Tensor {
   const { queries, members, mask } = pack(g, batch);
   const [input, pointerKey] = [w.get("input.weight"), w.get("pointer.key.weight")!];
   const { width } = pointerKey;
