@@ -82,9 +82,11 @@ describe("what format 1 stored still opens", () => {
     const [[beams, rl, scores], stored] = [out, `${V1}/shots`].map((at) => files.map((file) => readJson(at, file)));
     expect(beams).toMatchObject(stored[0]);
     expect([rl[0], rl[2]]).toMatchObject([stored[1][0], stored[1][2]]);
-    expect(scores.methods).toHaveLength(stored[2].methods.length);
+    const namesIn = ({ methods }) => methods.map(({ method }) => method);
+    expect(namesIn(scores)).toEqual(expect.arrayContaining(namesIn(stored[2])));
     expect(Object.keys(scores)).toEqual(expect.arrayContaining(Object.keys(stored[2])));
-    expect(scores.methods.map(({ accuracy }) => accuracy)).toEqual(Array(7).fill(0.5)); // "sea" is right for one of two.
+    const answered = scores.methods.filter(({ method }) => !method.startsWith("copy"));
+    expect(answered.map(({ accuracy }) => accuracy)).toEqual(Array(8).fill(0.5)); // "sea" is right for one of two.
   });
 
   test("the embedding cache has a vector for each question", async () => {
@@ -152,7 +154,6 @@ describe("a later version", () => {
     ["finished", "reward_config.json", inspected],
     ["unfinished", "resume.safetensors", resumed],
     ["policy", "policy_config.json", (model) => rewardtree.generate({ model, prompt: "Hi", maxNewTokens: 1 })],
-    ["selector", "selector_config.json", inspected],
     ["critic", "responses.jsonl", (folder) => readRecorded(folder, {})],
     ["critic", "training_prompts.json", trainingPromptHashes],
     ["critic-samples", "samples.jsonl", (_folder, file) => readTeacherRows(file)],
@@ -161,7 +162,6 @@ describe("a later version", () => {
     ["responses", "prompt_000001.json", inspected],
     ["responses", "train.jsonl", (_folder, file) => readTeacherRows(file)],
     ["latent", "batch_20261225_115311_metadata.json", (folder) => readMetadata(folder)],
-    ["shots", `${BEAM_STEM}.json`, (_folder, file) => inspected(file)],
     ["shots", `${RL_STEM}.json`, (_folder, file) => inspected(file)],
     ["shots", `${BEAM_STEM}.progress/all/query_0.json`, progress(`${BEAM_STEM}.progress`)],
     ["shots", `${RL_STEM}.progress/shard_0_of_1/query_0.json`, progress(`${RL_STEM}.progress`)],
@@ -173,6 +173,13 @@ describe("a later version", () => {
     expect(message).toContain(
       `${name}: its format_version is 2, and this release reads up to 1\n  Upgrade rewardtree.`,
     );
+  });
+
+  test.each(["model_cpk/v2/selector_config.json", "generated_data/beam_data_SimSampler.json"])("of %s is refused", async (name) => {
+    const file = join(copyOf("test/fixtures/stored/v2/shots"), name);
+    writeFileSync(file, textOf(file).replace(/("format_version": ?)2/g, "$13"));
+    const message = await refusal(inspected(file.replace("/selector_config.json", "")));
+    expect(message).toContain(`${name}: its format_version is 3, and this release reads up to 2`);
   });
 
   test("of a question or an index is named by inspect", async () => {

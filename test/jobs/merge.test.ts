@@ -62,7 +62,7 @@ test("--overwrite never empties a shard", async () => {
 test("shards of beam data and of RL data merge into a single run's files", async () => {
   const task = shotTask();
   const start = await withSelector(task);
-  const beams = "generated_data/beam_data_RandSampler.json";
+  const beams = "generated_data/beam_data_SimSampler.json";
   const [out, { said, onProgress }] = [dataFolder(), listening()];
   // With six items and four queries, some of these shards have none.
   const parent = await sharded(collectShotBeams, task, ["0/5", "1/5", "2/5", "3/5", "4/5"]);

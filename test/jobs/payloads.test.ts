@@ -78,7 +78,7 @@ test("an item cannot name a path as its image, and a beam cannot leave its pool"
   expect(() => unpackQuery(item("test/fixtures/images/wide.png"), {})).toThrow("items.0.image");
   expect(() => unpackQuery(item("a".repeat(64)), {})).toThrow("without example 0");
   const { codec } = beamJob([], {}, { shots: 2, beamWidth: 1, scorer: "accuracy" }, {});
-  const complete = (row) => codec.complete({ index: 0, pool: [1, 2] }, { rows: [row], gains: [0.5] });
+  const complete = (row) => codec.complete({ index: 0, pool: [1, 2] }, { rows: [row], gains: [0.5], singles: [0, 1] });
   expect(complete([2, 1])).toEqual({ queryId: 0, rows: [[2, 1]], gains: [0.5], pool: [1, 2] });
   for (const row of [[2, 3], [2, 2], [2]]) expect(() => complete(row)).toThrow("not valid");
 });

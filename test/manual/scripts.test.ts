@@ -45,6 +45,17 @@ test("collect_training_data.sh takes its settings from variables, and passes fla
   expect((await questionsIn(join(cwd, "my trees"))).map(({ nodes }) => nodes.length)).toEqual([30, 30]);
 });
 
+test("generate_rl_data_v4.sh takes captions in place of images, and keeps its sampler and file name", async () => {
+  const cwd = dataFolder();
+  writeOkVqa(join(cwd, "data/okvqa"));
+  const captions = [1, 2, 3, 4, 5, 6, 7].map((id) => JSON.stringify({ image_id: id, caption: `photo ${id}` }));
+  writeFileSync(join(cwd, "captions.jsonl"), captions.join("\n"));
+  const small = ["--model", model("llama"), "--encoder", "hashing", "--pool-size", "2", "--sample-num", "2"];
+  await runScript("generate_rl_data_v4.sh", ["", "", "", "--captions", "captions.jsonl", "--save_prompts", ...small], cwd);
+  const file = join(cwd, "results/okvqa/generated_data/rl_data_RandSampler_v4_strictEval.json");
+  expect(readFileSync(file, "utf8")).toContain("Context: photo");
+});
+
 test("the two selector scripts lead from VQA files to an RL selector, with spaces in their arguments", async () => {
   const cwd = dataFolder();
   writeOkVqa(join(cwd, "OK VQA"));

@@ -54,7 +54,7 @@ describe("a local model", () => {
   const expected = expectedOf("shot-replies");
   const request = { generate: true, replies: expected.replies };
 
-  test.each([["llama chat"], ["gpt2 plain"], ["llama3 plain", "plain"]])(
+  test.each([["llama chat", "chat"], ["gpt2 plain"], ["llama3 plain", "plain"]])(
     "%s scores and answers prompts in one tree as PyTorch does each alone",
     async (name, encoding) => {
       const model = await open({
@@ -158,13 +158,16 @@ describe("a model on a server", () => {
       expect(answer.text).toBe("Sea");
       expect(groundTruthProbability(weights, answer.logProbabilities)).toBeCloseTo(0.4 + (2 / 3) * 0.16, 12);
     }
-    const longest = server.posts.map(({ body }) => body).find(({ messages }) => messages[1].content.length === 6);
+    const longest = server.posts.map(({ body }) => body).find(({ messages }) => messages.length === 6);
     expect(longest).toMatchObject({ temperature: 0, max_tokens: 5 });
-    expect(longest.messages[1].content.map((part) => part.image_url?.url.slice(0, 15) ?? part.type)).toEqual([
+    const parts = longest.messages.slice(1).flatMap(({ content }) => content);
+    expect(parts.map((part) => part.image_url?.url.slice(0, 15) ?? part.type ?? part)).toEqual([
       "data:image/png;",
       "text",
+      "sea",
       "data:image/jpeg",
       "text",
+      "salt sea",
       "data:image/png;",
       "text",
     ]);
@@ -197,7 +200,7 @@ describe("the search over example sequences", () => {
     const found = await searchSequences([10, 11, 12], { shots: 1, beamWidth: 1 }, async (rows) =>
       rows.map((row) => values[row.join()]),
     );
-    expect(found).toEqual({ rows: [[11]], gains: [0.5] });
+    expect(found).toEqual({ rows: [[11]], gains: [0.5], singles: [0.4, 0.8, 0.1] });
   });
 
   test("extends at the front, ranks by the whole gain, and costs 380 calls at the defaults", async () => {

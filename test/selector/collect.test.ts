@@ -32,7 +32,8 @@ function officialTask() {
     ...{ out: join(folder, "results"), encoder: "hashing", threads: 1 },
   };
 }
-const SMALL = { poolSize: 4, beamWidth: 2, sampleNum: 4 };
+/** Lever-Plus's recipe, and no more calls than its own. */
+const SMALL = { sampler: "RandSampler", validationQueries: 0, poolSize: 4, beamWidth: 2, sampleNum: 4 };
 
 /** Replies by the prompt's length, in ways that need post-processing and normalising. */
 function scripted(fails = () => false) {
@@ -176,10 +177,10 @@ describe("collect shots", () => {
     const { file } = await collectShots({ ...(await prepared()), endpoint: server.url, savePrompts: true });
     const sent = server.posts
       .map(({ body }) => body.messages)
-      .filter(([{ role }, , reply]) => role === "system" && !reply);
+      .filter((messages) => messages[0].role === "system" && messages.at(-1).role === "user");
     const candidates = candidatesOf(file);
     expect(candidates.map((candidate) => candidate.vqa_prompt_text).sort()).toEqual(
-      sent.map(([system, user]) => `${system.content}\n\n${user.content}`).sort(),
+      sent.map((messages) => messages.map(({ content }) => content).join("\n\n")).sort(),
     );
     expect(sent[0][0].content).not.toMatch(/(\d|two|three|four|five) (\w+ )?examples/i);
     // Weights 1, 2/3 and 1/3, and replies of 2, 2 and 3 tokens with their end.
@@ -301,7 +302,7 @@ describe("from one command to the next", () => {
   test("a second sampler keeps its beam data's encoder, and RL starts from its own selector and rule", async () => {
     const { encoder, ...task } = await prepared();
     const own = { ...task, sampler: "TextSimSampler", answerer: scripted() };
-    const { file: beamData } = await collectShotBeams({ ...own, ...SMALL, encoder, shots: 1 });
+    const { file: beamData } = await collectShotBeams({ ...SMALL, ...own, encoder, shots: 1 });
     const [v2, second, v3] = ["v2", "v2_TextSimSampler", "v3"].map((name) => join(task.out, "model_cpk", name));
     await trainSelector({ ...task, beamData, out: second, width: 4, epochs: 1 });
     expect(configOf(second).encoder.name).toBe("hashing");
@@ -367,7 +368,7 @@ describe("eval selector", () => {
     const { methods } = await evalSelector({ ...(await evaluation()), shots: [0], answerer });
     expect(answerer.asked.map((prompt) => textOf(prompt).match(/Question:/g).length)).toEqual([1, 1, 1, 1, 1]);
     // Six training items show "bus" and six "Two". The first wins, and 3 of 10 annotators gave it.
-    expect(methods).toMatchObject([
+    expect(methods.filter(({ method }) => !method.startsWith("copy"))).toMatchObject([
       { method: "most frequent answer", accuracy: expect.closeTo(0.9, 9), queries: 5 },
       { method: "zero-shot" },
     ]);
@@ -418,7 +419,7 @@ test("where the best examples are not the nearest, the trained selector beats ra
   const task = { data, evalData, encoder: "hashing", threads: 1, out };
   const [v2, v3] = ["v2", "v3"].map((name) => join(out, "model_cpk", name));
 
-  const { file: beamData } = await collectShotBeams({ ...task, poolSize: 12, beamWidth: 2, shots: 1, answerer });
+  const { file: beamData } = await collectShotBeams({ ...task, sampler: "RandSampler", poolSize: 12, beamWidth: 2, shots: 1, answerer });
   await trainSelector({
     ...task,
     beamData,

@@ -12,9 +12,11 @@ import { openJsonMembers } from "../../src/formats/json-members.js";
 import { readBeamFile, writeBeamFile } from "../../src/selector/files/beam-file.js";
 import { buildPool, sampleQueries, eligible, withBeamMembers } from "../../src/selector/pools.js";
 import { readRlFile, summariseRl, writeRlFile } from "../../src/selector/files/rl-file.js";
-import { SAMPLERS } from "../../src/selector/types.js";
+import * as types from "../../src/selector/types.js";
 import { dataFile, dataFolder, jsonLines, refusal } from "../support/data-files.js";
 
+/** Lever-Plus's. */
+const SAMPLERS = types.SAMPLERS.filter((sampler) => sampler !== types.RETRIEVED);
 const json = (value) => dataFile("file.json", JSON.stringify(value));
 const rowsFile = (rows) => dataFile("rows.jsonl", jsonLines(rows));
 const load = (options) => loadTask(z.object(itemOptions).parse(options));

@@ -17,7 +17,6 @@ import { collectionFolder } from "../../src/selector/layout.js";
 import { runProgram } from "../../src/cli/program.js";
 import { selectionSummary } from "../../src/commands/selector/select.js";
 import { selectorTrainingSummary } from "../../src/commands/selector/train.js";
-import { TrainSelectorOptions } from "../../src/commands/selector/train.js";
 import { TensorFiles, writeSafetensors } from "../../src/formats/safetensors.js";
 import { inspect, loadSelector, select, trainSelector } from "../../src/index.js";
 import { REWARD_MODES } from "../../src/selector/training/rewards.js";
@@ -96,10 +95,7 @@ describe("supervised training", () => {
     const gaps = [];
     for (const [query, { candidate_pool: pool, id_list: rows }] of Object.entries(beams)) {
       const odds = Array.from(
-        await selector.scores(
-          vectors[query],
-          pool.map((index) => vectors[index]),
-        ),
+        await selector.policy({ query: vectors[query], pool: pool.map((index) => vectors[index]) }),
         Math.exp,
       );
       const total = odds.reduce((a, b) => a + b);
@@ -259,17 +255,16 @@ describe("RL training", () => {
 });
 
 describe("options", () => {
-  test("default to the published recipe", () => {
-    expect(TrainSelectorOptions.parse({ out: "x" })).toMatchObject({
-      ...{
-        width: 256,
-        epochs: 20,
-        learningRate: 1e-4,
-        batchSize: 64,
-        warmupRatio: 0.05,
-        attentionDropout: 0.1,
-        seed: 42,
-      },
+  test("default to the published recipe", async () => {
+    const { at, supervise, reinforce } = plantedTask(2);
+    await supervise({ width: undefined, epochs: undefined });
+    await reinforce({ rceEpochs: undefined, grpoEpochs: undefined });
+    const [v2, v3] = [await inspect({ path: at("v2") }), await inspect({ path: at("v3") })];
+    expect(v2.run.settings).toMatchObject({
+      ...{ width: 256, epochs: 20, learningRate: 1e-4, batchSize: 64 },
+      ...{ warmupRatio: 0.05, attentionDropout: 0.1, seed: 42 },
+    });
+    expect(v3.run.settings).toMatchObject({
       ...{ rewardMode: "hard_plus_soft", hardWeight: 1, softWeight: 1, relevanceWeight: 0.1, maxGradNorm: 1 },
       ...{ rceEpochs: 5, rceLearningRate: 1e-4, grpoEpochs: 3, grpoLearningRate: 1e-5, clip: 0.2, klWeight: 0.1 },
     });
@@ -305,8 +300,8 @@ describe("a saved selector", () => {
     const made = Selector.create(storage, config, 7);
     await made.save(folder);
     const [query, ...pool] = range(6).map((i) => Float32Array.from(range(512), (at) => Math.sin(at * (i + 1))));
-    expect(await (await Selector.load(storage, folder)).scores(query, pool)).toEqual(await made.scores(query, pool));
-    expect(await refusal(made.scores(query.subarray(1), pool))).toContain("511 values");
+    expect(await (await Selector.load(storage, folder)).policy({ query, pool })).toEqual(await made.policy({ query, pool }));
+    expect(await refusal(made.policy({ query: query.subarray(1), pool }))).toContain("511 values");
 
     await using files = await TensorFiles.open(join(STORED, "selector.safetensors"));
     const tensors = Array.from(files.entries, ([name, entry]) => ({ name, ...entry, bytes: () => files.bytes(name) }));
@@ -375,7 +370,7 @@ describe("a saved selector", () => {
       "trained with the encoder hashing, not",
     );
     const config = join(selector, "selector_config.json");
-    writeFileSync(config, readFileSync(config, "utf8").replace('"format_version": 1', '"format_version": 2'));
+    writeFileSync(config, readFileSync(config, "utf8").replace('"format_version": 1', '"format_version": 3'));
     expect(await refusal(ask())).toContain("Upgrade");
   });
 });

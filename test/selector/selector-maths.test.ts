@@ -3,8 +3,9 @@ import { range, sum } from "../../src/base/numbers.js";
 import { Random } from "../../src/base/random.js";
 import { embedGroup } from "../../src/selector/training/groups.js";
 import * as losses from "../../src/selector/training/losses.js";
-import { randomDropout } from "../../src/selector/model/network.js";
-import { topPositions, sequenceLogProbability } from "../../src/selector/model/plackett-luce.js";
+import { randomDropout } from "../../src/selector/model/pointer.js";
+import { softmax, topPositions, sequenceLogProbability } from "../../src/selector/model/plackett-luce.js";
+import { withBeamMembers } from "../../src/selector/pools.js";
 import { propose } from "../../src/selector/model/propose.js";
 import { holdOutQueries } from "../../src/selector/training/groups.js";
 import { GrpoTrainer, RceTrainer, RL_DEFAULTS } from "../../src/selector/training/reinforce.js";
@@ -17,10 +18,16 @@ import { expectedOf, forThisTest, largestDifference, testStorage } from "../supp
 const near = (actual, expected, within = 1e-6) => expect(largestDifference(actual, expected)).toBeLessThan(within);
 const wave = (count, phase) => Float32Array.from(range(count), (i) => Math.sin(i ** 2 * 0.37 + phase));
 
+const corpusOf = (vectors) => ({
+  train: vectors,
+  query: (index) => vectors[index],
+  input: (query, pool) => ({ query, pool: Array.from(pool, (index) => vectors[index]) }),
+});
+
 /** The weights, items and group of test/reference/selector_model.py. */
 async function reference(size) {
   const storage = await testStorage({ threads: 1 });
-  const selector = Selector.create(storage, { embeddingWidth: size, width: 4 }, 1);
+  const selector = Selector.create(storage, { network: "pointer", embeddingWidth: size, width: 4 }, 1);
   for (const [name, tensor] of selector.weights) tensor.write(wave(tensor.size, sum(Buffer.from(name))));
   const old = selector.copy(storage);
   forThisTest(await AdamW.create(storage.device, selector.weights));
@@ -31,7 +38,7 @@ async function reference(size) {
     [2, 20],
   ];
   const group = { queryId: 0, pool: Int32Array.of(9, 2, 14, 5, 20, 11), sequences, rewards: [2, 0, 1.6, 0] };
-  const data = { train: [group], heldOut: [], vectors: range(24).map((index) => wave(size, index)) };
+  const data = { train: [group], heldOut: [], corpus: corpusOf(range(24).map((index) => wave(size, index))) };
   return { storage, selector, old, data, embedded: embedGroup(group, data), expected: expectedOf("selector")[size] };
 }
 
@@ -47,7 +54,7 @@ const NO_DROPOUT = { attentionDropout: 0, dropout: 0 };
 describe.each([4, 6, 18])("with embeddings of width %i, PyTorch gives the same", (size) => {
   test("scores, and supervised loss and gradients on pools of unequal sizes", async () => {
     const { storage, selector, data, embedded, expected } = await reference(size);
-    near(await selector.scores(embedded.query, embedded.pool), expected.scores, 1e-4);
+    near(await selector.policy(embedded), expected.scores, 1e-4);
     const sequences = [
       [2, 0],
       [4, 1],
@@ -57,7 +64,7 @@ describe.each([4, 6, 18])("with embeddings of width %i, PyTorch gives the same",
       { queryId: 1, pool: range(19, 2), sequences: [[17, 3]] },
     ];
     const settings = { ...SUPERVISED_DEFAULTS, ...NO_DROPOUT };
-    const trainer = new SupervisedTrainer(storage, selector, data.vectors, { train, heldOut: [] }, settings);
+    const trainer = new SupervisedTrainer(storage, selector, data.corpus, { train, heldOut: [] }, settings);
     expectOutcome(selector, (await trainer.accumulate(0)).loss, expected.supervised);
   });
 
@@ -70,7 +77,7 @@ describe.each([4, 6, 18])("with embeddings of width %i, PyTorch gives the same",
   test("loss and gradients under the same dropout", async () => {
     const { selector, embedded, expected } = await reference(size);
     const dropout = (site, count) => Float32Array.from(range(count), (i) => ((i + site.length) % 5 ? 1.25 : 0));
-    const weights = losses.softmax(losses.standardised(embedded.rewards), 2);
+    const weights = softmax(losses.standardised(embedded.rewards), 2);
     let result;
     const gradientOf = (scores) =>
       (result = losses.weightedCrossEntropy(scores, embedded.sequences, weights, 0.1)).gradient;
@@ -90,7 +97,7 @@ describe.each([4, 6, 18])("with embeddings of width %i, PyTorch gives the same",
 
 describe("the network", () => {
   test("has 525,824 parameters at a width of 256 over 512, each drawn from its own range", async () => {
-    const { weights } = Selector.create(await testStorage({ threads: 1 }), { embeddingWidth: 512, width: 256 }, 42);
+    const { weights } = Selector.create(await testStorage({ threads: 1 }), { network: "pointer", embeddingWidth: 512, width: 256 }, 42);
     expect(sum([...weights.values()].map(({ size }) => size))).toBe(525_824);
     const bounds = { input: Math.sqrt(6 / 768), "attention.output": 1 / 16 };
     for (const part of ["query", "key", "value"]) bounds[`attention.${part}`] = Math.sqrt(6 / 1024);
@@ -109,7 +116,7 @@ describe("the network", () => {
   test("gives a zero embedding the score 0, and finite gradients", async () => {
     const { selector, embedded } = await reference(6);
     const choice = { query: new Float32Array(6), pool: [new Float32Array(6), ...embedded.pool] };
-    expect(Math.abs((await selector.scores(choice.query, choice.pool))[0])).toBe(0);
+    expect(Math.abs((await selector.policy(choice))[0])).toBe(0);
     await selector.addGradient([choice], undefined, (scores) => losses.supervisedLoss(scores, [0, 1]).gradient);
     for (const { gradient } of selector.weights.values()) expect(gradient.read().every(Number.isFinite)).toBe(true);
   });
@@ -133,7 +140,8 @@ describe("the network", () => {
 
 describe("supervised labels", () => {
   test("are positions in the pool", () => {
-    expect(labelBeams({ queryId: 3, rows: [[12, 40]], pool: [40, 7, 12] }).sequences).toEqual([[2, 0]]);
+    expect(labelBeams({ queryId: 3, rows: [[12, 40]], pool: [40, 7, 12] }, "best-first").sequences).toEqual([[2, 0]]);
+    expect(labelBeams({ queryId: 3, rows: [[12, 40]], pool: [40, 7, 12] }, "best-last").sequences).toEqual([[0, 2]]);
   });
 
   test("of a record without a pool take the places of the rebuilt pool's last other members", () => {
@@ -141,7 +149,7 @@ describe("supervised labels", () => {
       [8, 4],
       [9, 8],
     ];
-    expect(labelBeams({ queryId: 0, rows }, () => [1, 2, 3, 4])).toMatchObject({
+    expect(labelBeams({ queryId: 0, rows, pool: withBeamMembers([1, 2, 3, 4], { rows }) }, "best-first")).toMatchObject({
       pool: [1, 8, 9, 4],
       sequences: [
         [1, 3],
@@ -245,14 +253,14 @@ describe("rewards", () => {
     const z = [1.045645, -0.855528, 0.66541, -0.855528];
     near(losses.standardised([2, 0, 1.6, 0]), z);
     near(losses.advantagesOf([2, 0, 1.6, 0]), z);
-    near(losses.softmax(z, 2), [0.384632, 0.148666, 0.318037, 0.148666]);
+    near(softmax(z, 2), [0.384632, 0.148666, 0.318037, 0.148666]);
     near(losses.advantagesOf([0.02, 0]), [0.1, -0.1]);
     expect(losses.advantagesOf([1, ...Array(40).fill(0)])[0]).toBe(5);
   });
 
   test("of one member, or nearly constant, teach nothing, and other weights stay finite", () => {
     expect([[], [1.3], [0.3, 0.1 + 0.2], [0.3, 0.300002]].map(hasRewardSpread)).toEqual([false, false, false, true]);
-    near(losses.softmax(losses.standardised([0.3, 0.300002]), 0.5), [0.055807, 0.944193]);
+    near(softmax(losses.standardised([0.3, 0.300002]), 0.5), [0.055807, 0.944193]);
   });
 
   test("are averaged by the selector's own probabilities", () => {
@@ -286,11 +294,11 @@ describe("the RL phases", () => {
   });
 
   test("take all other items for a missing pool, and thin that to the sequences' members and a fixed sample", () => {
-    const vectors = range(30).map((index) => Float32Array.of(index));
+    const corpus = corpusOf(range(30).map((index) => Float32Array.of(index)));
     const group = { queryId: 3, sequences: [[29, 2]], rewards: [1] };
-    const poolAt = (maxPool) => embedGroup(group, { vectors, maxPool, seed: 1 }).pool.map(([index]) => index);
+    const poolAt = (maxPool) => embedGroup(group, { corpus, maxPool, seed: 1 }).pool.map(([index]) => index);
     expect(poolAt(29)).toEqual(range(30).toSpliced(3, 1));
-    expect(embedGroup(group, { vectors, maxPool: 29 }).sequences).toEqual([[28, 2]]);
+    expect(embedGroup(group, { corpus, maxPool: 29 }).sequences).toEqual([[28, 2]]);
     expect(new Set([...poolAt(28), 3, 29, 2]).size).toBe(29);
     expect(poolAt(28)).toEqual(poolAt(28));
   });

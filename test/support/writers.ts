@@ -83,7 +83,7 @@ export const WRITERS = {
     const task = { ...shotTask(), sampleNum: 2, poolSize: 2, shots: 1, noStrictEval: true };
     const { noStrictEval, ...beams } = task;
     const made = await withSelector(beams);
-    const beamData = join(made, "generated_data/beam_data_RandSampler.json");
+    const beamData = join(made, "generated_data/beam_data_SimSampler.json");
     return { ...task, beamData, selector: join(made, "model_cpk/v2") };
   }),
   "merge --model": writer(merge, () => ({ model: "test/fixtures/stored/v1/finished" }), { overwrite: true }, {}),

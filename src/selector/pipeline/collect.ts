@@ -9,8 +9,9 @@ import { type BeamFile, beamSettings, largestPool, readBeamFile } from "../files
 import { beamFileIn, defaultSampler, resultsFolder } from "../layout.js";
 import { networkFor } from "../model/networks.js";
 import { checkEncoder } from "../model/selector.js";
-import { withStageSizes } from "../options.js";
+import { BeamStageOptions, withStageSizes } from "../options.js";
 import { sampleQueries, validationQueries } from "../pools.js";
+import { progressOf } from "../query-progress.js";
 import { checkHoldOut, recallInputs, withBeamEncoder } from "../task/recorded-inputs.js";
 import { loadTask, requireEvaluationFiles, type Task } from "../task/task.js";
 import { checkBeams } from "../training/read-groups.js";
@@ -126,8 +127,9 @@ async function findEarlierWork(parsed: PipelineOptions, given: Given, task: Task
   const stored = isThere ? await readBeamFile(beamFile, call) : undefined;
   if (stored) checkBeams(stored, task, beamFile);
   const origin = stored && beamOrigin(stored, given);
-  const changes = Object.entries(origin ?? {}).flatMap(([key, value]) => {
-    const wanted = given[key as keyof Given];
+  const begun = origin ?? (await (await progressOf(beamFile, { dryRun: true })).storedSettings());
+  const changes = Object.entries(begun ?? {}).flatMap(([key, value]: [string, unknown]) => {
+    const wanted = key in BeamStageOptions.shape ? given[key as keyof Given] : undefined;
     return wanted === undefined || wanted === value ? [] : [{ key, value, wanted }];
   });
   // --overwrite is for the RL data, and for the earlier stages only if the caller asks for other ones.

@@ -95,7 +95,11 @@ export async function proposeAll(
   const { task, call } = session;
   const { train } = task;
   const { encoder, corpus } = await session.embed({ withAnswers: true });
+  const answering = await recordAnswering(session.options, (await session.model({ wantsScores: true })).model);
   if (config) {
+    const { model = answering.model } = config.answering ?? {};
+    if (model !== answering.model)
+      warn(call, `The selector in ${folder} learnt from ${model}, not ${answering.model}. Name the model in later commands.`);
     warnOfOtherItems(config, train, call);
     const [key, values] = firstChange(config.pool, { ...rule, seed: config.pool.seed }) ?? [];
     if (key) warn(call, `The selector in ${folder} was trained with another ${flagName(key)} (${values}).`);
@@ -103,7 +107,6 @@ export async function proposeAll(
     note(call, `Training the supervised selector in ${folder}.`);
     const inputs = { ...options, cacheFolder: session.cacheFolder };
     const { seed, threads, maxMemory, validationQueries } = options;
-    const answering = await recordAnswering(session.options, (await session.model({ wantsScores: true })).model);
     const data = { records, task, corpus, encoder, pool: rule, inputs, answering, validationQueries, session };
     // It goes on with a run that was cut short, and leaves a finished one.
     const run = { out: folder, resume: !replaces, overwrite: replaces, device: "auto", threads, maxMemory };
