@@ -76,12 +76,19 @@ export class VisionReader {
   }
 
   /** The chat with its generation prompt. Equal tiles have equal keys, so that a tree holds them once. */
-  async encode({ system, parts, turns = [{ role: "user", parts }] }: VisionPrompt, call: Call = {}): Promise<({ ids: Int32Array } | TileInput)[]> {
+  async encode(
+    { system, parts, turns = [{ role: "user", parts }] }: VisionPrompt,
+    call: Call = {},
+  ): Promise<({ ids: Int32Array } | TileInput)[]> {
     const images: EncodedImage[] = [];
-    for (const part of turns.flatMap((turn) => turn.parts)) if (part.type === "image") images.push(await this.encodeImage(part.path, call));
+    for (const part of turns.flatMap((turn) => turn.parts))
+      if (part.type === "image") images.push(await this.encodeImage(part.path, call));
     const messages: MixedMessage[] = [
       ...(system ? [{ role: "system" as const, content: system }] : []),
-      ...turns.map(({ role, parts: own }) => ({ role, content: own.map((part) => (part.type === "text" ? part : { type: part.type })) })),
+      ...turns.map(({ role, parts: own }) => ({
+        role,
+        content: own.map((part) => (part.type === "text" ? part : { type: part.type })),
+      })),
     ];
     const pieces = this.tokenizer.renderChat(messages, { addGenerationPrompt: true }).split(IMAGE_TOKEN);
     if (pieces.length !== images.length + 1) {

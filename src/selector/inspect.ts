@@ -45,7 +45,10 @@ export interface BeamFileSummary {
   settings: Record<string, unknown>;
 }
 
-export interface SelectorSummary extends Pick<SelectorConfig, "stage" | "network" | "order" | "embeddingWidth" | "width" | "pool" | "shots"> {
+export interface SelectorSummary extends Pick<
+  SelectorConfig,
+  "stage" | "network" | "order" | "embeddingWidth" | "width" | "pool" | "shots"
+> {
   kind: "selector";
   parameters: number;
   encoder: string;

@@ -27,7 +27,10 @@ export async function defaultSampler(options: Parameters<typeof resultsFolder>[0
   const isBegun = async (sampler: Sampler): Promise<boolean> =>
     (await exists(beamFileIn(out, sampler))) || exists(beamFileIn(out, sampler).replace(/json$/, "progress"));
   if ((await isBegun(RETRIEVED)) || !(await isBegun("RandSampler"))) return RETRIEVED;
-  note(call, `Going on with the random pools in ${out}. --sampler ${RETRIEVED} begins with retrieved ones, which do better.`);
+  note(
+    call,
+    `Going on with the random pools in ${out}. --sampler ${RETRIEVED} begins with retrieved ones, which do better.`,
+  );
   return "RandSampler";
 }
 

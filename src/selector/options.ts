@@ -53,7 +53,9 @@ export const decodingOptions = under("Answering model", {
   encoding: z
     .enum(ENCODINGS)
     .optional()
-    .describe("Examples as turns of a chat, in one chat message, or as plain text; by default plain for a local text model's free answers, else turns"),
+    .describe(
+      "Examples as turns of a chat, in one chat message, or as plain text; by default plain for a local text model's free answers, else turns",
+    ),
   splitImages: toggle.describe("Let a local model also read each image in tiles, at up to 17 times the tokens"),
 });
 export type AnswererOptions = Parsed<typeof decodingOptions> &
@@ -80,17 +82,26 @@ export function withStageSizes<Options extends { sampler: Sampler; sampleNum?: n
 }
 
 export const VALIDATION_QUERIES = 200;
-export const validationQueries = z.int().min(0).describe("Number of training items that the stages are compared on; 0 keeps the last stage");
+export const validationQueries = z
+  .int()
+  .min(0)
+  .describe("Number of training items that the stages are compared on; 0 keeps the last stage");
 
 /** A rerun of the beam stage must share these. It records the scorer that was chosen for the model. */
 export const BeamStageOptions = z.object({
-  ...mayChange({ sampleNum: count.optional().describe(`Number of training items that the model is asked about; ${bySampler("sampleNum")}`) }),
+  ...mayChange({
+    sampleNum: count
+      .optional()
+      .describe(`Number of training items that the model is asked about; ${bySampler("sampleNum")}`),
+  }),
   shots: count.max(64).default(2).describe("Number of examples in a prompt"),
   seed,
   validationQueries: validationQueries.default(VALIDATION_QUERIES).describe(validationQueries.description!),
   ...poolOptions,
   ...under("Beam search over examples", {
-    beamWidth: count.optional().describe(`Number of example sequences that the search keeps; ${bySampler("beamWidth")}`),
+    beamWidth: count
+      .optional()
+      .describe(`Number of example sequences that the search keeps; ${bySampler("beamWidth")}`),
     shortlist: count.default(6).describe(`Number of a ${RETRIEVED} pool's members that the search tries`),
     ...mayChange({
       scorer: z
@@ -104,7 +115,11 @@ export const BeamStageOptions = z.object({
 const proposals = z.int().min(0).max(1000);
 
 /** A rerun of the reward stage must share these. */
-export const RewardStageOptions = BeamStageOptions.omit({ beamWidth: true, shortlist: true, validationQueries: true }).extend({
+export const RewardStageOptions = BeamStageOptions.omit({
+  beamWidth: true,
+  shortlist: true,
+  validationQueries: true,
+}).extend({
   ...under("Candidate sequences", {
     beamProposals: proposals
       .default(DEFAULT_PROPOSALS.beams)

@@ -51,11 +51,15 @@ export async function chooseExamples(
   call: Call,
 ): Promise<{ picks: Picked[][]; order: Order }> {
   const { config } = selector;
-  if (!fallsBack(config)) return { picks: await bestExamples(selector, corpus, queries, wanted, call), order: config.order };
+  if (!fallsBack(config))
+    return { picks: await bestExamples(selector, corpus, queries, wanted, call), order: config.order };
   const nearest = await corpus.nearest(queries, Math.max(1, wanted.shots), config.pool, call);
   const picks = queries.map(({ item, embedding }, at) => {
     checkPool(item, nearest[at]!.length, { ...config.pool, poolSize: Infinity }, wanted.shots);
-    const scored = nearest[at]!.map((index) => ({ index, score: dot(embedding.joint, corpus.embeddings[index]!.joint) }));
+    const scored = nearest[at]!.map((index) => ({
+      index,
+      score: dot(embedding.joint, corpus.embeddings[index]!.joint),
+    }));
     return scored.slice(0, wanted.shots);
   });
   return { picks, order: "best-last" };

@@ -36,7 +36,8 @@ export const subjectOf = (item: Item): string => String(item.imageId ?? item.ima
 /** The global indices of the items with each subject. */
 export function bySubject(items: readonly Item[]): Map<string, number[]> {
   const groups = new Map<string, number[]>();
-  for (const item of items) if (!groups.get(subjectOf(item))?.push(item.index)) groups.set(subjectOf(item), [item.index]);
+  for (const item of items)
+    if (!groups.get(subjectOf(item))?.push(item.index)) groups.set(subjectOf(item), [item.index]);
   return groups;
 }
 

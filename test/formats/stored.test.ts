@@ -175,12 +175,15 @@ describe("a later version", () => {
     );
   });
 
-  test.each(["model_cpk/v2/selector_config.json", "generated_data/beam_data_SimSampler.json"])("of %s is refused", async (name) => {
-    const file = join(copyOf("test/fixtures/stored/v2/shots"), name);
-    writeFileSync(file, textOf(file).replace(/("format_version": ?)2/g, "$13"));
-    const message = await refusal(inspected(file.replace("/selector_config.json", "")));
-    expect(message).toContain(`${name}: its format_version is 3, and this release reads up to 2`);
-  });
+  test.each(["model_cpk/v2/selector_config.json", "generated_data/beam_data_SimSampler.json"])(
+    "of %s is refused",
+    async (name) => {
+      const file = join(copyOf("test/fixtures/stored/v2/shots"), name);
+      writeFileSync(file, textOf(file).replace(/("format_version": ?)2/g, "$13"));
+      const message = await refusal(inspected(file.replace("/selector_config.json", "")));
+      expect(message).toContain(`${name}: its format_version is 3, and this release reads up to 2`);
+    },
+  );
 
   test("of a question or an index is named by inspect", async () => {
     const path = copyOf(`${V1}/latent`);

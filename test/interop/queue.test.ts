@@ -162,6 +162,15 @@ describe("through the queue, a command gives what it gives alone", () => {
     expect(await collectShots({ ...task, out })).toMatchObject({ modelCalls: 0 });
   });
 
+  test("collect shots from nothing, whose validation the workers answer too", async () => {
+    const [{ url: queue }, task] = [await testRedis(), shotTask()];
+    const alone = await collectShots({ ...task, out: dataFolder() });
+    const { said } = startWorker({ queue, model: task.model });
+    const { file, validation } = await collectShots({ ...task, out: dataFolder(), queue });
+    expect([timeless(file), validation]).toEqual([timeless(alone.file), alone.validation]);
+    expect(said()).toContain("validate selector");
+  });
+
   test("collect latent with the caller's grader, on a worker that takes the job's hub model", async () => {
     const { url: queue } = await testRedis();
     await using hub = await MockHub.start();

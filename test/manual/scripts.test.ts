@@ -51,7 +51,11 @@ test("generate_rl_data_v4.sh takes captions in place of images, and keeps its sa
   const captions = [1, 2, 3, 4, 5, 6, 7].map((id) => JSON.stringify({ image_id: id, caption: `photo ${id}` }));
   writeFileSync(join(cwd, "captions.jsonl"), captions.join("\n"));
   const small = ["--model", model("llama"), "--encoder", "hashing", "--pool-size", "2", "--sample-num", "2"];
-  await runScript("generate_rl_data_v4.sh", ["", "", "", "--captions", "captions.jsonl", "--save_prompts", ...small], cwd);
+  await runScript(
+    "generate_rl_data_v4.sh",
+    ["", "", "", "--captions", "captions.jsonl", "--save_prompts", ...small],
+    cwd,
+  );
   const file = join(cwd, "results/okvqa/generated_data/rl_data_RandSampler_v4_strictEval.json");
   expect(readFileSync(file, "utf8")).toContain("Context: photo");
 });

@@ -419,7 +419,14 @@ test("where the best examples are not the nearest, the trained selector beats ra
   const task = { data, evalData, encoder: "hashing", threads: 1, out };
   const [v2, v3] = ["v2", "v3"].map((name) => join(out, "model_cpk", name));
 
-  const { file: beamData } = await collectShotBeams({ ...task, sampler: "RandSampler", poolSize: 12, beamWidth: 2, shots: 1, answerer });
+  const { file: beamData } = await collectShotBeams({
+    ...task,
+    sampler: "RandSampler",
+    poolSize: 12,
+    beamWidth: 2,
+    shots: 1,
+    answerer,
+  });
   await trainSelector({
     ...task,
     beamData,

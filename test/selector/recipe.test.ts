@@ -40,7 +40,9 @@ describe("with default options", () => {
     const { file, beamFile, selector, validation } = await collectShots({ ...task, answerer, onProgress });
     expect(file).toMatch(/rl_data_SimSampler_v4_strictEval.json$/);
     // 10 · (1 + 6), and 10 · 2 · 5.
-    expect(said()).toMatch(/agreement: no model calls[^]*examples: 70 model calls[^]*Beam data: 100 [^]*Validation: at most 250 /);
+    expect(said()).toMatch(
+      /agreement: no model calls[^]*examples: 70 model calls[^]*Beam data: 100 [^]*Validation: at most 250 /,
+    );
     expect(validation).toMatchObject({ stage: "agreement", order: "best-last", fallsBack: false, queries: 50 });
     expect(validation.stages.map(({ stage }) => stage)).toEqual(["agreement", "likelihood", "supervised", "agreement"]);
     const { records } = await readBeamFile(beamFile);
@@ -58,7 +60,9 @@ describe("with default options", () => {
     expect(result.leadOverRetrieval.interval[0]).toBeGreaterThan(0);
     // This answerer is the control that needs no model.
     expect(rowOf(result, "copy from retrieval (train)").accuracy).toBe(retrieval);
-    expect(["bm25", "random", "zero-shot", "copy from bm25"].map((name) => rowOf(result, name).queries)).toEqual([20, 20, 20, 60]);
+    expect(["bm25", "random", "zero-shot", "copy from bm25"].map((name) => rowOf(result, name).queries)).toEqual([
+      20, 20, 20, 60,
+    ]);
 
     const picked = await select({ selector: v3, question: "w1 w2 w3 w4 pink", threads: 1 });
     expect([picked.method, answersIn(picked.prompt).at(-1)]).toEqual(["selector", "pink"]);
@@ -73,7 +77,11 @@ describe("with default options", () => {
       return turns.length > 1 && first[1] === query[1] ? `answer ${query[2]}` : "";
     };
     const task = { data: dataFile("items.jsonl", jsonLines(rows)), out: dataFolder(), encoder: "hashing", threads: 1 };
-    const { selector, validation } = await collectShots({ ...task, sampleNum: 2, answerer: { name: "first", generate } });
+    const { selector, validation } = await collectShots({
+      ...task,
+      sampleNum: 2,
+      answerer: { name: "first", generate },
+    });
     expect(validation).toMatchObject({ order: "best-first", fallsBack: false });
     const { examples } = await select({ selector, question: "stem7 kind1 item14", threads: 1 });
     expect(examples[0].question).toBe("stem7 kind1 item15");
@@ -142,7 +150,9 @@ describe("the answering model", () => {
     const { file, selector } = await collectShots({ ...task, endpoint: server.url, model: "big", maxNewTokens: 9 });
     const roles = server.posts.at(-1).body.messages.map(({ role }) => role);
     expect(roles.join(" ")).toBe("system user assistant user assistant user");
-    expect(everythingIn(join(task.out, "model_cpk")) + readFileSync(file, "utf8")).not.toContain(new URL(server.url).host);
+    expect(everythingIn(join(task.out, "model_cpk")) + readFileSync(file, "utf8")).not.toContain(
+      new URL(server.url).host,
+    );
 
     expect(await refusal(evalSelector({ selector: [selector] }))).toContain("--endpoint that serves big");
     const flags = ["--selector", selector, "--endpoint", server.url, "--queries", "30", "--threads", "1", "--json"];
@@ -154,7 +164,9 @@ describe("the answering model", () => {
     const out = join(task.out, "model_cpk/v3");
     await trainSelector({ rlData: file, out, ...QUICK, onProgress });
     expect(said()).toContain("no new stage is compared");
-    expect(readJson(out, "selector_config.json").weights_sha256).toBe(readJson(selector, "selector_config.json").weights_sha256);
+    expect(readJson(out, "selector_config.json").weights_sha256).toBe(
+      readJson(selector, "selector_config.json").weights_sha256,
+    );
   });
 
   test("in a folder is taken from the selector with its settings, also after both have moved", async () => {
@@ -166,7 +178,12 @@ describe("the answering model", () => {
     cpSync(home, moved, { recursive: true });
     const evalData = dataFile("val.jsonl", jsonLines([{ question: "New?", answer: "sea" }]));
     const { file } = await evalSelector({ selector: [join(moved, "run/model_cpk/v2")], evalData, threads: 1 });
-    expect(readJson(file)).toMatchObject({ model: join(moved, "model"), max_new_tokens: 2, num_beams: 1, encoding: "chat" });
+    expect(readJson(file)).toMatchObject({
+      model: join(moved, "model"),
+      max_new_tokens: 2,
+      num_beams: 1,
+      encoding: "chat",
+    });
   });
 
   test("goes on with one message where answers were stored that way, before the encoding was recorded", async () => {
@@ -186,8 +203,18 @@ describe("what format 2 stored still opens", () => {
   const V2 = "test/fixtures/stored/v2/shots";
 
   test("a reranker picks as it did", async () => {
-    const { method, examples } = await select({ selector: `${V2}/model_cpk/v2`, question: "w1 w2 w3 blue", threads: 1 });
-    expect([method, examples.map(({ index, score }) => [index, Number(score.toFixed(2))])]).toEqual(["selector", [[20, 8.6], [29, 8.19]]]);
+    const { method, examples } = await select({
+      selector: `${V2}/model_cpk/v2`,
+      question: "w1 w2 w3 blue",
+      threads: 1,
+    });
+    expect([method, examples.map(({ index, score }) => [index, Number(score.toFixed(2))])]).toEqual([
+      "selector",
+      [
+        [20, 8.6],
+        [29, 8.19],
+      ],
+    ]);
   });
 
   test("its collection and its evaluation need no model call", async () => {

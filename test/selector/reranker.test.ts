@@ -123,7 +123,11 @@ test("the features of a pool are those worked out by hand", () => {
   };
   // The weights of the votes are as 4 to 2 to 1.
   const [high, middle, low] = range(3).map((at) => 0.9 - 0.05 * Math.LN2 * at);
-  const members = [member(high, ["Red bus"], "Bus?"), member(middle, ["cat", "red bus"], ""), member(low, ["a red bus"], "")];
+  const members = [
+    member(high, ["Red bus"], "Bus?"),
+    member(middle, ["cat", "red bus"], ""),
+    member(low, ["a red bus"], ""),
+  ];
   const query = { item: { question: "Is it red?", caption: "a red bus" }, embedding: { joint: x, text: x, image: x } };
   const [first] = splitRows(describePool(query, members, Float32Array.of(0.6, 0.8)).values, FEATURES.length);
   const views = [0.9, 0, 5 / 7, 1, 0, 2 / 3, 0, 0, 2 / 3];
@@ -145,17 +149,27 @@ describe("retrieval", () => {
   test("finds what a full sort finds, with ties to the earlier item", async () => {
     const storage = await testStorage({ threads: 1 });
     const vector = fc.array(fc.integer({ min: -2, max: 2 }), { minLength: 5, maxLength: 5 }).map(unit);
-    const property = fc.asyncProperty(fc.array(vector, { minLength: 1, maxLength: 40 }), vector, fc.integer({ min: 1, max: 12 }), async (vectors, query, count) => {
-      const accepts = (index) => index % 3 !== 1;
-      const sorted = range(vectors.length).filter(accepts).sort((a, b) => dot(query, vectors[b]) - dot(query, vectors[a]));
-      const [found] = await new NeighbourIndex(storage, vectors).nearest([{ vector: query, accepts }], count);
-      expect(found).toEqual(sorted.slice(0, count));
-    });
+    const property = fc.asyncProperty(
+      fc.array(vector, { minLength: 1, maxLength: 40 }),
+      vector,
+      fc.integer({ min: 1, max: 12 }),
+      async (vectors, query, count) => {
+        const accepts = (index) => index % 3 !== 1;
+        const sorted = range(vectors.length)
+          .filter(accepts)
+          .sort((a, b) => dot(query, vectors[b]) - dot(query, vectors[a]));
+        const [found] = await new NeighbourIndex(storage, vectors).nearest([{ vector: query, accepts }], count);
+        expect(found).toEqual(sorted.slice(0, count));
+      },
+    );
     await fc.assert(property, { seed: 1, numRuns: 60 });
   });
 
   test("by BM25 follows its formula, and leaves out items with no answer", () => {
-    const items = ["Red bus", "red red tram stop", "猫和狗", "bus"].map((question, at) => ({ question, shownAnswer: at < 3 ? "x" : "" }));
+    const items = ["Red bus", "red red tram stop", "猫和狗", "bus"].map((question, at) => ({
+      question,
+      shownAnswer: at < 3 ? "x" : "",
+    }));
     // The mean length is 3. Two of three items have "red", and one has "bus".
     const [red, bus] = [Math.log(1.6), Math.log(8 / 3)];
     near(bm25(items)({ question: "RED?", caption: "bus" }), [((red + bus) * 2.2) / 1.9, (red * 4.4) / 3.5, 0, 0]);
@@ -165,7 +179,10 @@ describe("retrieval", () => {
 
 describe("on items with captions", () => {
   const random = new Random(3);
-  const words = (count) => range(count).map(() => `w${random.below(9)}`).join(" ");
+  const words = (count) =>
+    range(count)
+      .map(() => `w${random.below(9)}`)
+      .join(" ");
   const captions = range(15).map(() => words(3));
   const train = range(60).map((index) => {
     const shownAnswer = words(1);
@@ -180,20 +197,41 @@ describe("on items with captions", () => {
     const storage = await testStorage({ threads: 1 });
     const items = await open(storage, train);
     const selector = Selector.create(storage, { ...SHAPE, embeddingWidth: 512, pool }, 5);
-    const picks = await bestExamples(selector, items, range(60).map((index) => items.query(index)), { shots: 4 }, {});
+    const picks = await bestExamples(
+      selector,
+      items,
+      range(60).map((index) => items.query(index)),
+      { shots: 4 },
+      {},
+    );
     for (const [index, own] of picks.entries()) {
       const cosine = (other) => Math.fround(dot(items.embeddings[index].joint, items.embeddings[other].joint));
       const others = range(60).filter((other) => other % 15 !== index % 15);
-      near(own.map((pick) => cosine(pick.index)), others.map(cosine).sort((a, b) => b - a).slice(0, 4));
+      near(
+        own.map((pick) => cosine(pick.index)),
+        others
+          .map(cosine)
+          .sort((a, b) => b - a)
+          .slice(0, 4),
+      );
     }
-    expect(picks.map((own) => own.map(({ index }) => index))).toEqual(await items.nearest(range(60).map((index) => items.query(index)), 4, pool, {}));
+    expect(picks.map((own) => own.map(({ index }) => index))).toEqual(
+      await items.nearest(
+        range(60).map((index) => items.query(index)),
+        4,
+        pool,
+        {},
+      ),
+    );
   });
 
   test("the answers on a training query's own image do not show in its features", async () => {
     const storage = await testStorage({ threads: 1 });
     // Swapping two of them keeps the mean of all answers, which centres the ridge regression.
     const answersOf = ({ shownAnswer, answers }) => ({ shownAnswer, answers });
-    const swapped = train.with(0, { ...train[0], ...answersOf(train[15]) }).with(15, { ...train[15], ...answersOf(train[0]) });
+    const swapped = train
+      .with(0, { ...train[0], ...answersOf(train[15]) })
+      .with(15, { ...train[15], ...answersOf(train[0]) });
     expect(train[0].shownAnswer).not.toBe(train[15].shownAnswer);
     const features = [];
     for (const items of [await open(storage, train), await open(storage, swapped)]) {

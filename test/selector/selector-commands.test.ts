@@ -300,7 +300,9 @@ describe("a saved selector", () => {
     const made = Selector.create(storage, config, 7);
     await made.save(folder);
     const [query, ...pool] = range(6).map((i) => Float32Array.from(range(512), (at) => Math.sin(at * (i + 1))));
-    expect(await (await Selector.load(storage, folder)).policy({ query, pool })).toEqual(await made.policy({ query, pool }));
+    expect(await (await Selector.load(storage, folder)).policy({ query, pool })).toEqual(
+      await made.policy({ query, pool }),
+    );
     expect(await refusal(made.policy({ query: query.subarray(1), pool }))).toContain("511 values");
 
     await using files = await TensorFiles.open(join(STORED, "selector.safetensors"));

@@ -97,7 +97,11 @@ describe.each([4, 6, 18])("with embeddings of width %i, PyTorch gives the same",
 
 describe("the network", () => {
   test("has 525,824 parameters at a width of 256 over 512, each drawn from its own range", async () => {
-    const { weights } = Selector.create(await testStorage({ threads: 1 }), { network: "pointer", embeddingWidth: 512, width: 256 }, 42);
+    const { weights } = Selector.create(
+      await testStorage({ threads: 1 }),
+      { network: "pointer", embeddingWidth: 512, width: 256 },
+      42,
+    );
     expect(sum([...weights.values()].map(({ size }) => size))).toBe(525_824);
     const bounds = { input: Math.sqrt(6 / 768), "attention.output": 1 / 16 };
     for (const part of ["query", "key", "value"]) bounds[`attention.${part}`] = Math.sqrt(6 / 1024);
@@ -149,13 +153,15 @@ describe("supervised labels", () => {
       [8, 4],
       [9, 8],
     ];
-    expect(labelBeams({ queryId: 0, rows, pool: withBeamMembers([1, 2, 3, 4], { rows }) }, "best-first")).toMatchObject({
-      pool: [1, 8, 9, 4],
-      sequences: [
-        [1, 3],
-        [2, 1],
-      ],
-    });
+    expect(labelBeams({ queryId: 0, rows, pool: withBeamMembers([1, 2, 3, 4], { rows }) }, "best-first")).toMatchObject(
+      {
+        pool: [1, 8, 9, 4],
+        sequences: [
+          [1, 3],
+          [2, 1],
+        ],
+      },
+    );
   });
 
   test("are held out by query, whatever the order of the file", () => {

@@ -44,7 +44,9 @@ export async function collectShots(given: CollectShotsOptions): Promise<CollectS
 
 function summary({ file, validation, rl, modelCalls, seconds }: CollectShotsResult): string {
   if (!rl) return unfinishedSummary(modelCalls);
-  return [...verdictLines(validation), ...closingLines(rl), `RL data: ${file}`, `Took ${duration(seconds)}.`].join("\n");
+  return [...verdictLines(validation), ...closingLines(rl), `RL data: ${file}`, `Took ${duration(seconds)}.`].join(
+    "\n",
+  );
 }
 
 export const command = defineCommand({

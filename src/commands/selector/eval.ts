@@ -20,7 +20,9 @@ export const EvalSelectorOptions = z.strictObject({
     .optional()
     .describe("Numbers of examples in a prompt to try, such as 2,4; by default the one used in training"),
   queries: count.default(1000).describe("Number of held-out items to sample as queries"),
-  baselineQueries: count.default(200).describe("Number of those that are also answered with no, random and BM25's examples"),
+  baselineQueries: count
+    .default(200)
+    .describe("Number of those that are also answered with no, random and BM25's examples"),
   ...under("Data", itemOptions),
   ...sessionOptions,
   out: folder.optional().describe("Folder of the results; by default the one that the first selector was collected in"),
@@ -65,7 +67,7 @@ export function selectorEvaluationSummary(result: EvalSelectorResult): string {
   return [
     `Held-out queries: ${queries}. Metric: ${metric}. Failed calls: ${failedCalls}.`,
     ...columns(rows),
-    "A row that says \"copy from\" grades the best example's own answer, with no model.",
+    'A row that says "copy from" grades the best example\'s own answer, with no model.',
     "Differences are paired, in points. * marks one whose 95% interval excludes 0.",
     `Saved to ${file}`,
   ].join("\n");

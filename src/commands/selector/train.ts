@@ -1,16 +1,7 @@
 import { z } from "zod";
 import { InputError } from "../../base/errors.js";
 import { flagName } from "../../base/names.js";
-import {
-  count,
-  file,
-  folder,
-  mayChange,
-  seed,
-  sharedSettings,
-  toggle,
-  under,
-} from "../../base/options.js";
+import { count, file, folder, mayChange, seed, sharedSettings, toggle, under } from "../../base/options.js";
 import { counted, duration } from "../../base/words.js";
 import { checkWritable } from "../../formats/files.js";
 import { verdictLines } from "../../selector/evaluation/validation.js";
@@ -52,7 +43,10 @@ const supervisedOptions = under("Supervised training (--beam-data)", {
     .default(SUPERVISED.warmupRatio)
     .describe(loopOptions.warmupRatio.description!),
   // A run records the pool rule that these resolve to.
-  ...mayChange({ ...poolOptions, sampler: z.enum(SAMPLERS).optional().describe("Sampler of each query's pool; the beam file's by default") }),
+  ...mayChange({
+    ...poolOptions,
+    sampler: z.enum(SAMPLERS).optional().describe("Sampler of each query's pool; the beam file's by default"),
+  }),
 });
 
 const rlOptions = under("RL training (--rl-data)", {
@@ -82,7 +76,9 @@ const rlOptions = under("RL training (--rl-data)", {
   grpoLearningRate: positive.optional().describe(byNetwork("Learning rate of GRPO", "grpoLearningRate")),
   clip: positive.lt(1).default(RL.clip).describe("Clip range of GRPO's probability ratio"),
   klWeight: z.number().min(0.001).max(10).default(RL.klWeight).describe("Initial weight of GRPO's adaptive KL penalty"),
-  freezeBackbone: toggle.describe("In GRPO, train only a reranker's linear term, or a pointer network's attention and norm"),
+  freezeBackbone: toggle.describe(
+    "In GRPO, train only a reranker's linear term, or a pointer network's attention and norm",
+  ),
   maxGradNorm: loopOptions.maxGradNorm,
   maxPool: count.min(2).default(1024).describe("Largest pool of a query, for an RL file that stores no pools"),
 });
@@ -117,7 +113,9 @@ export const TrainSelectorOptions = z.strictObject({
   resume: loopOptions.resume,
   saveEvery: loopOptions.saveEvery,
   ...mayChange({
-    validationQueries: validationQueries.optional().describe(`${validationQueries.description}; as in collection, or ${VALIDATION_QUERIES}`),
+    validationQueries: validationQueries
+      .optional()
+      .describe(`${validationQueries.description}; as in collection, or ${VALIDATION_QUERIES}`),
     ...answererOptions,
   }),
 });

@@ -17,7 +17,12 @@ type ImageUrls = Map<string, Promise<string>>;
 /** A model on a server. The chat protocol has no beam search, so it decodes greedily. */
 export async function endpointAnswerer(
   chat: ChatEndpoint,
-  { maxNewTokens, encoding, concurrency, wantsScores }: { maxNewTokens: number; encoding: Encoding; concurrency: number; wantsScores: boolean },
+  {
+    maxNewTokens,
+    encoding,
+    concurrency,
+    wantsScores,
+  }: { maxNewTokens: number; encoding: Encoding; concurrency: number; wantsScores: boolean },
   call: Call,
 ): Promise<AnsweringModel> {
   const sampling = { samples: 1, maxNewTokens, temperature: 0, topP: 1, topK: 0, seed: 0, think: false };

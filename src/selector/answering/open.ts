@@ -39,7 +39,10 @@ export function needsOf({ labels, train }: Task): Pick<AnswererUse, "hasLabels" 
   return { hasLabels: labels !== undefined, hasImages: train.some(needsImageEncoder) };
 }
 
-function decodingOf({ maxNewTokens, numBeams, lengthPenalty }: AnswererOptions, use: AnswererUse): Omit<Generation, "encoding"> {
+function decodingOf(
+  { maxNewTokens, numBeams, lengthPenalty }: AnswererOptions,
+  use: AnswererUse,
+): Omit<Generation, "encoding"> {
   return { maxNewTokens: maxNewTokens ?? (use.hasLabels ? 32 : 5), numBeams, lengthPenalty };
 }
 
@@ -82,7 +85,13 @@ export async function openAnswerer(
   const client = new EndpointClient({ ...options, endpoint, role: "model" }, call);
   const chat = await ChatEndpoint.open(client, options.model, call);
   note(call, `The model is ${chat.name} at ${client.address.origin}. It decodes greedily.`);
-  return remote(await endpointAnswerer(chat, { ...decodingOf(options, use), ...use, encoding: options.encoding ?? "turns", concurrency }, call));
+  return remote(
+    await endpointAnswerer(
+      chat,
+      { ...decodingOf(options, use), ...use, encoding: options.encoding ?? "turns", concurrency },
+      call,
+    ),
+  );
 }
 
 function remote(model: AnsweringModel): OpenModel {
@@ -101,7 +110,7 @@ async function openLocal(owned: Owned, options: AnswererOptions, use: AnswererUs
   if (hasImages && !vision) refuseTextModel(modelName);
   language.spareBytes -= vision?.bytes ?? 0;
   await using checkpoint = await Checkpoint.open(source, call);
-  const encoding = wanted ?? (defaultEncoding(language.tokenizer.hasTemplate, use));
+  const encoding = wanted ?? defaultEncoding(language.tokenizer.hasTemplate, use);
   note(call, `The answering model is ${modelName}, with --encoding ${encoding}.`);
   const identity = await checkpoint.fingerprint();
   const format = await chatFormatOf(language, encoding, vision);
@@ -125,7 +134,13 @@ export async function offerAnswerer(
   if (options.endpoint !== undefined) {
     const { model, record } = await openAnswerer(new Owned(), options, use, call);
     const offer = { model: { identity: model.identity, onServer: true }, precision };
-    return { queue, model, record, offer, answering: { ...answering, encoding: model.generation!.encoding, scoresReplies: model.scoresReplies } };
+    return {
+      queue,
+      model,
+      record,
+      offer,
+      answering: { ...answering, encoding: model.generation!.encoding, scoresReplies: model.scoresReplies },
+    };
   }
   checkEncoding(options, hasImages);
   refuseAddress(options.model, "model");
@@ -133,7 +148,7 @@ export async function offerAnswerer(
   const source = await openSource(name, call);
   if (hasImages && source.architecture.visionPrefix === undefined) refuseTextModel(name);
   const offered = await offerModel(source, call);
-  const encoding = options.encoding ?? (defaultEncoding((await loadTokenizer(source)).hasTemplate, use));
+  const encoding = options.encoding ?? defaultEncoding((await loadTokenizer(source)).hasTemplate, use);
   const generation = { ...decoding, encoding };
   return {
     queue,

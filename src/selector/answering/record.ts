@@ -59,7 +59,8 @@ export function recallAnswering(
 ): Partial<AnswererOptions> {
   if (!record || record.place === "library" || given.answerer) return {};
   const named = given.model && (record.place === "folder" ? resolve(given.model) : given.model);
-  const isSame = (given.endpoint !== undefined) === (record.place === "server") && (named ?? record.model) === record.model;
+  const isSame =
+    (given.endpoint !== undefined) === (record.place === "server") && (named ?? record.model) === record.model;
   if (!isSame) return {};
   const recalled = Object.entries({ ...record.settings, model: record.model });
   return Object.fromEntries(recalled.filter(([key]) => given[key as keyof AnswererOptions] === undefined));

@@ -23,7 +23,15 @@ import { checkHoldOut, recallInputs, type SelectorInputs, warnOfOtherItems } fro
 import { loadTask, refuseUnseenImages, type Task } from "../task/task.js";
 import type { Item } from "../types.js";
 import { copyOf, FEWEST_PAIRS, type MethodScore, scoreMethods } from "./scores.js";
-import { evaluationJob, type Generations, mostTrials, planTrials, TRAIN_RETRIEVAL, type TrialQuery, UNTRAINED } from "./trials.js";
+import {
+  evaluationJob,
+  type Generations,
+  mostTrials,
+  planTrials,
+  TRAIN_RETRIEVAL,
+  type TrialQuery,
+  UNTRAINED,
+} from "./trials.js";
 import { FALLBACK_NOTE } from "./validation.js";
 
 const REPORT_VERSION = 2;
@@ -99,7 +107,12 @@ export async function evaluateSelectors(
   };
   if (options.dryRun) {
     const [own, others] = [inShard(queries, options.shard), new Set(withBaselines)];
-    const modelCalls = mostTrials(own.length, own.filter((item) => others.has(item)).length, folders.length + 1, shots.length);
+    const modelCalls = mostTrials(
+      own.length,
+      own.filter((item) => others.has(item)).length,
+      folders.length + 1,
+      shots.length,
+    );
     session.noteCalls("Evaluation", modelCalls, own.length, "at most ");
     return { ...blank, modelCalls };
   }
@@ -127,7 +140,14 @@ export async function evaluateSelectors(
   const lead = last?.differences.find(({ baseline }) => baseline === TRAIN_RETRIEVAL);
   const leadOverRetrieval = lead ? { value: lead.difference, interval: lead.interval } : null;
   if (last) warnIfCopyingWins(scores.methods, last, call);
-  const result = { ...blank, file, ...scores, leadOverRetrieval, modelCalls, seconds: (performance.now() - started) / 1000 };
+  const result = {
+    ...blank,
+    file,
+    ...scores,
+    leadOverRetrieval,
+    modelCalls,
+    seconds: (performance.now() - started) / 1000,
+  };
   const about = { model: open.model.name, ...open.model.generation, postprocess: task.rule.postprocess };
   const report = { formatVersion: REPORT_VERSION, ...about, selectors: folders, seed: options.seed, ...result };
   if (!options.overwrite) await keepOtherScores(file, result.methods, call);

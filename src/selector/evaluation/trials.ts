@@ -78,7 +78,9 @@ export async function planTrials(
   const pools = await corpus.pools(queries, rule, most, call);
   const inPool = pools.map((pool, at) => nearest(queries[at]!.embedding, embeddings, pool, most));
   const wordScores = bm25(train);
-  const byWords = queries.map(({ item }) => highest(wordScores(item), most, (at) => isEligible(item, train[at]!, rule)));
+  const byWords = queries.map(({ item }) =>
+    highest(wordScores(item), most, (at) => isEligible(item, train[at]!, rule)),
+  );
   const drawn = queries.map(({ item }) => {
     if (!withBaselines.has(item.index)) return [];
     return new Random(seed, "random examples", item.index, 0).shuffled(eligible(item, train, rule)).slice(0, most);

@@ -41,7 +41,12 @@ export async function readBeamFile(file: string, call: Call = {}): Promise<BeamF
   return beams;
 }
 
-const BeamSettings = PoolRule.extend({ beamWidth: z.int().positive(), shortlist: z.int().positive(), validationQueries: z.int().min(0), scorer: z.enum(BEAM_SCORERS) }).partial();
+const BeamSettings = PoolRule.extend({
+  beamWidth: z.int().positive(),
+  shortlist: z.int().positive(),
+  validationQueries: z.int().min(0),
+  scorer: z.enum(BEAM_SCORERS),
+}).partial();
 
 /** What the file says of how it was made. Nothing, if any of that is not valid. */
 export function beamSettings(meta: BeamMeta): z.output<typeof BeamSettings> {
@@ -49,7 +54,8 @@ export function beamSettings(meta: BeamMeta): z.output<typeof BeamSettings> {
 }
 
 /** The model that scored the file, if it says so. */
-export const beamAnswering = (meta: BeamMeta): Answering | undefined => Answering.safeParse(camelKeys(meta.answering)).data;
+export const beamAnswering = (meta: BeamMeta): Answering | undefined =>
+  Answering.safeParse(camelKeys(meta.answering)).data;
 
 /** Undefined if the records keep no pools. */
 export function largestPool(records: readonly BeamRecord[]): number | undefined {

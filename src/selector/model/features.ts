@@ -65,17 +65,28 @@ function fitTo({ item, embedding }: Embedded): (example: Omit<Profile, "own">) =
   ];
 }
 
-export function profileOf(example: Embedded & { item: Pick<Item, "shownAnswer" | "answers"> }, answerVector?: Float32Array): Profile {
+export function profileOf(
+  example: Embedded & { item: Pick<Item, "shownAnswer" | "answers"> },
+  answerVector?: Float32Array,
+): Profile {
   const { shownAnswer, answers } = example.item;
   const [answer, ...accepted] = [shownAnswer, ...new Set(answers)].map((given) => normaliseAnswer(given) || given);
-  const profile = { embedding: example.embedding, answer: answer!, accepted, answerVector, answerWords: wordsOf(shownAnswer) };
+  const profile = {
+    embedding: example.embedding,
+    answer: answer!,
+    accepted,
+    answerVector,
+    answerWords: wordsOf(shownAnswer),
+  };
   return { ...profile, own: [...fitTo(example)(profile), Math.log1p(profile.answerWords.length)] };
 }
 
 export function describePool(query: Embedded, members: readonly Profile[], predicted?: Float32Array): PoolFeatures {
   const byAnswer = (weights: readonly number[], votesOf = ({ answer }: Profile) => [answer]): number[] => {
     const totals = new Map<string, number>();
-    members.forEach((member, k) => votesOf(member).forEach((vote) => totals.set(vote, (totals.get(vote) ?? 0) + weights[k]!)));
+    members.forEach((member, k) =>
+      votesOf(member).forEach((vote) => totals.set(vote, (totals.get(vote) ?? 0) + weights[k]!)),
+    );
     return members.map(({ answer }) => totals.get(answer) ?? 0);
   };
   const views = (["joint", "text", "image"] as const).map((view) => {

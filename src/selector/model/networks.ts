@@ -46,7 +46,8 @@ export const networkFor = ({ sampler }: Pick<PoolRule, "sampler">): NetworkShape
   sampler === RETRIEVED ? "reranker" : "pointer";
 
 /** Until validation finds the other one better. A reranker puts its best pick last, as retrieval does. */
-export const firstOrder = (network: NetworkShape["network"]): Order => (network === "reranker" ? "best-last" : "best-first");
+export const firstOrder = (network: NetworkShape["network"]): Order =>
+  network === "reranker" ? "best-last" : "best-first";
 
 export const selectorTensors = (shape: NetworkShape): WeightSpec[] => NETWORKS[shape.network].tensors(shape);
 

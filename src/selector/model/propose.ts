@@ -2,7 +2,14 @@ import { mean, range } from "../../base/numbers.js";
 import type { Random } from "../../base/random.js";
 import { inOrder } from "../prompt.js";
 import type { Order, Proposal } from "../types.js";
-import { type Policy, type Scores, scoresAfter, sequenceLogProbability, stepLogProbabilities, topPositions } from "./plackett-luce.js";
+import {
+  type Policy,
+  type Scores,
+  scoresAfter,
+  sequenceLogProbability,
+  stepLogProbabilities,
+  topPositions,
+} from "./plackett-luce.js";
 
 export interface ProposalSettings {
   shots: number;

@@ -36,7 +36,11 @@ export interface CollectShotBeamsResult extends JobOutcome {
   seconds: number;
 }
 
-export async function runBeamStage(parsed: GivenBeamOptions, given: { sampler?: Sampler }, call: Call): Promise<CollectShotBeamsResult> {
+export async function runBeamStage(
+  parsed: GivenBeamOptions,
+  given: { sampler?: Sampler },
+  call: Call,
+): Promise<CollectShotBeamsResult> {
   const options = withStageSizes({ ...parsed, sampler: given.sampler ?? (await defaultSampler(parsed, call)) });
   await using session = new Session(options, await loadTask(options, call), call);
   const plan = await planBeams(session, options);
@@ -66,7 +70,11 @@ export async function planBeams(session: Session, options: BeamOptions): Promise
   // Lever-Plus's samplers draw their queries from all of train, and validation gets what is left.
   const { sampler, shots, seed } = options;
   const reserved = new Set(sampler === RETRIEVED ? validationQueries(task.train, options.validationQueries, seed) : []);
-  const sampled = sampleQueries(task.train.filter(({ index }) => !reserved.has(index)), options.sampleNum, seed);
+  const sampled = sampleQueries(
+    task.train.filter(({ index }) => !reserved.has(index)),
+    options.sampleNum,
+    seed,
+  );
   const queries = sampled.filter(({ shownAnswer }) => shownAnswer.trim() !== "");
   if (queries.length === 0) {
     throw new InputError("No query has an answer.", "Give --train-ann-path, or --data with a column of answers.");
@@ -144,7 +152,11 @@ export async function searchBeams(
 }
 
 /** The drafts with their sampler's pools. A retrieved pool's shortlist is what answer agreement ranks highest. */
-async function withPools(session: Session, options: BeamOptions, { drafts, validation }: BeamPlan): Promise<BeamQuery[]> {
+async function withPools(
+  session: Session,
+  options: BeamOptions,
+  { drafts, validation }: BeamPlan,
+): Promise<BeamQuery[]> {
   const { task, call } = session;
   const { shots, seed } = options;
   const rule = PoolRule.parse(options);
@@ -156,7 +168,13 @@ async function withPools(session: Session, options: BeamOptions, { drafts, valid
   const config = await untrainedConfig({ task, encoder, pool: rule, inputs: options }, shots, RERANKER_DEFAULTS.width);
   const selector = Selector.create((await session.engine()).storage, config, seed);
   await learnAgreement(selector, { corpus, asking: task, validation }, seed, call);
-  const ranked = await bestExamples(selector, corpus, queries, { shots, count: Math.max(shots, options.shortlist) }, call);
+  const ranked = await bestExamples(
+    selector,
+    corpus,
+    queries,
+    { shots, count: Math.max(shots, options.shortlist) },
+    call,
+  );
   return drafts.map(({ index }, at) => ({ index, pool: pools[at]!, shortlist: ranked[at]!.map((pick) => pick.index) }));
 }
 

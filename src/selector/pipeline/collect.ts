@@ -139,7 +139,10 @@ async function findEarlierWork(parsed: PipelineOptions, given: Given, task: Task
   if (conflict) {
     const { key, value, wanted } = conflict;
     const cause = `it was made with another ${flagName(key)} (${JSON.stringify(value)}, now ${JSON.stringify(wanted)})`;
-    const remedy = parsed.beamData === undefined ? "choose another --out, or make it again with --overwrite" : "or give other --beam-data";
+    const remedy =
+      parsed.beamData === undefined
+        ? "choose another --out, or make it again with --overwrite"
+        : "or give other --beam-data";
     throw new InputError(cause, `Leave that option out, ${remedy}.`, { file: beamFile });
   }
   const found = isStale ? undefined : stored;

@@ -99,7 +99,10 @@ export async function proposeAll(
   if (config) {
     const { model = answering.model } = config.answering ?? {};
     if (model !== answering.model)
-      warn(call, `The selector in ${folder} learnt from ${model}, not ${answering.model}. Name the model in later commands.`);
+      warn(
+        call,
+        `The selector in ${folder} learnt from ${model}, not ${answering.model}. Name the model in later commands.`,
+      );
     warnOfOtherItems(config, train, call);
     const [key, values] = firstChange(config.pool, { ...rule, seed: config.pool.seed }) ?? [];
     if (key) warn(call, `The selector in ${folder} was trained with another ${flagName(key)} (${values}).`);
@@ -120,7 +123,11 @@ export async function proposeAll(
     const input = corpus.input(corpus.query(index), pool);
     const cosines = input.pool.map((member) => cosine(input.query, member));
     const random = new Random(options.seed, "propose", index);
-    queries.push({ index, pool, proposals: propose(await selector.policy(input), cosines, { ...settings, order }, random) });
+    queries.push({
+      index,
+      pool,
+      proposals: propose(await selector.policy(input), cosines, { ...settings, order }, random),
+    });
   }
   return { queries, selectorSha256: selector.sha256, encoder: encoder.name, validation: verdictOf(selector.config) };
 }

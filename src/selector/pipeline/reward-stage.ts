@@ -29,11 +29,7 @@ interface RewardPlan {
 const MUCH_FALLBACK = 0.1;
 
 /** Checks what can be checked without a model. */
-export async function planRewards(
-  session: Session,
-  options: RewardOptions,
-  beamFile: string,
-): Promise<RewardPlan> {
+export async function planRewards(session: Session, options: RewardOptions, beamFile: string): Promise<RewardPlan> {
   const { out, task } = session;
   const file = rlFileIn(out, options.sampler, options.suffix);
   await refuseToReplaceInputs([file], [beamFile, options.data, options.trainQuesPath, options.trainAnnPath]);
@@ -67,7 +63,8 @@ export async function collectRewards(
   const missing = gradable.filter(({ index }) => !progress.has(index)).length;
   const isDue = session.writesResult(file, missing, gradable.length);
   const meta = { ...metaOf(options, task, open.model), encoder, selector_sha256: selectorSha256 };
-  const gather = (own: ProposedQuery[]): Promise<GatheredRl> => gatherRl(meta, own, progress, session, { ...options, encoding: open.model.generation?.encoding });
+  const gather = (own: ProposedQuery[]): Promise<GatheredRl> =>
+    gatherRl(meta, own, progress, session, { ...options, encoding: open.model.generation?.encoding });
   if (options.shard !== undefined) {
     const own = await gather(inShard(queries, options.shard));
     await writeRlFile(progress.shardFile, own.meta, own.entries());

@@ -60,7 +60,8 @@ export async function learnAgreement(
   selector.config = { ...selector.config, stage: "agreement" };
   const key = digest([rule, width, validation, seed]);
   const known = learnt.get(corpus);
-  if (known?.key === key) return [...selector.weights.values()].forEach((tensor, at) => tensor.write(known.values[at]!));
+  if (known?.key === key)
+    return [...selector.weights.values()].forEach((tensor, at) => tensor.write(known.values[at]!));
   const barred = new Set(validation);
   const usable = corpus.train.filter(({ index, answers }) => answers.length > 0 && !barred.has(index));
   const queries = sampleQueries(usable, MOST_AGREEMENT_QUERIES, seed).map(({ index }) => corpus.query(index));
@@ -72,7 +73,11 @@ export async function learnAgreement(
       right.has(corpus.profile(member).answer)
         ? vqaAccuracy(corpus.train[member]!.shownAnswer, answers, ruleFor(asking, index).metric)
         : 0;
-    return { input: corpus.input(query, pools[at]!), rewards: pools[at]!.map(rewardOf), answers: pools[at]!.map((member) => corpus.profile(member).answer) };
+    return {
+      input: corpus.input(query, pools[at]!),
+      rewards: pools[at]!.map(rewardOf),
+      answers: pools[at]!.map((member) => corpus.profile(member).answer),
+    };
   });
   standardise(selector, data);
   await fit(selector, data, AGREEMENT, seed, call);

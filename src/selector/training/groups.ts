@@ -55,7 +55,9 @@ export interface EmbeddedGroup extends PoolInput, Omit<Group, "pool"> {}
 export function embedGroup(group: Group, data: GroupData): EmbeddedGroup {
   const { queryId, rewards } = group;
   const pool = group.pool ?? wholePool(group, data);
-  const sequences = group.sequences.map((sequence) => inOrder(data.order, sequence).map((index) => pool.indexOf(index)));
+  const sequences = group.sequences.map((sequence) =>
+    inOrder(data.order, sequence).map((index) => pool.indexOf(index)),
+  );
   return { queryId, rewards, sequences, ...inputOf({ queryId, pool }, data.corpus) };
 }
 

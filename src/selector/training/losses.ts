@@ -1,6 +1,15 @@
 import { mean, sum } from "../../base/numbers.js";
 import { logSumExp } from "../../stats/logistic.js";
-import { addStepGradient, outputsOf, type Policy, type Scores, scoresAfter, sequenceLogProbability, softmax, stepLogProbabilities } from "../model/plackett-luce.js";
+import {
+  addStepGradient,
+  outputsOf,
+  type Policy,
+  type Scores,
+  scoresAfter,
+  sequenceLogProbability,
+  softmax,
+  stepLogProbabilities,
+} from "../model/plackett-luce.js";
 
 const LEAST_DEVIATION = 0.1;
 const MOST_ADVANTAGE = 5;
@@ -65,7 +74,12 @@ export function nextPickLoss(policy: Policy, picked: readonly number[], rewards:
   const chances = stepLogProbabilities(policy, picked).map(Math.exp);
   const expected = sum(chances.map((chance, k) => chance * rewards[k]!));
   const gradient = new Float64Array(outputsOf(policy).length);
-  addStepGradient(policy, picked, chances.map((chance, k) => chance * (expected - rewards[k]!)), gradient);
+  addStepGradient(
+    policy,
+    picked,
+    chances.map((chance, k) => chance * (expected - rewards[k]!)),
+    gradient,
+  );
   return { loss: -expected, gradient };
 }
 

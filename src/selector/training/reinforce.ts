@@ -10,14 +10,7 @@ import { randomDropout } from "../model/pointer.js";
 import { sequenceLogProbability, softmax } from "../model/plackett-luce.js";
 import type { Selector } from "../model/selector.js";
 import { type EmbeddedGroup, embedGroup, type Group, type GroupData } from "./groups.js";
-import {
-  advantagesOf,
-  expectedReward,
-  grpoLoss,
-  nextKlWeight,
-  standardised,
-  weightedCrossEntropy,
-} from "./losses.js";
+import { advantagesOf, expectedReward, grpoLoss, nextKlWeight, standardised, weightedCrossEntropy } from "./losses.js";
 
 export const RL_DEFAULTS = {
   rceEpochs: 5,

@@ -43,7 +43,13 @@ import { type RlResult, trainRl } from "./phases.js";
 import { checkBeams, type GroupRule, readGroups, type Skipped } from "./read-groups.js";
 import { RERANKER_RL_DEFAULTS, RL_DEFAULTS, type RlSettings } from "./reinforce.js";
 import { learnAgreement, learnLikelihood } from "./first-stages.js";
-import { labelBeams, supervisedDefaults, type SupervisedResult, type SupervisedSettings, trainSupervised } from "./supervised.js";
+import {
+  labelBeams,
+  supervisedDefaults,
+  type SupervisedResult,
+  type SupervisedSettings,
+  trainSupervised,
+} from "./supervised.js";
 
 const RESULTS = new RegExp(`${SELECTOR_FILES.source}|${RL_FOLDERS.source}|\\.safetensors$`);
 
@@ -51,9 +57,7 @@ export type TrainSelectorResult = {
   out: string;
   /** How the stages did with the answering model, and which was kept. Null if they were not compared. */
   validation: Verdict | null;
-} & (
-  ({ stage: "supervised" } & SupervisedResult) | ({ stage: "rl"; skipped: Skipped } & RlResult)
-);
+} & (({ stage: "supervised" } & SupervisedResult) | ({ stage: "rl"; skipped: Skipped } & RlResult));
 
 /** Where and on what a run trains. None of it decides the result. */
 interface RunOptions extends Omit<EngineOptions, "precision">, Permission {
@@ -210,7 +214,12 @@ export async function trainOnBeams(
   const stored = queries.map(({ queryId, pool, sequences }) => ({ queryId, pool, pointers: sequences }));
   const beamData = createHash("sha256").update(JSON.stringify(stored)).digest("hex");
   const { seed } = settings;
-  const data = { beamData, data: config.items, encoder: encoder.identity, validationQueries: dataset.validationQueries };
+  const data = {
+    beamData,
+    data: config.items,
+    encoder: encoder.identity,
+    validationQueries: dataset.validationQueries,
+  };
   return await inRun(engine, options, { ...settings, ...pool, seed, ...data }, [], call, async (run) => {
     const selector = Selector.create(storage, config, seed);
     const stages: Selector[] = [];
@@ -281,8 +290,14 @@ export async function trainFromRlFile(
   // The start was compared on these, and a query that RL learns from is of no more use for that.
   const learnt = new Set(groups.map(({ queryId }) => queryId));
   const reserved = describeChange(config.items, task.train) ? [] : (config.validation?.queries ?? []);
-  const validation = reserved.filter((index) => !learnt.has(index) && task.train[index]?.answers.length).slice(0, options.validationQueries);
-  const validating = { options: { ...options, ...inputs }, given, task: { ...task, rule: { metric: rule.metric ?? task.rule.metric, postprocess: rule.postprocess } } };
+  const validation = reserved
+    .filter((index) => !learnt.has(index) && task.train[index]?.answers.length)
+    .slice(0, options.validationQueries);
+  const validating = {
+    options: { ...options, ...inputs },
+    given,
+    task: { ...task, rule: { metric: rule.metric ?? task.rule.metric, postprocess: rule.postprocess } },
+  };
   const session = validation.length > 0 ? validatingSession(owned, config.answering, validating, call) : undefined;
 
   const record = { ...settings, selector: start.sha256, rlData: sha256, data: items };
