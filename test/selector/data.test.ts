@@ -314,7 +314,7 @@ describe("the beam file", () => {
     [{ id_list: [[3, 1, 3]] }, "repeats"],
     [{ score_list: [] }, "one finite number"],
     [{ candidate_pool: [1, 4] }, "example 2 is not in"],
-    [{ format_version: 2 }, "Upgrade"],
+    [{ format_version: 3 }, "Upgrade"],
   ])("is refused with %j", async (change, cause) => {
     expect(await refusal(readBeamFile(json({ 3: { ...foreign, ...change } })))).toContain(cause);
   });
