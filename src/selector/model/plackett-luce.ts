@@ -1,5 +1,4 @@
 // The selector's policy is a Plackett-Luce model: a softmax over the pool, sampled without replacement.
-import { range } from "../../base/numbers.js";
 import { logSumExp } from "../../stats/logistic.js";
 import { highest } from "../retrieval/neighbours.js";
 
