@@ -12,9 +12,11 @@ import { openJsonMembers } from "../../src/formats/json-members.js";
 import { readBeamFile, writeBeamFile } from "../../src/selector/files/beam-file.js";
 import { buildPool, sampleQueries, eligible, withBeamMembers } from "../../src/selector/pools.js";
 import { readRlFile, summariseRl, writeRlFile } from "../../src/selector/files/rl-file.js";
-import { SAMPLERS } from "../../src/selector/types.js";
+import * as types from "../../src/selector/types.js";
 import { dataFile, dataFolder, jsonLines, refusal } from "../support/data-files.js";
 
+/** Lever-Plus's. */
+const SAMPLERS = types.SAMPLERS.filter((sampler) => sampler !== types.RETRIEVED);
 const json = (value) => dataFile("file.json", JSON.stringify(value));
 const rowsFile = (rows) => dataFile("rows.jsonl", jsonLines(rows));
 const load = (options) => loadTask(z.object(itemOptions).parse(options));
@@ -312,7 +314,7 @@ describe("the beam file", () => {
     [{ id_list: [[3, 1, 3]] }, "repeats"],
     [{ score_list: [] }, "one finite number"],
     [{ candidate_pool: [1, 4] }, "example 2 is not in"],
-    [{ format_version: 2 }, "Upgrade"],
+    [{ format_version: 3 }, "Upgrade"],
   ])("is refused with %j", async (change, cause) => {
     expect(await refusal(readBeamFile(json({ 3: { ...foreign, ...change } })))).toContain(cause);
   });
