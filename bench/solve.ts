@@ -10,12 +10,12 @@ if (!prm) throw new Error("Usage: solve.ts PRM [QUESTIONS] [THREADS] [MODEL]");
 const task = { task: "arithmetic", split: "test", preferTrain: false, seed: 42, difficulty: 1, columns: {} } as const;
 const { problems } = await loadProblems({ ...task, maxSamples: Number(count) });
 
-// The two take turns, so that a change in the machine's speed meets both.
-const arms = [[4096, 4096, 4096], DEFAULT_KEEP].map((keep) => ({ keep, results: [] as SolveResult[] }));
+// The arms take turns, so that a change in the machine's speed meets both.
+const arms = [[4096, 4096, 4096], DEFAULT_KEEP, [2, 3, 4]].map((keep) => ({ keep, results: [] as SolveResult[] }));
 for (const { question } of problems) {
   for (const { keep, results } of arms)
     results.push(await solve({ prm, model, question, keep, threads: threads ? Number(threads) : undefined }));
-  console.error(arms.map(({ results }) => results.at(-1)!.seconds.toFixed(2)).join(" s, and pruned "), "s");
+  console.error(arms.map(({ results }) => results.at(-1)!.seconds.toFixed(2)).join(" s, "), "s");
 }
 for (const { keep, results } of arms) {
   const [seconds, tokens, nodes] = (["seconds", "tokens", "nodes"] as const).map((key) =>

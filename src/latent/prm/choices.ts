@@ -18,8 +18,8 @@ export function pickBest(leaves: readonly Leaf[], scores: readonly number[]): nu
   );
 }
 
-/** The numbers of planners, critics and refiners that `solve` keeps. */
-export const DEFAULT_KEEP = [2, 3, 4];
+/** The numbers of planners, critics and refiners that `solve` keeps. With fewer, its lead over the vote is lost. */
+export const DEFAULT_KEEP = [4, 8, 8];
 
 /** The `count` nodes of the highest merit, best first. Ties go to the earlier node. */
 export function keepBest<Node>(nodes: readonly Node[], merits: readonly number[], count: number): Node[] {
