@@ -97,7 +97,7 @@ describe("with default options", () => {
       return last.has(colour) ? "" : colour;
     };
     const answerer = { name: "contrary", generate };
-    const { selector, validation } = await collectShots({ ...task, answerer });
+    const { file, selector, validation } = await collectShots({ ...task, answerer });
     expect(validation.fallsBack).toBe(true);
     expect(validation.stages[0].lead).toBeLessThan(0);
     const { method, examples } = await select({ selector, question: "w1 w2 pink", threads: 1, onProgress });
@@ -107,6 +107,37 @@ describe("with default options", () => {
     expect(result.leadOverRetrieval).toEqual({ value: 0, interval: [0, 0] });
     expect(said()).toMatch(/own answer, with no model, scores [\d.]+% \(copy from/);
     expect((await inspect({ path: selector })).validation).toEqual(validation);
+
+    // RL on items with one label corrected is still compared with retrieval.
+    const data = dataFile("items.jsonl", readFileSync(task.data, "utf8").replace('"red"', '"blue"'));
+    const trained = await trainSelector({
+      rlData: file,
+      data,
+      evalData: task.evalData,
+      out: dataFolder(),
+      answerer,
+      ...QUICK,
+    });
+    expect(trained.validation.stages.map(({ stage }) => stage).slice(1)).toEqual(["rce", "grpo"]);
+  });
+
+  test("a selector that --overwrite makes again is validated on new answers, and only answered queries count", async () => {
+    const task = { ...colours(), validationQueries: 20, sampleNum: 2 };
+    const mute = await collectShots({ ...task, answerer: { name: "copying", generate: () => "" } });
+    expect(mute.validation).toMatchObject({ retrievalAccuracy: 0, fallsBack: true, queries: 20 });
+    const { queries } = readJson(mute.selector, "selector_config.json").validation;
+    const generate = (prompt) => {
+      if (new RegExp(`train${queries[0]}\\b`).test(prompt.turns.at(-1).parts[0].text)) throw new Error("offline");
+      return copying(-1).generate(prompt);
+    };
+    const { validation } = await collectShots({
+      ...task,
+      answerer: { name: "copying", generate },
+      overwrite: true,
+      shortlist: 5,
+    });
+    expect(validation.retrievalAccuracy).toBeGreaterThan(0);
+    expect(validation.queries).toBe(19);
   });
 
   test("a selector that was validated with another model is pointed out", async () => {

@@ -1,4 +1,5 @@
 // Keeps the stage with which the answering model does best, on training items that no stage has learnt from.
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { digest } from "../../base/digest.js";
 import { RunError } from "../../base/errors.js";
@@ -42,6 +43,14 @@ const MANY_QUERIES = 100;
 
 const isClear = ({ lead, standardError }: Lead): boolean => lead > standardError + ROUNDING;
 
+interface Comparison {
+  stages: readonly Selector[];
+  queries: number[];
+  triesOrder: boolean;
+  /** Asks the model again. A server or a function is known only by its name, and may have changed. */
+  afresh?: boolean;
+}
+
 /**
  * Gives the best of `stages`, with the verdict in its config. Of equals it is the earliest. With `triesOrder` the best is
  * also tried with its examples the other way round, and keeps that order if it is clearly better.
@@ -49,7 +58,7 @@ const isClear = ({ lead, standardError }: Lead): boolean => lead > standardError
 export async function keepBestStage(
   session: Session,
   corpus: Corpus,
-  { stages, queries, triesOrder }: { stages: readonly Selector[]; queries: number[]; triesOrder: boolean },
+  { stages, queries, triesOrder, afresh = false }: Comparison,
 ): Promise<Selector> {
   const { call } = session;
   const { shots, pool: rule } = stages[0]!.config;
@@ -62,13 +71,19 @@ export async function keepBestStage(
     const choice = picks.map((own) => inOrder(order, own).map(({ index }) => index));
     candidates.push({ selector, order, choice });
   }
-  const [baseline, ...scores] = await accuracies(session, queries, [retrieval, ...candidates.map((c) => c.choice)]);
+  const [baseline, ...scores] = await accuracies(
+    session,
+    queries,
+    [retrieval, ...candidates.map((c) => c.choice)],
+    afresh,
+  );
+  const answered = queries.filter((_, at) => [baseline!, ...scores].every((own) => !Number.isNaN(own[at])));
   const rowOf = ({ selector, order }: Candidate, own: number[]): StageScore => {
     const accuracy = mean(own.filter((score) => !Number.isNaN(score))) || 0;
     return { stage: selector.config.stage, order, accuracy, ...leadOf(own, baseline!) };
   };
   const rows = candidates.map((candidate, at) => rowOf(candidate, scores[at]!));
-  const isAhead = (row: Lead): boolean => (queries.length < MANY_QUERIES ? isClear(row) : row.lead > ROUNDING);
+  const isAhead = (row: Lead): boolean => (answered.length < MANY_QUERIES ? isClear(row) : row.lead > ROUNDING);
   const eligible = rows.some(isAhead) ? rows.filter(isAhead) : rows;
   let kept = eligible.reduce((best, row) => (row.lead > best.lead + ROUNDING ? row : best));
   const [best, bestScores] = [candidates[rows.indexOf(kept)]!, scores[rows.indexOf(kept)]!];
@@ -81,14 +96,19 @@ export async function keepBestStage(
     if (isClear(leadOf(own!, bestScores)) && (isAhead(row) || !isAhead(kept))) kept = row;
   }
   const retrievalAccuracy = mean(baseline!.filter((score) => !Number.isNaN(score))) || 0;
-  const validation = { queries, retrievalAccuracy, stages: rows, fallsBack: !isAhead(kept) };
+  const validation = { queries: answered, retrievalAccuracy, stages: rows, fallsBack: !isAhead(kept) };
   const answering = await recordAnswering(session.options, (await session.model({ wantsScores: false })).model);
   best.selector.config = { ...best.selector.config, order: kept.order, validation, answering };
   return best.selector;
 }
 
 /** By choice and query. NaN where a call failed. The answers are cached, for each model and set of items. */
-async function accuracies(session: Session, queries: readonly number[], choices: Choice[]): Promise<number[][]> {
+async function accuracies(
+  session: Session,
+  queries: readonly number[],
+  choices: Choice[],
+  afresh = false,
+): Promise<number[][]> {
   const { task, call } = session;
   const open = await session.model({ wantsScores: false });
   const items = queries.map((index, at) => {
@@ -97,6 +117,7 @@ async function accuracies(session: Session, queries: readonly number[], choices:
   });
   const job = validationJob(items, task, { data: task.contentSha256 });
   const folder = join(session.cacheFolder, "answers", digest([job.settings, open.record.settings]));
+  if (afresh) await rm(folder, { recursive: true, force: true });
   const progress = await JobProgress.open<Generations>(folder);
   const { calls, indices } = await progress.waiting(job);
   session.noteCalls("Validation", calls, indices.size);

@@ -103,6 +103,12 @@ export async function proposeAll(
         call,
         `The selector in ${folder} learnt from ${model}, not ${answering.model}. Name the model in later commands.`,
       );
+    const [setting, both] = firstChange(config.answering?.settings ?? {}, answering.settings) ?? [];
+    if (setting && model === answering.model)
+      warn(
+        call,
+        `The selector in ${folder} learnt with another ${flagName(setting)} (${both}). Give that flag to later commands too.`,
+      );
     warnOfOtherItems(config, train, call);
     const [key, values] = firstChange(config.pool, { ...rule, seed: config.pool.seed }) ?? [];
     if (key) warn(call, `The selector in ${folder} was trained with another ${flagName(key)} (${values}).`);

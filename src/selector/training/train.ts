@@ -233,7 +233,7 @@ export async function trainOnBeams(
     const result = await trainSupervised(storage, selector, { queries, corpus }, training, run, call);
     if (session && validation.length === 0 && dataset.validationQueries > 0)
       warn(call, "No training item is left for validation, so the selector is not compared with retrieval.");
-    const trial = { stages: [...stages, selector], queries: validation, triesOrder: true };
+    const trial = { stages: [...stages, selector], queries: validation, triesOrder: true, afresh: options.overwrite };
     const kept = session && validation.length > 0 ? await keepBestStage(session, corpus, trial) : selector;
     await kept.publish(run.folder);
     return { out: options.out, stage: "supervised", ...result, validation: verdictOf(kept.config) };
@@ -290,9 +290,19 @@ export async function trainFromRlFile(
   // The start was compared on these, and a query that RL learns from is of no more use for that.
   const learnt = new Set(groups.map(({ queryId }) => queryId));
   const reserved = describeChange(config.items, task.train) ? [] : (config.validation?.queries ?? []);
-  const validation = reserved
-    .filter((index) => !learnt.has(index) && task.train[index]?.answers.length)
-    .slice(0, options.validationQueries);
+  const unused = reserved.filter((index) => !learnt.has(index) && task.train[index]?.answers.length);
+  const wanted = options.validationQueries ?? config.validation?.queries.length ?? 0;
+  // Where none of them is left, others take their place, or RL would undo the fallback to retrieval unseen.
+  const mustCompare = config.validation !== undefined && wanted > 0;
+  const validation =
+    mustCompare && unused.length === 0
+      ? validationQueries(task.train, wanted, config.pool.seed, [...learnt])
+      : unused.slice(0, wanted);
+  if (mustCompare && validation.length === 0)
+    warn(
+      call,
+      "No training item is left for validation, so the starting selector is kept. Give --validation-queries 0 to keep the last stage.",
+    );
   const validating = {
     options: { ...options, ...inputs },
     given,
@@ -306,9 +316,9 @@ export async function trainFromRlFile(
     const data = { ...holdOutQueries(groups, validationShare, seed), corpus, order: config.order, maxPool, seed };
     const training = { ...settings, saveEvery: options.saveEvery };
     const { stages, ...result } = await trainRl(engine.storage, start, data, training, run, call);
-    const trial = { stages: [start, ...stages], queries: validation, triesOrder: false };
+    const trial = { stages: [start, ...stages], queries: validation, triesOrder: false, afresh: options.overwrite };
     // A stage that could not be compared does not take the place of one that was.
-    const unchecked = validation.length > 0 ? start : stages.at(-1)!;
+    const unchecked = mustCompare ? start : stages.at(-1)!;
     const kept = session ? await keepBestStage(session, corpus, trial) : unchecked;
     await kept.publish(run.folder);
     return { out: options.out, stage: "rl", ...result, skipped, validation: verdictOf(kept.config) };
