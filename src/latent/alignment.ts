@@ -1,5 +1,5 @@
 import { RunError } from "../base/errors.js";
-import { splitRows, transposed } from "../base/matrix.js";
+import { choleskySolver, splitRows, transposed } from "../base/matrix.js";
 import { mean } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import type { Device } from "../tensor/device.js";
@@ -52,32 +52,7 @@ export async function solveRealignment(
     );
     call.onProgress?.({ kind: "advance", task: "Realigning", done: first + rows, total, unit: "tokens" });
   }
-  gram.forEach((row, i) => (row[i]! += RIDGE));
-  const lower = cholesky(gram);
-  return targets.map((column) => solveFactored(lower, column));
-}
-
-/** The rows of L in A = L Lᵀ, each as long as it needs to be. */
-function cholesky(matrix: readonly Float64Array[]): Float64Array[] {
-  const lower: Float64Array[] = [];
-  for (const [i, given] of matrix.entries()) {
-    const row = given.slice(0, i + 1);
-    for (let j = 0; j < i; j++) row[j] = (row[j]! - dot(row.subarray(0, j), lower[j]!)) / lower[j]![j]!;
-    const pivot = row[i]! - dot(row.subarray(0, i), row);
-    if (!(pivot > 0)) throw new RunError("The output matrix has no inverse.\n  Leave out --latent-space-realign.");
-    row[i] = Math.sqrt(pivot);
-    lower.push(row);
-  }
-  return lower;
-}
-
-/** Solves L Lᵀ x = b, in place. */
-function solveFactored(lower: readonly Float64Array[], x: Float64Array): Float64Array {
-  lower.forEach((row, i) => (x[i] = (x[i]! - dot(row.subarray(0, i), x)) / row[i]!));
-  for (let i = lower.length - 1; i >= 0; i--) {
-    const row = lower[i]!;
-    const value = (x[i]! /= row[i]!);
-    for (let j = 0; j < i; j++) x[j]! -= row[j]! * value;
-  }
-  return x;
+  const solve = choleskySolver(gram, RIDGE, dot);
+  if (!solve) throw new RunError("The output matrix has no inverse.\n  Leave out --latent-space-realign.");
+  return targets.map(solve);
 }

@@ -1,5 +1,6 @@
 // Ridge regression from one vector to another, which can leave rows out of a prediction without a new fit.
-import { joinRows, splitRows } from "../../base/matrix.js";
+import { RunError } from "../../base/errors.js";
+import { choleskySolver, joinRows, splitRows } from "../../base/matrix.js";
 import { chunks } from "../../base/numbers.js";
 import { dot32, meanVector } from "../../base/vectors.js";
 import type { Device } from "../../tensor/device.js";
@@ -36,7 +37,8 @@ export async function fitRidge(device: Device, rows: readonly Row[]): Promise<Ri
     });
     [gram, cross].forEach((total, part) => products[part]!.forEach((value, at) => (total[at]! += value)));
   }
-  const solve = solverOf(splitRows(gram, width));
+  const solve = choleskySolver(splitRows(gram, width), PENALTY, dot32);
+  if (!solve) throw new RunError("The embeddings are not finite, or too large to fit a regression to.");
   const byTarget = splitRows(cross, width);
   return (input, without) => {
     const z = solve(centred(input, "input"));
@@ -46,26 +48,5 @@ export async function fitRidge(device: Device, rows: readonly Row[]): Promise<Ri
       centred(row.target, "target").forEach((value, at) => (prediction[at]! -= weight * value));
     }
     return prediction;
-  };
-}
-
-/** Solves (G + λI) z = b by Cholesky's factor. */
-function solverOf(gram: readonly Float32Array[]): (b: Float32Array) => Float32Array {
-  const lower: Float32Array[] = [];
-  for (const [i, given] of gram.entries()) {
-    const row = new Float32Array(i + 1);
-    for (let j = 0; j < i; j++) row[j] = (given[j]! - dot32(lower[j]!, row)) / lower[j]![j]!;
-    row[i] = Math.sqrt(given[i]! + PENALTY - dot32(row, row));
-    lower.push(row);
-  }
-  return (b) => {
-    const z = new Float32Array(b.length);
-    lower.forEach((row, i) => (z[i] = (b[i]! - dot32(row, z)) / row[i]!));
-    for (let i = z.length - 1; i >= 0; i--) {
-      const row = lower[i]!;
-      const value = (z[i]! /= row[i]!);
-      for (let j = 0; j < i; j++) z[j]! -= row[j]! * value;
-    }
-    return z;
   };
 }
