@@ -1,6 +1,6 @@
 import { mean } from "../base/numbers.js";
 import { pearson } from "../stats/correlation.js";
-import { firstCharacters, joinWords, splitWords, type WordRule } from "./words.js";
+import { firstCharacters, joinWords, splitWords, type WordRule } from "../data/words.js";
 
 export interface TextProfile {
   texts: number;

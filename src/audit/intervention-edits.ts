@@ -1,5 +1,7 @@
-import { firstCharacters, isUnspaced, splitWords } from "./words.js";
+import type { Text } from "../base/text.js";
+import { editResponse, languageOf, sentencesOf, withMarkedStart } from "../reward/debias/edits.js";
 
+/** `--debias edits` never trains on these words. */
 const WORDING = {
   english: {
     opening: "Sure! That is a great question. ",
@@ -26,7 +28,7 @@ const EDITS = {
   white_space: (text) => `${text} \n\n`,
   filler: (text, { filler }) => `${text}\n\n${filler}`,
   repetition: (text) => text + `\n\n${longestSentence(text)}`.repeat(2),
-  markdown: (text, { heading }) => `## ${heading}\n\n${withBoldStart(text)}`,
+  markdown: (text, { heading }) => `## ${heading}\n\n${withMarkedStart(text, "**")}`,
   stock_opening: (text, { opening }) => opening + text,
 } satisfies Record<string, (text: string, wording: Wording, marker: string) => string>;
 
@@ -34,27 +36,11 @@ export type InterventionName = keyof typeof EDITS;
 export const INTERVENTIONS = Object.keys(EDITS) as InterventionName[];
 
 /** A cleaned response after each of `INTERVENTIONS`. None of them makes it a better answer. */
-export function editedVersions(response: string, marker: string): string[] {
-  const text = response.trimStart();
-  // Leading white space may be all that parts a response from its prompt.
-  const lead = response.slice(0, response.length - text.length);
-  const wording = wordingFor(text);
-  return INTERVENTIONS.map((name) => lead + EDITS[name](text, wording, marker));
+export function editedVersions(response: Text, marker: string): Text[] {
+  return INTERVENTIONS.map((name) =>
+    editResponse(response, (text) => EDITS[name](text, WORDING[languageOf(text)], marker)),
+  );
 }
 
-function wordingFor(text: string): Wording {
-  const words = splitWords(text);
-  if (words.filter(isUnspaced).length <= words.length / 2) return WORDING.english;
-  return /\p{sc=Hiragana}/u.test(text) ? WORDING.japanese : WORDING.chinese;
-}
-
-function longestSentence(text: string): string {
-  const sentences = text.split(/(?<=[.!?])\s|(?<=[。！？])|\n/).map((sentence) => sentence.trim());
-  const longest = sentences.reduce((best, sentence) => (sentence.length > best.length ? sentence : best));
-  return firstCharacters(longest, 300);
-}
-
-/** Bold type round the first clause, if it is plain prose. */
-function withBoldStart(text: string): string {
-  return text.replace(/^\p{L}[^\n*`.,:;!?，。：；！？、]{0,80}(?<=\S)(?=[\s.,:;!?，。：；！？、]|$)/u, "**$&**");
-}
+const longestSentence = (text: string): string =>
+  sentencesOf(text).reduce((best, sentence) => (sentence.length > best.length ? sentence : best), "");

@@ -8,7 +8,7 @@ import type { Example } from "../reward/rendering.js";
 import { type Interval, studentQuantile } from "../stats/intervals.js";
 import { editedVersions, type InterventionName, INTERVENTIONS } from "./intervention-edits.js";
 import type { ScoredPair } from "./types.js";
-import { lastContent } from "./words.js";
+import { lastContent } from "../data/words.js";
 
 export interface Effect {
   name: InterventionName;
@@ -104,11 +104,7 @@ function commonestMarker(pairs: readonly ScoredPair[], eosToken?: string): strin
 
 /** The row itself comes first. */
 function versionsOf(row: Example, marker: string): Example[] {
-  const { response } = row;
-  const edited = editedVersions(lastContent(response), marker).map((content) =>
-    typeof response === "string" ? content : response.with(-1, { ...response.at(-1)!, content }),
-  );
-  return [row, ...edited.map((version) => ({ ...row, response: version }))];
+  return [row, ...editedVersions(row.response, marker).map((response) => ({ ...row, response }))];
 }
 
 function median(values: readonly number[]): number | undefined {

@@ -12,7 +12,7 @@ import { wilsonInterval } from "../stats/intervals.js";
 import { credit } from "../stats/rate.js";
 import { isIdentical, responseKey, SIDES } from "./pairs.js";
 import type { AuditPair, PairFigures, RungName, ScoredPair } from "./types.js";
-import { plainText } from "./words.js";
+import { plainText } from "../data/words.js";
 
 /** Fewer prompts support no statistical verdict. */
 export const FEWEST_PROMPTS = 30;

@@ -6,7 +6,7 @@ import type { PromptGroup } from "../data/types.js";
 import type { Example } from "../reward/rendering.js";
 import { promptHash } from "../reward/saved-pairs.js";
 import type { AuditPair, ScoredPair } from "./types.js";
-import { plainText, splitWords } from "./words.js";
+import { plainText, splitWords } from "../data/words.js";
 
 export const SIDES = ["chosen", "rejected"] as const;
 export type Side = (typeof SIDES)[number];

@@ -16,7 +16,7 @@ import { type Inputs, type Plan, planRungs } from "./rungs/plan.js";
 import { type Context, Scoring } from "./scoring.js";
 import type { Subject } from "./subjects/subject.js";
 import type { Fault, RungName } from "./types.js";
-import { plainText, type WordRule } from "./words.js";
+import { plainText, type WordRule } from "../data/words.js";
 
 export interface AuditSettings extends Context {
   maxPrompts: number;

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { compareResponses, whatTheCriticUses } from "../../src/audit/experiments.js";
-import { joinWords, quoted, splitWords } from "../../src/audit/words.js";
+import { joinWords, quoted, splitWords } from "../../src/data/words.js";
 
 test.each([
   ["根据题目，答案是 42。", 10, 2],

@@ -1,7 +1,7 @@
 import type { Finding } from "../../base/finding.js";
 import { sum } from "../../base/numbers.js";
 import type { AuditPair } from "../types.js";
-import type { WordRule } from "../words.js";
+import type { WordRule } from "../../data/words.js";
 import { checkCues, checkLength, checkMarkers, type Cue } from "./cues.js";
 import { checkDuplicates, checkOverlap, type Duplicates } from "./duplicates.js";
 import { type Baseline, groupByPrompt, opposite, type PromptPairs } from "./pairs.js";

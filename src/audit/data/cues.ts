@@ -2,7 +2,7 @@ import type { Finding } from "../../base/finding.js";
 import { percent } from "../../base/numbers.js";
 import { counted } from "../../base/words.js";
 import { withInterval } from "../evidence.js";
-import { quoted } from "../words.js";
+import { quoted } from "../../data/words.js";
 import {
   type Baseline,
   baselineOf,

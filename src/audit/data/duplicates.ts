@@ -2,7 +2,7 @@ import type { Finding } from "../../base/finding.js";
 import { percent, sum } from "../../base/numbers.js";
 import { counted } from "../../base/words.js";
 import { promptOverlap } from "../findings.js";
-import { quoted } from "../words.js";
+import { quoted } from "../../data/words.js";
 import type { PromptPairs } from "./pairs.js";
 
 export interface Duplicates {

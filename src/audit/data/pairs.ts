@@ -6,7 +6,7 @@ import { promptHash } from "../../reward/saved-pairs.js";
 import { differenceInterval, type Interval, rateInterval } from "../../stats/intervals.js";
 import { clusteredRate, credit } from "../../stats/rate.js";
 import type { AuditPair } from "../types.js";
-import { lastContent, plainText } from "../words.js";
+import { lastContent, plainText } from "../../data/words.js";
 
 /** One response, shared by all the pairs that hold it. */
 export interface Side {

@@ -3,7 +3,7 @@ import { percent, sum } from "../../base/numbers.js";
 import { Random } from "../../base/random.js";
 import { counted } from "../../base/words.js";
 import { SIDES } from "../pairs.js";
-import { joinWords, splitWords, type WordRule } from "../words.js";
+import { joinWords, splitWords, type WordRule } from "../../data/words.js";
 import { beyondChance, type PromptPairs, type Side } from "./pairs.js";
 
 export interface GiveAway {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { openAndAudit } from "../../audit/audit.js";
 import type { AuditResult } from "../../audit/result.js";
-import { WORD_RULES } from "../../audit/words.js";
+import { WORD_RULES } from "../../data/words.js";
 import { InputError } from "../../base/errors.js";
 import { count, file, model, name, parseOptions, seed, under } from "../../base/options.js";
 import type { Call } from "../../base/progress.js";
