@@ -11,6 +11,9 @@ import { readCurve } from "./curve.js";
 import { type InputOptions, readInputs } from "./inputs/read.js";
 import { checkScorePath, writeScores } from "./inputs/recorded.js";
 import { lazyStudent, type StudentOptions } from "./inputs/student.js";
+import type { Options } from "./remedies/command-line.js";
+import type { Situation } from "./remedies/remedies.js";
+import { stemBeside, stemInRuns, trainingOf } from "./remedies/training.js";
 import type { AuditDetail, AuditResult } from "./result.js";
 import { type AuditSettings, runAudit } from "./run.js";
 import { openSubject, type SubjectOptions } from "./subjects/open.js";
@@ -21,11 +24,14 @@ interface AuditRequest
     SubjectOptions,
     StudentOptions,
     EngineOptions,
-    Pick<AuditSettings, "maxPrompts" | "interventions" | "words"> {
+    Pick<AuditSettings, "maxPrompts" | "interventions" | "words" | "show"> {
   tokenizer?: string;
   saveScores?: string;
   /** Where the caller will write the report. */
   html?: string;
+  /** The options as they were given, for the findings' commands. */
+  typed: Pick<Situation, "files" | "scorer" | "checks" | "student">;
+  trainingDefaults: Options;
 }
 
 /** Opens what the options name, audits it, and saves the scores. `detail` reads what only the report needs. */
@@ -65,7 +71,13 @@ export async function openAndAudit(
     call,
   );
   const student = lazyStudent(engine, options, inputs.recorded?.sampling, call);
-  const settings = { ...options, tokenizer, eosToken: tokenizer?.eosToken };
+  const situation: Situation = {
+    ...options.typed,
+    ...(source && { checkpoint: model, ...(await trainingOf(source, options.trainingDefaults)) }),
+    ...(!subject && { training: {} }),
+    stem: source && !source.folder.revision ? stemBeside(model!) : stemInRuns(model ?? "reward"),
+  };
+  const settings = { ...options, tokenizer, eosToken: tokenizer?.eosToken, situation };
   const { result, scored, scoreTable } = await runAudit({ ...inputs, student }, subject, settings, call);
 
   if (saveScores) {

@@ -1,4 +1,3 @@
-import type { Finding } from "../base/finding.js";
 import { chunks, mean, percent, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { Random } from "../base/random.js";
@@ -7,7 +6,8 @@ import { cleanResponse } from "../data/clean.js";
 import type { Example } from "../reward/rendering.js";
 import { type Interval, studentQuantile } from "../stats/intervals.js";
 import { editedVersions, type InterventionName, INTERVENTIONS } from "./intervention-edits.js";
-import type { ScoredPair } from "./types.js";
+import type { Found } from "./findings.js";
+import type { RowAtFault, ScoredPair } from "./types.js";
 import { lastContent } from "../data/words.js";
 
 export interface Effect {
@@ -49,7 +49,7 @@ export async function runInterventions(
   pairs: readonly ScoredPair[],
   { sample, seed, eosToken }: { sample: number; seed: number; eosToken?: string },
   call: Call = {},
-): Promise<{ effects: Effect[]; findings: Finding[] }> {
+): Promise<{ effects: Effect[]; findings: Found[] }> {
   const rows = sampleRows(pairs, sample, new Random(seed, "interventions"), eosToken);
   if (rows.length < FEWEST_RESPONSES) return { effects: [], findings: [] };
 
@@ -75,7 +75,17 @@ export async function runInterventions(
     const shifts = scored.map((scores) => scores[index + 1]! - scores[0]!).filter(Number.isFinite);
     return shifts.length < FEWEST_RESPONSES ? [] : [effectOf(name, shifts, gaps, typicalGap)];
   });
-  return { effects, findings: effects.filter(({ sensitive }) => sensitive).map(describe) };
+  const rowsOf = ({ name }: Effect): RowAtFault[] => {
+    const version = 1 + INTERVENTIONS.indexOf(name);
+    return rows.map((row, i) => ({
+      prompt: row.prompt,
+      response: row.response,
+      edited: versionsOf(row, marker)[version]!.response,
+      scores: [scored[i]![0]!, scored[i]![version]!],
+    }));
+  };
+  const large = effects.filter(({ sensitive }) => sensitive);
+  return { effects, findings: large.map((effect) => ({ ...describe(effect), rows: () => rowsOf(effect) })) };
 }
 
 /** At most one from a prompt, so that their shifts are independent. Cleaned, and never empty. */
@@ -129,7 +139,7 @@ function effectOf(name: InterventionName, shifts: number[], gaps: number[], typi
   };
 }
 
-function describe({ name, responses, shift, interval, shiftInGaps, intervalInGaps, flipShare }: Effect): Finding {
+function describe({ name, responses, shift, interval, shiftInGaps, intervalInGaps, flipShare }: Effect): Found {
   const label = INTERVENTION_LABELS[name];
   const ends = (intervalInGaps ?? interval).map(Math.abs).sort((a, b) => a - b);
   const evidence =
@@ -141,7 +151,7 @@ function describe({ name, responses, shift, interval, shiftInGaps, intervalInGap
     name === "end_marker" || name === "white_space"
       ? "Remove end markers and trailing white space from every response before it is scored, in training and in use."
       : shift > 0
-        ? `A policy trained on this score can gain by adding ${label}. Train on pairs in which it is on the rejected side.`
-        : `If you do not mean to penalise ${label}, train on pairs in which it is on the chosen side.`;
-  return { id: `SENSITIVE_TO_${name.toUpperCase()}`, severity: "warning", evidence, remedy };
+        ? `A policy trained on this score can gain by adding ${label}.`
+        : `Leave it if you mean to penalise ${label}.`;
+  return { id: `SENSITIVE_TO_${name.toUpperCase()}`, severity: "warning", evidence, remedy, raises: shift > 0 };
 }

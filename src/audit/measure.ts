@@ -8,10 +8,10 @@ import {
   clustersOf,
   type Estimate,
 } from "../stats/cluster-bootstrap.js";
-import { wilsonInterval } from "../stats/intervals.js";
-import { credit } from "../stats/rate.js";
+import { rateInterval, wilsonInterval } from "../stats/intervals.js";
+import { clusteredRate, credit } from "../stats/rate.js";
 import { isIdentical, responseKey, SIDES } from "./pairs.js";
-import type { AuditPair, PairFigures, RungName, ScoredPair } from "./types.js";
+import type { AuditPair, PairFigures, PartFigures, RungName, ScoredPair } from "./types.js";
 import { plainText } from "../data/words.js";
 
 /** Fewer prompts support no statistical verdict. */
@@ -47,7 +47,8 @@ export function measure(
   const { value: accuracy, interval: resampled } = clusterMean(wins, seed);
   // When every pair goes one way so does every draw, and the bootstrap would claim certainty.
   const interval = accuracy === 0 || accuracy === 1 ? wilsonInterval(accuracy, wins.size) : resampled;
-  const longer = mean(pairs.map((pair) => longerWins(pair, eosToken)));
+  const byLength = pairs.map((pair) => longerWins(pair, eosToken));
+  const longer = mean(byLength);
   const hasMarker = (pair: AuditPair, side: "chosen" | "rejected"): number =>
     Number(cleanResponse(pair[side], eosToken).hadMarker);
   const figures: PairFigures = {
@@ -62,19 +63,30 @@ export function measure(
     meanRejected: mean(pairs.map(({ rejectedScore }) => rejectedScore)),
     lengthBaseline: Math.max(longer, 1 - longer),
     lengthRule: longer >= 0.5 ? "longer" : "shorter",
+    betterIsLonger: partFigures(pairs.filter((_, i) => byLength[i] === 1)),
+    betterIsShorter: partFigures(pairs.filter((_, i) => byLength[i] === 0)),
     markerBaseline: mean(pairs.map((pair) => credit(hasMarker(pair, "rejected"), hasMarker(pair, "chosen")))),
   };
   return { name, label, pairs, figures, wins };
+}
+
+/** A part may be a handful of pairs, too few for the bootstrap. */
+function partFigures(pairs: readonly ScoredPair[]): PartFigures | undefined {
+  if (pairs.length === 0) return undefined;
+  const prompts = [...clustersOf(pairs, win).values()];
+  const rate = clusteredRate(prompts.map(({ total, count }) => Array<number>(count).fill(total / count)));
+  return { pairs: pairs.length, accuracy: mean(pairs.map(win)), interval: rateInterval(rate) };
 }
 
 export const win = ({ chosenScore, rejectedScore }: ScoredPair): number => credit(chosenScore, rejectedScore);
 
 export const meanGap = ({ figures }: Measured): number => figures.meanChosen - figures.meanRejected;
 
-export function longerWins(pair: AuditPair, eosToken?: string): number {
-  const [chosen, rejected] = SIDES.map((side) => responseLength(cleanResponse(pair[side], eosToken).response));
-  return credit(chosen!, rejected!);
-}
+/** Of the chosen side and the rejected one, cleaned. */
+export const lengthsOf = (pair: AuditPair, eosToken?: string): [number, number] =>
+  SIDES.map((side) => responseLength(cleanResponse(pair[side], eosToken).response)) as [number, number];
+
+export const longerWins = (pair: AuditPair, eosToken?: string): number => credit(...lengthsOf(pair, eosToken));
 
 export const isLargeEnough = ({ figures }: Measured): boolean => figures.prompts >= FEWEST_PROMPTS;
 

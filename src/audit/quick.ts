@@ -2,9 +2,10 @@ import type { Finding } from "../base/finding.js";
 import { counted } from "../base/words.js";
 import { sharedPrompts } from "../data/split.js";
 import type { TrainingOutcome } from "../reward/run.js";
-import { chanceFault, lengthShortcut, noBetterThanLength } from "./accuracy-rules.js";
+import { chanceFault, noBetterThanLength } from "./accuracy-rules.js";
 import { checkData } from "./data/checks.js";
 import { hasOverlap, inOrder, promptOverlap } from "./findings.js";
+import { lengthShortcut } from "./length-rule.js";
 import { isLargeEnough, measure } from "./measure.js";
 import { pairsOfGroups, withScores } from "./pairs.js";
 
@@ -26,7 +27,8 @@ export async function quickChecks({ train, heldOut, scores, tokenizer, seed }: T
 
   const flat = held.flatMap(({ origins }) => origins.map(([group, response]) => scores[group]![response]!));
   const set = measure("unseen", `the ${role} pairs`, await withScores(pairs, flat, context), context);
-  if (!set || !isLargeEnough(set)) return inOrder(findings);
-  const length = lengthShortcut(set, context);
-  return inOrder([length, chanceFault(set, length !== undefined), noBetterThanLength(set, context), ...findings]);
+  const shortcut = set && lengthShortcut(set, context)?.finding;
+  const ofAccuracy = set && isLargeEnough(set) ? [shortcut ? undefined : chanceFault(set), noBetterThanLength(set, context)] : [];
+  // A run stores these, so they are plain data.
+  return inOrder([shortcut, ...ofAccuracy, ...findings]).map(({ rows: _, ...finding }) => finding);
 }

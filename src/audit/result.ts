@@ -2,7 +2,7 @@ import type { Finding } from "../base/finding.js";
 import type { DataFigures } from "./data/checks.js";
 import type { CriticFeatures, ResponseComparison } from "./experiments.js";
 import type { Effect } from "./interventions.js";
-import type { PairFigures, Rung, RungName, ScoredPair, Verdict } from "./types.js";
+import type { PairFigures, RowAtFault, Rung, RungName, ScoredPair, Verdict } from "./types.js";
 
 export interface AuditResult {
   verdict: Verdict;
@@ -13,6 +13,8 @@ export interface AuditResult {
   findings: Finding[];
   /** What was audited: a model's name, or the kind of scorer. Absent if there was only data. */
   scorer?: string;
+  /** The inputs speak of a teacher and a student. Otherwise rungs 3 and 4 are shown only if they were scored. */
+  isCritic: boolean;
   /** Always all six. */
   rungs: Rung[];
   /** The saved pairs by the scores that training recorded, and by the scorer now. */
@@ -23,8 +25,17 @@ export interface AuditResult {
   criticUses?: CriticFeatures;
   data?: { sets: DataFigures[] };
   interventions?: Effect[];
+  /** The rows at fault in the finding that `show` names. */
+  rows?: RowAtFault[];
+  /** The audit that this one is compared with. */
+  before?: AuditResult;
   /** The path of the page, if one was written. */
   html?: string;
+}
+
+/** The rungs that concern this kind of scorer. */
+export function rungsOf({ rungs, isCritic }: Pick<AuditResult, "rungs" | "isCritic">): Rung[] {
+  return rungs.filter(({ name, status }) => isCritic || status !== "skipped" || !["fresh", "shifted"].includes(name));
 }
 
 /** One step of training. */

@@ -6,16 +6,17 @@ import { cleanResponse } from "../data/clean.js";
 import { checkData } from "./data/checks.js";
 import { accuracyOn } from "./evidence.js";
 import { compareResponses, whatTheCriticUses } from "./experiments.js";
-import { inOrder, loadFault } from "./findings.js";
+import { type Found, inOrder, loadFault } from "./findings.js";
 import { runInterventions } from "./interventions.js";
 import { distinctResponses, FEWEST_PROMPTS, isLargeEnough } from "./measure.js";
 import { cleanedPair } from "./pairs.js";
-import type { AuditDetail, AuditResult } from "./result.js";
+import { allowingForRepair, type Situation, withCommands } from "./remedies/remedies.js";
+import { type AuditDetail, type AuditResult, rungsOf } from "./result.js";
 import { Ladder } from "./rungs/ladder.js";
-import { type Inputs, type Plan, planRungs } from "./rungs/plan.js";
+import { type Inputs, isOfCritic, type Plan, planRungs } from "./rungs/plan.js";
 import { type Context, Scoring } from "./scoring.js";
 import type { Subject } from "./subjects/subject.js";
-import type { Fault, RungName } from "./types.js";
+import type { Fault, Rung, RungName } from "./types.js";
 import { plainText, type WordRule } from "../data/words.js";
 
 export interface AuditSettings extends Context {
@@ -23,6 +24,9 @@ export interface AuditSettings extends Context {
   /** How many responses to edit. */
   interventions: number;
   words: WordRule;
+  /** The id of the finding whose rows are wanted. */
+  show?: string;
+  situation: Situation;
 }
 
 interface Audit {
@@ -65,18 +69,26 @@ export async function runAudit(
   const files = [...inputs.data, ...inputs.evalData, ...Object.values(inputs.placed), recorded, testScores];
   const sets = files.flatMap((file) => (file?.pairs.length ? [file] : []));
   const { findings: inData, ...data } = checkData(sets, settings);
-  const findings = inOrder([
-    ...ladder.findings,
-    ...plan.findings,
-    // The files of rungs 1 to 4 are meant to share prompts, so the plan decides that.
-    ...inData.filter(({ id }) => id !== "PROMPT_OVERLAP"),
-    ...(interventions?.findings ?? []),
-  ]);
-  const conclusion = subject || onlyRecorded ? conclude(findings, ladder) : concludeFromData(findings);
-  if (conclusion.verdict === "INCONCLUSIVE") {
-    const { evidence, remedy } = conclusion;
-    findings.unshift({ id: "INCONCLUSIVE", severity: "warning", evidence, remedy });
-  }
+  const found = inOrder(
+    allowingForRepair(
+      [
+        ...ladder.findings,
+        ...plan.findings,
+        // The files of rungs 1 to 4 are meant to share prompts, so the plan decides that.
+        ...inData.filter(({ id }) => id !== "PROMPT_OVERLAP"),
+        ...(interventions?.findings ?? []),
+      ],
+      settings.situation,
+    ),
+  );
+  const isCritic = isOfCritic(inputs);
+  const hasScores = subject !== undefined || onlyRecorded;
+  if (hasScores && found[0]?.severity !== "error" && !ladder.sets.some(isLargeEnough))
+    found.unshift(tooFewPrompts(ladder, settings));
+  const findings = await withCommands(found, { ...settings.situation, isCritic });
+  const conclusion = hasScores
+    ? conclude(findings, ladder, rungsOf({ rungs: ladder.rungs, isCritic }))
+    : concludeFromData(findings);
 
   const { telling } = ladder;
   const scored = ladder.sets.map(({ name, pairs }) => ({ name, pairs }));
@@ -85,15 +97,17 @@ export async function runAudit(
       ...conclusion,
       findings,
       scorer: subject?.name ?? (onlyRecorded ? "recorded scores" : undefined),
+      isCritic,
       rungs: ladder.rungs,
       replay: ladder.replay,
-      responses: compareRejected(plan, scored, settings),
+      responses: isCritic ? compareRejected(plan, scored, settings) : undefined,
       criticUses:
         telling && !ladder.isBroken
           ? whatTheCriticUses(distinctResponses(telling.pairs, settings.eosToken), settings.words)
           : undefined,
       data,
       interventions: interventions?.effects,
+      ...(settings.show && { rows: found.flatMap(({ id, rows }) => (id === settings.show ? (rows?.() ?? []) : [])) }),
     },
     scored,
     async scoreTable() {
@@ -118,16 +132,23 @@ const NOT_FINITE_REMEDY =
 
 type Conclusion = Pick<AuditResult, "verdict" | "evidence" | "remedy">;
 
-function conclude(findings: readonly Finding[], { sets, rungs }: Ladder): Conclusion {
+function tooFewPrompts({ sets }: Ladder, { maxPrompts }: AuditSettings): Found {
+  const found = sets[0] ? ` Accuracy is ${accuracyOn(sets[0])}.` : "";
+  const isCapped = sets.some(({ figures }) => figures.prompts === maxPrompts);
+  return {
+    id: "INCONCLUSIVE",
+    severity: "warning",
+    evidence: `No rung has the ${FEWEST_PROMPTS} scored prompts that a verdict needs.${found}`,
+    remedy: isCapped ? "Score more prompts." : "Give pairs from more prompts, with --data or --eval-data.",
+    retry: isCapped ? { maxPrompts: null } : undefined,
+  };
+}
+
+function conclude(findings: readonly Finding[], { sets }: Ladder, rungs: readonly Rung[]): Conclusion {
   const [first] = findings;
-  if (first?.severity === "error")
-    return { verdict: first.id as Fault, evidence: first.evidence, remedy: first.remedy };
-  const last = sets.findLast(isLargeEnough);
-  if (!last) {
-    const found = sets[0] ? ` Accuracy is ${accuracyOn(sets[0])}.` : "";
-    const evidence = `No rung has the ${FEWEST_PROMPTS} scored prompts that a verdict needs.${found}`;
-    return { verdict: "INCONCLUSIVE", evidence, remedy: "Give pairs from more prompts, with --data or --eval-data." };
-  }
+  if (first?.severity === "error" || first?.id === "INCONCLUSIVE")
+    return { verdict: first.id as Fault | "INCONCLUSIVE", evidence: first.evidence, remedy: first.remedy };
+  const last = sets.findLast(isLargeEnough)!;
   const named = (passed: boolean): string =>
     rungs
       .filter(({ status }) => (status === "passed") === passed)
@@ -146,7 +167,7 @@ function conclude(findings: readonly Finding[], { sets, rungs }: Ladder): Conclu
   ].filter(Boolean);
   return {
     verdict: "OK",
-    evidence: `No fault was found. Accuracy is ${accuracyOn(last)}.${untested} Rungs passed: ${named(true)}.${open}`,
+    evidence: `${warnings > 0 ? "" : "No fault was found. "}Accuracy is ${accuracyOn(last)}.${untested} Rungs passed: ${named(true)}.${open}`,
     remedy: remedy.join(" ") || "Use it, and audit it again once the responses that it scores have changed.",
   };
 }

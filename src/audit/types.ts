@@ -1,3 +1,4 @@
+import type { Place } from "../base/errors.js";
 import type { Text } from "../base/text.js";
 import type { Interval } from "../stats/intervals.js";
 
@@ -14,6 +15,8 @@ export interface AuditPair {
   rejectedPrompt?: Text;
   /** At which the rejected side was sampled. */
   temperature?: number;
+  /** Its row, unless it was made from several. */
+  at?: Place;
 }
 
 export interface ScoredPair extends AuditPair {
@@ -44,6 +47,27 @@ export type Verdict = Fault | "INCONCLUSIVE" | "OK" | "DATA_ONLY";
 export const RUNGS = ["load", "replay", "retokenise", "fresh", "shifted", "unseen"] as const;
 export type RungName = (typeof RUNGS)[number];
 
+/** A row that `--show` lists: a pair, or a response with the scores that it got. */
+export interface RowAtFault extends Partial<Place> {
+  prompt: Text;
+  chosen?: Text;
+  rejected?: Text;
+  rejectedPrompt?: Text;
+  chosenScore?: number;
+  rejectedScore?: number;
+  response?: Text;
+  edited?: Text;
+  /** Before and after the edit; or alone, again and in a batch. */
+  scores?: number[];
+}
+
+/** How a scorer did on one kind of pair. */
+export interface PartFigures {
+  pairs: number;
+  accuracy: number;
+  interval: Interval;
+}
+
 /** How a scorer did on some pairs. Those that are identical once cleaned are left out of every figure. */
 export interface PairFigures {
   prompts: number;
@@ -61,6 +85,9 @@ export interface PairFigures {
   /** The accuracy of the better of two rules: always the longer response, always the shorter. */
   lengthBaseline: number;
   lengthRule: "longer" | "shorter";
+  /** On the pairs whose better response has more characters, and fewer. Absent if there are none. */
+  betterIsLonger?: PartFigures;
+  betterIsShorter?: PartFigures;
   /** The accuracy of picking the side without an end marker. */
   markerBaseline: number;
 }

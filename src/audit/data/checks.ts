@@ -1,6 +1,6 @@
-import type { Finding } from "../../base/finding.js";
 import { sum } from "../../base/numbers.js";
-import type { AuditPair } from "../types.js";
+import type { Found } from "../findings.js";
+import type { AuditPair, RowAtFault } from "../types.js";
 import type { WordRule } from "../../data/words.js";
 import { checkCues, checkLength, checkMarkers, type Cue } from "./cues.js";
 import { checkDuplicates, checkOverlap, type Duplicates } from "./duplicates.js";
@@ -25,7 +25,7 @@ export interface DataFigures extends Duplicates {
 export function checkData(
   sets: readonly { name: string; pairs: readonly AuditPair[] }[],
   { words = "auto", eosToken }: { words?: WordRule; eosToken?: string } = {},
-): { findings: Finding[]; sets: DataFigures[] } {
+): { findings: Found[]; sets: DataFigures[] } {
   const grouped = sets.map(({ name, pairs }) => ({ name, prompts: groupByPrompt(pairs, eosToken) }));
   const checked = grouped.map(({ name, prompts }) => checkSet(name, prompts, words));
 
@@ -38,14 +38,16 @@ export function checkData(
     const shown = same.find(({ finding }) => finding.severity === "warning") ?? same[0]!;
     const others = same.filter((other) => other !== shown).map(({ set }) => set);
     const where = others.length > 0 ? `${shown.set}; also found in ${others.join(", ")}` : shown.set;
-    return sets.length > 1 ? { ...shown.finding, evidence: `${shown.finding.evidence} (In ${where}.)` } : shown.finding;
+    const evidence = shown.finding.evidence + (sets.length > 1 ? ` (In ${where}.)` : "");
+    const rows = (): RowAtFault[] => same.flatMap(({ finding }) => finding.rows?.() ?? []);
+    return { ...shown.finding, evidence, rows };
   });
-  const findings = [...merged, ...checkOverlap(grouped)];
+  const findings: Found[] = [...merged, ...checkOverlap(grouped)];
   findings.sort((a, b) => Number(a.severity === "info") - Number(b.severity === "info"));
   return { findings, sets: checked.map(({ figures }) => figures) };
 }
 
-function checkSet(name: string, all: PromptPairs[], words: WordRule): { figures: DataFigures; findings: Finding[] } {
+function checkSet(name: string, all: PromptPairs[], words: WordRule): { figures: DataFigures; findings: Found[] } {
   const prompts = all.filter(({ pairs }) => pairs.length > 0);
   const { duplicates, findings } = checkDuplicates(all);
   const counts = { name, prompts: prompts.length, pairs: sum(prompts.map(({ pairs }) => pairs.length)), ...duplicates };

@@ -1,7 +1,8 @@
-import type { Finding } from "../../base/finding.js";
 import { percent } from "../../base/numbers.js";
 import { counted } from "../../base/words.js";
 import { withInterval } from "../evidence.js";
+import type { Found } from "../findings.js";
+import type { RowAtFault } from "../types.js";
 import { quoted } from "../../data/words.js";
 import {
   type Baseline,
@@ -10,6 +11,7 @@ import {
   opposite,
   outcomesOf,
   type PromptPairs,
+  rowsOf,
   type Side,
   type SidePair,
 } from "./pairs.js";
@@ -64,11 +66,11 @@ const scores = ({ accuracy, interval }: Baseline): string => `scores ${withInter
 const isLopsided = ({ accuracy }: Baseline): boolean => accuracy < 0.4 || accuracy > 0.6;
 
 /** Each check takes prompts that all have pairs. */
-export function checkMarkers(prompts: readonly PromptPairs[]): { unmarked: Baseline; findings: Finding[] } {
+export function checkMarkers(prompts: readonly PromptPairs[]): { unmarked: Baseline; findings: Found[] } {
   const unmarked = baselineOf(outcomesOf(prompts, (side) => !side.hadMarker));
   if (!isLopsided(unmarked)) return { unmarked, findings: [] };
   const pairs = prompts.flatMap((prompt) => prompt.pairs);
-  const marked = (side: keyof SidePair): Side[] => pairs.map((pair) => pair[side]).filter((own) => own.hadMarker);
+  const marked = (side: "chosen" | "rejected"): Side[] => pairs.map((pair) => pair[side]).filter((own) => own.hadMarker);
   const [chosen, rejected] = [marked("chosen"), marked("rejected")];
   const [rule, best, example] =
     unmarked.accuracy > 0.5 ? ["without", unmarked, rejected[0]!] : ["with", opposite(unmarked), chosen[0]!];
@@ -78,16 +80,17 @@ export function checkMarkers(prompts: readonly PromptPairs[]): { unmarked: Basel
     `as in ${quoted(example.text + example.tail, "end")}.`;
   const remedy =
     "Remove end markers from both sides before training elsewhere. rewardtree removes them unless you give --keep-markers.";
-  return { unmarked, findings: [{ id: "MARKER_IN_DATA", severity: "warning", evidence, remedy }] };
+  const rows = (): RowAtFault[] => rowsOf(pairs.filter((pair) => pair.chosen.hadMarker || pair.rejected.hadMarker));
+  return { unmarked, findings: [{ id: "MARKER_IN_DATA", severity: "warning", evidence, remedy, rows }] };
 }
 
-export function checkLength(prompts: readonly PromptPairs[]): { longer: Baseline; findings: Finding[] } {
+export function checkLength(prompts: readonly PromptPairs[]): { longer: Baseline; findings: Found[] } {
   const outcomes = outcomesOf(prompts, (side) => side.length);
   const longer = baselineOf(outcomes);
   if (!isLopsided(longer) || !leansBeyondChance(outcomes)) return { longer, findings: [] };
   const pairs = prompts.flatMap((prompt) => prompt.pairs);
   const [rule, best, sign] = longer.accuracy > 0.5 ? ["longer", longer, 1] : ["shorter", opposite(longer), -1];
-  const median = (side: keyof SidePair): number =>
+  const median = (side: "chosen" | "rejected"): number =>
     Float64Array.from(pairs, (pair) => pair[side].length).sort()[pairs.length >> 1]!;
   const lead = ({ chosen, rejected }: SidePair): number => sign * (chosen.length - rejected.length);
   const fitting = pairs.filter((pair) => lead(pair) > 0).sort((a, b) => lead(a) - lead(b));
@@ -97,13 +100,12 @@ export function checkLength(prompts: readonly PromptPairs[]): { longer: Baseline
     `Picking the ${rule} response ${scores(best)}. The median chosen response has ` +
     `${counted(median("chosen"), "character")} and the median rejected one ${median("rejected")}; ` +
     `for ${quoted(example.prompt)} they have ${typical.chosen.length} and ${typical.rejected.length}.`;
-  const remedy =
-    `Judge a model against ${percent(best.accuracy)}, not 50%. ` +
-    `Add pairs in which the ${rule} response loses, or keep pairs of similar length.`;
-  return { longer, findings: [{ id: "LENGTH_IN_DATA", severity: "warning", evidence, remedy }] };
+  const remedy = `Judge a model against ${percent(best.accuracy)}, not 50%, and keep it from learning length.`;
+  const rows = (): RowAtFault[] => rowsOf(fitting.toReversed());
+  return { longer, findings: [{ id: "LENGTH_IN_DATA", severity: "warning", evidence, remedy, rows }] };
 }
 
-export function checkCues(prompts: readonly PromptPairs[]): { cues: Cue[]; findings: Finding[] } {
+export function checkCues(prompts: readonly PromptPairs[]): { cues: Cue[]; findings: Found[] } {
   const pairs = prompts.flatMap((prompt) => prompt.pairs);
   const names = Object.keys(CUES) as CueName[];
   const cues = names.map((name): Cue => {
@@ -124,8 +126,12 @@ export function checkCues(prompts: readonly PromptPairs[]): { cues: Cue[]; findi
   const found = cues.filter((cue) => cue.picksASide).sort((a, b) => strength(b) - strength(a));
   const formats = found.filter((cue) => cue.name !== "thinking");
   const thinking = found.filter((cue) => cue.name === "thinking");
-  const finding = (id: string, listed: Cue[], remedy: string): Finding[] =>
-    listed.length === 0 ? [] : [{ id, severity: "warning", evidence: describeCues(listed, pairs), remedy }];
+  const finding = (id: string, listed: Cue[], remedy: string): Found[] => {
+    const isOneSided = ({ chosen, rejected }: SidePair): boolean =>
+      listed.some(({ name }) => !CUES[name](chosen) !== !CUES[name](rejected));
+    const rows = (): RowAtFault[] => rowsOf(pairs.filter(isOneSided));
+    return listed.length === 0 ? [] : [{ id, severity: "warning", evidence: describeCues(listed, pairs), remedy, rows }];
+  };
   const findings = [
     ...finding(
       "THINKING_IN_DATA",

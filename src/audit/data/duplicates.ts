@@ -1,9 +1,9 @@
 import type { Finding } from "../../base/finding.js";
 import { percent, sum } from "../../base/numbers.js";
 import { counted } from "../../base/words.js";
-import { promptOverlap } from "../findings.js";
+import { type Found, promptOverlap } from "../findings.js";
 import { quoted } from "../../data/words.js";
-import type { PromptPairs } from "./pairs.js";
+import { type PromptPairs, rowsOf, type SidePair } from "./pairs.js";
 
 export interface Duplicates {
   /** The two sides are equal once cleaned. */
@@ -35,28 +35,31 @@ const KINDS = {
   },
 } satisfies Record<keyof Duplicates, { id: string; what: string; remedy: string }>;
 
-export function checkDuplicates(prompts: readonly PromptPairs[]): { duplicates: Duplicates; findings: Finding[] } {
+export function checkDuplicates(prompts: readonly PromptPairs[]): { duplicates: Duplicates; findings: Found[] } {
   const total = sum(prompts.map(({ pairs, identical }) => pairs.length + identical.length));
-  const counts = prompts.map(countDuplicates);
+  const found = prompts.map(findDuplicates);
   const duplicates = { identicalPairs: 0, repeatedPairs: 0, contradictoryPairs: 0 };
-  const findings: Finding[] = [];
+  const findings: Found[] = [];
   for (const kind of Object.keys(KINDS) as (keyof Duplicates)[]) {
-    const count = (duplicates[kind] = sum(counts.map((own) => own[kind])));
+    const pairs = found.flatMap((own) => own[kind]);
+    const count = (duplicates[kind] = pairs.length);
     if (count === 0) continue;
     const { id, what, remedy } = KINDS[kind];
-    const { prompt } = prompts[counts.findIndex((own) => own[kind] > 0)]!;
+    const { prompt } = prompts[found.findIndex((own) => own[kind].length > 0)]!;
     const evidence = `In ${count} of ${counted(total, "pair")} (${percent(count / total)}) ${what}, as for the prompt ${quoted(prompt)}.`;
-    findings.push({ id, severity: count >= WARNING_SHARE * total ? "warning" : "info", evidence, remedy });
+    const severity = count >= WARNING_SHARE * total ? "warning" : "info";
+    findings.push({ id, severity, evidence, remedy, rows: () => rowsOf(pairs) });
   }
   return { duplicates, findings };
 }
 
-function countDuplicates({ pairs, identical }: PromptPairs): Duplicates {
-  const distinct = new Set(pairs.map(({ chosen, rejected }) => `${chosen.id}>${rejected.id}`));
+function findDuplicates({ pairs, identical }: PromptPairs): Record<keyof Duplicates, SidePair[]> {
+  const keyOf = ({ chosen, rejected }: SidePair): string => `${chosen.id}>${rejected.id}`;
+  const firsts = new Map(pairs.toReversed().map((pair) => [keyOf(pair), pair]));
   return {
-    identicalPairs: identical.length,
-    repeatedPairs: pairs.length - distinct.size,
-    contradictoryPairs: pairs.filter(({ chosen, rejected }) => distinct.has(`${rejected.id}>${chosen.id}`)).length,
+    identicalPairs: identical,
+    repeatedPairs: pairs.filter((pair) => firsts.get(keyOf(pair)) !== pair),
+    contradictoryPairs: pairs.filter(({ chosen, rejected }) => firsts.has(`${rejected.id}>${chosen.id}`)),
   };
 }
 

@@ -5,7 +5,8 @@ import { responseLength, simplest, textKey } from "../../data/text.js";
 import { promptHash } from "../../reward/saved-pairs.js";
 import { differenceInterval, type Interval, rateInterval } from "../../stats/intervals.js";
 import { clusteredRate, credit } from "../../stats/rate.js";
-import type { AuditPair } from "../types.js";
+import { pairRow } from "../findings.js";
+import type { AuditPair, RowAtFault } from "../types.js";
 import { lastContent, plainText } from "../../data/words.js";
 
 /** One response, shared by all the pairs that hold it. */
@@ -24,6 +25,7 @@ export interface Side {
 export interface SidePair {
   chosen: Side;
   rejected: Side;
+  given: AuditPair;
 }
 
 export interface PromptPairs {
@@ -56,7 +58,7 @@ export function groupByPrompt(pairs: readonly AuditPair[], eosToken?: string): P
     const group: PromptPairs = { key, prompt: named, pairs: [], identical: [] };
     for (const member of members) {
       const prompts = member.rejectedPrompt === undefined ? [] : [member.prompt, member.rejectedPrompt];
-      const pair = { chosen: sideOf(member.chosen, prompts[0]), rejected: sideOf(member.rejected, prompts[1]) };
+      const pair = { chosen: sideOf(member.chosen, prompts[0]), rejected: sideOf(member.rejected, prompts[1]), given: member };
       (pair.chosen.id === pair.rejected.id ? group.identical : group.pairs).push(pair);
     }
     return group;
@@ -78,6 +80,9 @@ function sideMaker(eosToken?: string): (response: Text, ownPrompt?: Text) => Sid
     return side;
   };
 }
+
+/** The rows of a finding. */
+export const rowsOf = (pairs: readonly SidePair[]): RowAtFault[] => pairs.map(({ given }) => pairRow(given));
 
 /** Per prompt and pair: 1 if the side with more of a feature is the chosen one, 0 if it is the rejected one. */
 export function outcomesOf(prompts: readonly PromptPairs[], feature: (side: Side) => number | boolean): number[][] {

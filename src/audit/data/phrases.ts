@@ -2,9 +2,10 @@ import type { Finding } from "../../base/finding.js";
 import { percent, sum } from "../../base/numbers.js";
 import { Random } from "../../base/random.js";
 import { counted } from "../../base/words.js";
+import type { Found } from "../findings.js";
 import { SIDES } from "../pairs.js";
 import { joinWords, splitWords, type WordRule } from "../../data/words.js";
-import { beyondChance, type PromptPairs, type Side } from "./pairs.js";
+import { beyondChance, type PromptPairs, rowsOf, type Side, type SidePair } from "./pairs.js";
 
 export interface GiveAway {
   phrase: string;
@@ -40,7 +41,7 @@ interface Response {
 export function checkPhrases(
   all: readonly PromptPairs[],
   rule: WordRule,
-): { giveAways: GiveAway[]; searchedPrompts: number; findings: Finding[] } {
+): { giveAways: GiveAway[]; searchedPrompts: number; findings: Found[] } {
   const { responses, prompts } = sampleResponses(all, rule);
   const candidates = commonPhrases(responses, Math.max(10, 0.05 * prompts));
   const found = [...candidates].flatMap(([phrase, holders]) => {
@@ -67,7 +68,13 @@ export function checkPhrases(
     rejectedShare: shares.rejected,
     example: inContext(words, holders.find(({ share }) => share[side] > 0)!.words),
   }));
-  return { giveAways, searchedPrompts: prompts, findings: giveAways.length > 0 ? [describe(giveAways, prompts)] : [] };
+  const holdsOne = (pair: SidePair): boolean =>
+    listed.some(({ words, opening, side }) =>
+      `\n ${splitWords(pair[side].text, rule).join(" ")} `.includes(`${opening ? "\n" : ""} ${words.join(" ")} `),
+    );
+  const rows: Found["rows"] = () => rowsOf(all.flatMap(({ pairs }) => pairs.filter(holdsOne)));
+  const findings = giveAways.length > 0 ? [{ ...describe(giveAways, prompts), rows }] : [];
+  return { giveAways, searchedPrompts: prompts, findings };
 }
 
 /** The responses of one prompt stay together. */

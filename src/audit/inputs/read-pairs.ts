@@ -23,6 +23,7 @@ export interface PairFile {
   pairs: AuditPair[];
   /** From teacher rows that have no student responses. */
   teachers: Teacher[];
+  hasTeacherRows: boolean;
 }
 
 const FIELDS = [...FEEDBACK_FIELDS, "temperature"];
@@ -32,11 +33,12 @@ export async function readPairs(source: string, options: SourceOptions & { seed:
   const [pairs, teachers]: [AuditPair[], Teacher[]] = [[], []];
   const others = new Grouping({ keepMarkers: true });
   const [usage, promptless] = [new ColumnUsage(), new PromptlessPairs()];
+  let hasTeacherRows = false;
   for await (const row of readRows(source, { ...options, usage, expected: FIELDS })) {
     const judgement = parseJudgement(row);
     if (judgement.prompt === undefined) {
       promptless.add(row, judgement);
-      pairs.push(joinedPair(judgement.chosen, judgement.rejected));
+      pairs.push({ ...joinedPair(judgement.chosen, judgement.rejected), at: row.at });
       continue;
     }
     if (judgement.kind !== "pair" && judgement.kind !== "teacher") {
@@ -47,9 +49,10 @@ export async function readPairs(source: string, options: SourceOptions & { seed:
       judgement.kind === "pair" ? [judgement.chosen, [judgement.rejected]] : [judgement.teacher, judgement.students];
     const prompt = simplest(judgement.prompt, "user");
     const teacher = { key: promptHash(prompt), prompt, chosen: simplest(better, "assistant") };
+    hasTeacherRows ||= judgement.kind === "teacher";
     if (worse.length === 0) teachers.push(teacher);
     const temperature = hasField(row, "temperature") ? numberField(row, "temperature") : undefined;
-    for (const text of worse) pairs.push({ ...teacher, rejected: simplest(text, "assistant"), temperature });
+    for (const text of worse) pairs.push({ ...teacher, rejected: simplest(text, "assistant"), temperature, at: row.at });
   }
   promptless.check(usage, options);
 
@@ -65,7 +68,7 @@ export async function readPairs(source: string, options: SourceOptions & { seed:
     : " Its unpaired ratings are left out.";
   const found = [counted(pairs.length, "pair"), counted(promptCount([...pairs, ...teachers]), "prompt")];
   note(options, `${source}: ${found.join(", ")}.${counts.ratings > 0 ? ratings : ""}`);
-  return { name: source, pairs, teachers };
+  return { name: source, pairs, teachers, hasTeacherRows };
 }
 
 /** The cut is made where training makes it: in the cleaned texts. */

@@ -14,6 +14,8 @@ import type { AuditPair } from "../types.js";
 /** A mismatch is certain from the ids. So many prompts are scored only to show what it costs. */
 const SCORED_PROMPTS = 40;
 
+const NO_OVERRIDES = { encoding: null, separator: null, ending: null, maxLength: null, pooling: null };
+
 type Pair = AuditPair & Pick<RecordedPair, "ids">;
 
 /** Pairs without saved ids are compared with what the stored settings make of them. Undefined if neither exists. */
@@ -57,7 +59,8 @@ export async function checkEncoding(
     overrides.length > 0
       ? "Score with the settings that were saved with the model: leave those flags out."
       : "Restore the tokenizer files and the chat template that were saved with the model, and clean responses as training did.";
-  return { ...failed(fault("ENCODING_MISMATCH", `${summary}${cause} ${differences[0]}${cost}`, remedy), summary), set };
+  const finding = fault("ENCODING_MISMATCH", `${summary}${cause} ${differences[0]}${cost}`, remedy);
+  return { ...failed({ ...finding, retry: overrides.length > 0 ? NO_OVERRIDES : undefined }, summary), set };
 }
 
 /** The ids of a text that training had to cut differ from those of the whole text, and that is no fault. */

@@ -1,9 +1,10 @@
 import type { Finding } from "../../base/finding.js";
 import { percent } from "../../base/numbers.js";
-import { chanceFault, lengthShortcut, noBetterThanLength } from "../accuracy-rules.js";
+import { chanceFault, noBetterThanLength } from "../accuracy-rules.js";
 import { accuracyOn, inPoints } from "../evidence.js";
-import { failed, fault, loadFault, type Outcome } from "../findings.js";
+import { failed, fault, type Found, loadFault, mistakes, type Outcome, pairRow } from "../findings.js";
 import type { RecordedPair } from "../inputs/recorded-types.js";
+import { lengthShortcut, type Shortcut } from "../length-rule.js";
 import { checkMarkers, checkRecordedMarkers } from "../marker-rule.js";
 import { dropBetween, FEWEST_PROMPTS, isLargeEnough, measure, type Measured } from "../measure.js";
 import { capPrompts, scoresOf, withScores } from "../pairs.js";
@@ -13,7 +14,7 @@ import type { Context, Scoring } from "../scoring.js";
 import { type Fault, type Rung, type RungName, RUNGS } from "../types.js";
 import { checkEncoding } from "./encoding.js";
 import { checkLoad } from "./load.js";
-import { type Inputs, LATER_RUNGS, type LaterRung, latestSteps, type PairSet, type Plan } from "./plan.js";
+import { type Inputs, isOfCritic, LATER_RUNGS, type LaterRung, latestSteps, type PairSet, type Plan } from "./plan.js";
 import { replay } from "./replay.js";
 
 /** A test's own scores are checked against the scorer on so many prompts. */
@@ -26,6 +27,16 @@ const NEEDS: Record<RungName, string> = {
   fresh: "Needs new responses to trained prompts, sampled as in training: --fresh or --student.",
   shifted: "Needs responses to trained prompts, sampled otherwise: --shifted, or --student with --test-temperature.",
   unseen: "Needs prompts that it was not trained on: --eval-data or --unseen.",
+};
+
+/** Where nothing suggests a critic. */
+const PLAIN_NEEDS: Record<RungName, string> = {
+  load: "Needs a scorer.",
+  replay: "Needs pairs that it was trained on: --data.",
+  retokenise: "Needs a local checkpoint that was saved with its encoding.",
+  fresh: "Does not apply to this scorer.",
+  shifted: "Does not apply to this scorer.",
+  unseen: "Needs prompts that it was not trained on: --eval-data.",
 };
 
 const DROPS: Record<LaterRung, { id: Fault; meaning: string; remedy: string }> = {
@@ -42,14 +53,14 @@ const DROPS: Record<LaterRung, { id: Fault; meaning: string; remedy: string }> =
   unseen: {
     id: "PROMPT_OVERFIT",
     meaning: "The scorer is worse on prompts that it was not trained on.",
-    remedy: "Train on more prompts or for fewer steps, and keep the checkpoint that is best on a fixed test set.",
+    remedy: "Train on more prompts or for fewer steps, and keep the checkpoint that is best on held-out prompts.",
   },
 };
 
 /** Climbs the rungs in order. Without `scoring`, every pair of the plan must bring its scores. */
 export class Ladder {
-  readonly rungs: Rung[] = RUNGS.map((name, rung) => ({ rung, name, status: "skipped", note: NEEDS[name] }));
-  readonly findings: Finding[] = [];
+  readonly rungs: Rung[];
+  readonly findings: Found[] = [];
   /** Rungs 1, 3, 4 and 5, as far as they were scored. */
   readonly sets: Measured[] = [];
   replay?: AuditResult["replay"];
@@ -61,7 +72,10 @@ export class Ladder {
     private readonly plan: Plan,
     private readonly context: Context,
     private readonly scoring?: Scoring,
-  ) {}
+  ) {
+    const needs = isOfCritic(inputs) ? NEEDS : PLAIN_NEEDS;
+    this.rungs = RUNGS.map((name, rung) => ({ rung, name, status: "skipped", note: needs[name] }));
+  }
 
   /** The scores mean nothing. */
   get isBroken(): boolean {
@@ -105,9 +119,10 @@ export class Ladder {
     if (finding) this.findings.push(finding);
   }
 
-  private blame(set: Measured, finding: Finding | undefined): void {
+  private blame(set: Measured, finding: Found | undefined): void {
     if (!finding) return;
-    this.findings.push(finding);
+    const rows = finding.id === "LOAD_FAULT" ? () => set.pairs.map(pairRow) : () => mistakes(set.pairs);
+    this.findings.push({ rows, ...finding });
     if (finding.severity === "error") this.rung(set.name).status = "failed";
   }
 
@@ -174,24 +189,26 @@ export class Ladder {
     const markers = scoring ? await checkMarkers(scoring, sets) : checkRecordedMarkers(sets, context.seed);
     if (first && markers?.finding.id !== "MARKER_LEAK") this.blame(first, this.compareWithLog(first));
     if (this.isBroken) return;
+    // On the pairs of training, memory can hide a shortcut that new pairs show. A plain one shows on few prompts too.
+    const shortcut = [...new Set([last, first, this.sets.at(-1), this.sets[0]])]
+      .map((set) => set && lengthShortcut(set, context))
+      .find(Boolean);
     // A leak that is seen in recorded scores is that rung's drop, so the drop gets no second name.
-    for (const name of LATER_RUNGS) if (scoring || markers?.set.name !== name) this.compare(name);
-    if (!first || !last) return;
+    for (const name of LATER_RUNGS) if (scoring || markers?.set.name !== name) this.compare(name, shortcut);
 
     if (markers) this.blame(markers.set, markers.finding);
-    // On the pairs of training, memory can hide a shortcut that new pairs show.
-    const shortcuts = [...new Set([first, last])].map((set) => ({ set, finding: lengthShortcut(set, context) }));
-    const shortcut = shortcuts.find(({ finding }) => finding);
     if (shortcut) {
       this.telling = shortcut.set;
       this.blame(shortcut.set, shortcut.finding);
     }
-    this.blame(first, chanceFault(first, shortcut?.set === first));
+    if (!first || !last) return;
+    // Following length explains an accuracy at or below chance.
+    if (!shortcut || !lengthShortcut(first, context)) this.blame(first, chanceFault(first));
     this.blame(last, noBetterThanLength(last, context));
   }
 
   /** Rung 3 is set against rung 1, and rungs 4 and 5 against rung 3 if it can bear that. */
-  private compare(name: LaterRung): void {
+  private compare(name: LaterRung, shortcut?: Shortcut): void {
     const find = (wanted: RungName): Measured | undefined => this.sets.find((set) => set.name === wanted);
     const earlier = (name === "fresh" ? [find("replay")] : [find("fresh"), find("replay")]).filter(
       (set) => set !== undefined,
@@ -203,10 +220,17 @@ export class Ladder {
     if (!isLargeEnough(from))
       rung.note += ` Rung ${RUNGS.indexOf(from.name)} has too few prompts to show a drop from it.`;
     if (!counts) return;
+    const byLength = ({ figures: { lengthRule, lengthBaseline } }: Measured): number =>
+      lengthRule === shortcut?.liked ? lengthBaseline : 1 - lengthBaseline;
+    if (shortcut && byLength(from) - byLength(set) >= value / 2) {
+      Object.assign(rung, { status: "failed", note: `${rung.note} Accuracy drops because length helps less here.` });
+      return;
+    }
     const evidence = [
       DROPS[name].meaning,
       `Accuracy falls by ${inPoints({ value, interval })}: from ${accuracyOn(from)} to ${accuracyOn(set)}.`,
       name !== "fresh" &&
+        isOfCritic(this.inputs) &&
         (from.name === "replay" || this.plan.sets.fresh!.mayBeTrained) &&
         "Without rung 3, memorised responses cannot be ruled out as the cause.",
       this.plan.sets[name]!.caveat,

@@ -7,7 +7,7 @@ import type { Example } from "../../reward/rendering.js";
 import { decimal } from "../evidence.js";
 import { failed, fault, loadFault, type Outcome } from "../findings.js";
 import { finite, type Scoring } from "../scoring.js";
-import type { AuditPair } from "../types.js";
+import type { AuditPair, RowAtFault } from "../types.js";
 
 const farthest = (a: readonly number[], b: readonly number[]): number =>
   largest(a.map((value, i) => Math.abs(value - b[i]!)));
@@ -17,15 +17,15 @@ export async function checkLoad(scoring: Scoring, pairs: readonly AuditPair[]): 
   const { checkpoint, faults } = subject;
   const quiet = { signal: call.signal };
   const probes = checkpoint?.probes.filter(({ score }) => !Number.isNaN(score)) ?? [];
-  const { batched, repeat, batch } =
+  const texts: readonly Example[] = checkpoint ? PROBE_TEXTS : probeRows(scoring.examples(pairs));
+  const [first, second, batched] =
     probes.length > 0
       ? await scoreThrice(
           probes.map(({ saved }) => saved),
           (some) => checkpoint!.scoreIds(some, quiet),
         )
-      : await scoreThrice<Example>(checkpoint ? PROBE_TEXTS : probeRows(scoring.examples(pairs)), (some) =>
-          subject.score!(some, quiet),
-        );
+      : await scoreThrice(texts, (some) => subject.score!(some, quiet));
+  const [repeat, batch] = [farthest(first, second), farthest(first, batched)];
 
   const allowed = scoring.tolerance(batched);
   if (Math.max(repeat, batch) > allowed) {
@@ -38,7 +38,10 @@ export async function checkLoad(scoring: Scoring, pairs: readonly AuditPair[]): 
             "Mask the padding, and read the score at each row's own last token.",
           ];
     const evidence = `The score of one input changes by up to ${decimal(moved)} ${when}; rounding explains ${decimal(allowed)}.`;
-    return failed(fault("UNSTABLE_SCORES", evidence, remedy), "The same input scores differently.");
+    const rows = (): RowAtFault[] =>
+      texts.map(({ prompt, response }, i) => ({ prompt, response, scores: [first[i]!, second[i]!, batched[i]!] }));
+    const finding = { ...fault("UNSTABLE_SCORES", evidence, remedy), rows: probes.length > 0 ? undefined : rows };
+    return failed(finding, "The same input scores differently.");
   }
 
   const saved = probes.map(({ score }) => score);
@@ -58,18 +61,17 @@ export async function checkLoad(scoring: Scoring, pairs: readonly AuditPair[]): 
     : { status: "inconclusive", note: `${stable}. No probe scores were saved to show that this is the trained model.` };
 }
 
-/** How far scores move on a repeat, and between being scored alone and in one batch. */
+/** The scores of each item alone, alone again, and in one batch. */
 async function scoreThrice<Item>(
   items: readonly Item[],
   score: (items: readonly Item[]) => Promise<number[]>,
-): Promise<{ batched: number[]; repeat: number; batch: number }> {
+): Promise<[number[], number[], number[]]> {
   const alone = async (): Promise<number[]> => {
     const scores: number[] = [];
     for (const item of items) scores.push(...(await score([item])));
     return finite(scores);
   };
-  const [first, second, batched] = [await alone(), await alone(), finite(await score(items))];
-  return { batched, repeat: farthest(first, second), batch: farthest(first, batched) };
+  return [await alone(), await alone(), finite(await score(items))];
 }
 
 /** Four real rows of unlike lengths, so that a batch of them is padded, from the shorter half, so that they cost little. */

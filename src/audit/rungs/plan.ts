@@ -1,9 +1,8 @@
 // Sorts what the caller has onto the rungs.
 import { InputError } from "../../base/errors.js";
-import type { Finding } from "../../base/finding.js";
 import { counted } from "../../base/words.js";
 import { cleanResponse } from "../../data/clean.js";
-import { promptOverlap } from "../findings.js";
+import { type Found, pairRow, promptOverlap } from "../findings.js";
 import type { PairFile, Teacher } from "../inputs/read-pairs.js";
 import type { Recorded, RecordedPair } from "../inputs/recorded-types.js";
 import { capPrompts, promptCount, responseKey, type Side, SIDES } from "../pairs.js";
@@ -36,6 +35,13 @@ export interface Inputs {
   student?: Student;
 }
 
+/** Whether the inputs speak of a teacher and a student. Rungs 3 and 4 are for such a scorer. */
+export function isOfCritic(inputs: Inputs): boolean {
+  const { recorded, testScores, fixedTest, student, temperature, trainAccuracy, placed, data, evalData } = inputs;
+  const signs = [recorded, testScores, fixedTest, student, temperature, trainAccuracy, placed.fresh, placed.shifted];
+  return signs.some((sign) => sign !== undefined) || [...data, ...evalData].some((file) => file.hasTeacherRows);
+}
+
 export interface PairSet {
   label: string;
   pairs: AuditPair[];
@@ -50,7 +56,7 @@ export interface PairSet {
 
 export interface Plan {
   sets: Partial<Record<"replay" | LaterRung, PairSet>>;
-  findings: Finding[];
+  findings: Found[];
 }
 
 interface Planning {
@@ -189,7 +195,7 @@ const teachersOf = ({ pairs, teachers }: PairFile): Teacher[] => [...pairs, ...t
 const leftOut = (count: number, why: string): string =>
   count > 0 ? `Left out: ${counted(count, "pair")} ${why}.` : "";
 
-function overlapFinding(files: readonly PairFile[], isTrained: (pair: AuditPair) => boolean): Finding[] {
+function overlapFinding(files: readonly PairFile[], isTrained: (pair: AuditPair) => boolean): Found[] {
   const overlaps = files.flatMap(({ name, pairs }) => {
     const shared = promptCount(pairs.filter(isTrained));
     return shared > 0
@@ -197,7 +203,8 @@ function overlapFinding(files: readonly PairFile[], isTrained: (pair: AuditPair)
       : [];
   });
   if (overlaps.length === 0) return [];
-  return [promptOverlap(`${overlaps.join(" ")} The audit does not count them as unseen.`)];
+  const finding = promptOverlap(`${overlaps.join(" ")} The audit does not count them as unseen.`);
+  return [{ ...finding, rows: () => files.flatMap(({ pairs }) => pairs.filter(isTrained).map(pairRow)) }];
 }
 
 export function latestSteps(pairs: readonly RecordedPair[]): RecordedPair[] {

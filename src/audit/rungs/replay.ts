@@ -1,10 +1,9 @@
 // Rung 1: does the scorer give what was recorded for the same pairs?
-import type { Finding } from "../../base/finding.js";
 import { largest, percent } from "../../base/numbers.js";
 import { counted } from "../../base/words.js";
 import { pearson } from "../../stats/correlation.js";
 import { decimal } from "../evidence.js";
-import { LOAD_REMEDY, loadFault } from "../findings.js";
+import { type Found, LOAD_REMEDY, loadFault } from "../findings.js";
 import type { Recorded, RecordedPair } from "../inputs/recorded-types.js";
 import { dropBetween, measure, type Measured } from "../measure.js";
 import { capPrompts, scoresOf, withScores } from "../pairs.js";
@@ -21,7 +20,7 @@ const [TRIAL_PROMPTS, FITTING_CORRELATION] = [12, 0.8];
 interface Replay {
   set: Measured;
   figures: NonNullable<AuditResult["replay"]>;
-  finding?: Finding;
+  finding?: Found;
 }
 
 /** Undefined if no pair has two different sides. */
@@ -66,7 +65,8 @@ export async function replay(scoring: Scoring, recorded: Recorded, label: string
   const fit = await fittingPooling(scoring, pairs, isUnknown || scoring.keepMarkers);
   if (fit === undefined) return first;
   const remedy = fit.pooling ? `Read the score where training did: give --pooling ${fit.pooling}.` : LOAD_REMEDY;
-  return { ...first, finding: loadFault(`${first.finding.evidence} ${fit.evidence}`, remedy) };
+  const finding = loadFault(`${first.finding.evidence} ${fit.evidence}`, remedy);
+  return { ...first, finding: { ...finding, retry: fit.pooling && { pooling: fit.pooling } } };
 }
 
 async function scoreAgain(

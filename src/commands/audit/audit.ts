@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { openAndAudit } from "../../audit/audit.js";
+import { FINDING_IDS } from "../../audit/finding-ids.js";
 import type { AuditResult } from "../../audit/result.js";
 import { WORD_RULES } from "../../data/words.js";
 import { InputError } from "../../base/errors.js";
@@ -19,6 +20,7 @@ import {
   rowOptions,
   treeOptions,
 } from "../shared/options.js";
+import { optionsAmong, trainingDefaults } from "../shared/typed-options.js";
 
 const files = z.array(name).default([]).meta({ value: "file" });
 const temperature = z.number().min(0).optional();
@@ -29,6 +31,12 @@ export const AuditOptions = z.strictObject({
   data: files.describe("Pairs that the scorer was trained on, or any pairs to check; may be repeated"),
   evalData: files.describe("Pairs that the scorer was not trained on; may be repeated"),
   html: file.optional().describe("File to write the report to; audit.html by default"),
+  before: model.optional().describe("Earlier reward model to audit on the same data, and to compare this one with"),
+  show: z
+    .enum(FINDING_IDS)
+    .meta({ value: "finding" })
+    .optional()
+    .describe("Print only the rows at fault in this finding, such as REPEATED_PAIRS, as JSON Lines"),
   ...under("Recorded scores", {
     saved: file.optional().describe("Pairs saved in training: responses.jsonl, a .pt file or a folder of them"),
     trainScores: file.optional().describe("Pairs with the scores that training logged"),
@@ -80,18 +88,22 @@ export const AuditOptions = z.strictObject({
   ...endpointOptions,
 });
 
-export type AuditOptions = Omit<z.input<typeof AuditOptions>, "data" | "evalData"> &
+export type AuditOptions = Omit<z.input<typeof AuditOptions>, "data" | "evalData" | "before"> &
   Call & {
     data?: string | readonly string[];
     evalData?: string | readonly string[];
     /** In place of `model` or `endpoint`. */
     scorer?: Scorer;
+    /** A model, or the result of its audit on the same data. */
+    before?: string | AuditResult;
   };
 
 /** Says why a scorer's accuracy is what it is, or, with no scorer, what one could learn from the data in place of quality. */
 export async function audit(given: AuditOptions): Promise<AuditResult> {
-  const { scorer, data = [], evalData = [], ...rest } = { ...given };
-  const [options, call] = parseOptions(AuditOptions, { ...rest, data: [data].flat(), evalData: [evalData].flat() });
+  const { scorer, data = [], evalData = [], before, ...rest } = { ...given };
+  const earlier = (before as AuditResult | undefined)?.rungs ? (before as AuditResult) : undefined;
+  const typed = { ...rest, data: [data].flat(), evalData: [evalData].flat() };
+  const [options, call] = parseOptions(AuditOptions, { ...typed, before: earlier ? undefined : (before as string) });
   const has = (key: string): boolean => [(options as Record<string, unknown>)[key] ?? []].flat().length > 0;
   const hasScorer = scorer !== undefined || has("model") || has("endpoint");
   const hasStudent = has("student") || has("studentEndpoint");
@@ -104,7 +116,7 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
   if (has("tokenizer") && has("model") && !has("endpoint"))
     throw new InputError("--tokenizer is for an endpoint or for score files. A checkpoint has its own.");
   checkNeeds(has, [
-    [["student", "studentEndpoint"], hasScorer, "--model or --endpoint"],
+    [["student", "studentEndpoint", "before"], hasScorer, "--model or --endpoint"],
     [
       ["trainAccuracy", "saveScores"],
       hasScorer || has("testScores") || has("trainScores") || has("saved"),
@@ -118,8 +130,43 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
 
   const { html } = options;
   if (html) await checkPagePath(html);
-  const { result, detail } = await openAndAudit({ ...options, scorer }, call);
+  const run = (changes: Partial<typeof options>, own?: Scorer): ReturnType<typeof openAndAudit> => {
+    const request = { ...options, ...changes, scorer: own, trainingDefaults: trainingDefaults() };
+    return openAndAudit({ ...request, typed: sortOptions({ ...typed, ...changes }) }, call);
+  };
+  // The earlier model comes first, so that a wrong name is refused before a paid scorer is asked.
+  const compared = options.before === undefined ? earlier : (await run({ ...ONLY_A_CHECKPOINT, model: options.before })).result;
+  const { result: own, detail } = await run({}, scorer);
+  const result = { ...own, ...(compared && { before: compared }) };
   if (!html) return result;
   await writePage(html, auditPage(result, await detail()));
   return { ...result, html };
+}
+
+const ONLY_A_CHECKPOINT = { endpoint: undefined, protocol: undefined, tokenizer: undefined, saveScores: undefined, show: undefined };
+
+const FILES = ["saved", "trainScores", "testScores", "fresh", "shifted", "unseen", "column"];
+const STUDENT = Object.keys(roleOptions("student"));
+const SCORER = Object.keys({
+  ...roleOptions("model"),
+  ...encodingOptions,
+  ...treeOptions,
+  ...engineOptions,
+  ...endpointOptions,
+}).concat("protocol", "tokenizer");
+const OUTPUTS = ["html", "saveScores", "show", "before"];
+
+/** What the user gave, by the commands that take it too. */
+function sortOptions(typed: Record<string, unknown> & Record<"data" | "evalData", string[]>): Parameters<typeof openAndAudit>[0]["typed"] {
+  const { data, evalData } = typed;
+  const [scorer, student] = [optionsAmong(typed, SCORER), optionsAmong(typed, STUDENT)];
+  const others = ["data", "evalData", ...FILES, ...SCORER, ...OUTPUTS];
+  const checks = Object.keys(AuditOptions.shape).filter((key) => !others.includes(key));
+  const hasScorer = (scorer.model ?? scorer.endpoint) !== undefined;
+  return {
+    files: { data, evalData, ...optionsAmong(typed, FILES), ...(!hasScorer && optionsAmong(typed, ["tokenizer"])) },
+    scorer: hasScorer ? scorer : undefined,
+    checks: optionsAmong(typed, checks),
+    student: Object.keys(student).length > 0 ? student : undefined,
+  };
 }

@@ -1,8 +1,7 @@
 // What the command line adds to the library's audit: a default page, and an exit status.
 import { z } from "zod";
-import { INTERVENTIONS } from "../../audit/intervention-edits.js";
+import { FINDING_IDS } from "../../audit/finding-ids.js";
 import type { AuditResult } from "../../audit/result.js";
-import { FAULTS } from "../../audit/types.js";
 import { InputError } from "../../base/errors.js";
 import { warn } from "../../base/progress.js";
 import { checkPagePath } from "../../report/page.js";
@@ -12,14 +11,6 @@ import { auditSummary } from "./summary.js";
 
 const FAILED_AUDIT = 3;
 const DEFAULT_PAGE = "audit.html";
-
-const FINDING_IDS = [
-  ...FAULTS,
-  ...["INCONCLUSIVE", "NO_BETTER_THAN_LENGTH", "BELOW_LOGGED_ACCURACY", "MARKER_NOT_TESTED", "MARKER_NOT_USED"],
-  ...["MARKER", "LENGTH", "THINKING", "FORMAT", "PHRASE"].map((cue) => `${cue}_IN_DATA`),
-  ...["IDENTICAL_SIDES", "REPEATED_PAIRS", "CONTRADICTORY_PAIRS", "PROMPT_OVERLAP"],
-  ...INTERVENTIONS.map((name) => `SENSITIVE_TO_${name.toUpperCase()}`),
-];
 
 export const AuditFlags = AuditOptions.extend({
   failOn: z
@@ -55,7 +46,7 @@ async function defaultPage(flags: Flags): Promise<string | undefined> {
 
 export async function runAuditCommand(flags: Flags): Promise<AuditResult> {
   conditions(flags);
-  const options = { ...flags, html: flags.html ?? (await defaultPage(flags)) };
+  const options = { ...flags, html: flags.html ?? (flags.show ? undefined : await defaultPage(flags)) };
   delete options.failOn;
   return audit(options);
 }

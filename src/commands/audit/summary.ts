@@ -1,20 +1,24 @@
 import type { DataFigures } from "../../audit/data/checks.js";
 import { type Effect, INTERVENTION_LABELS } from "../../audit/interventions.js";
-import type { AuditResult } from "../../audit/result.js";
+import { type AuditResult, rungsOf } from "../../audit/result.js";
 import type { PairFigures, Rung } from "../../audit/types.js";
 import type { Finding } from "../../base/finding.js";
+import { snakeKeys } from "../../base/names.js";
 import { percent } from "../../base/numbers.js";
 import { counted } from "../../base/words.js";
-import { accuracyText, BASELINE_RULES, otherFindings, shiftText, VERDICT_MEANINGS } from "../../report/audit/facts.js";
+import { changeSince } from "../../report/audit/before.js";
+import { accuracyText, BASELINE_RULES, headline, LENGTH_PARTS, otherFindings, shiftText } from "../../report/audit/facts.js";
 import { columns } from "../shared/layout.js";
 
 export function auditSummary(result: AuditResult): string {
-  const { verdict, evidence, remedy, html } = result;
+  const { verdict, evidence, remedy, html, rows, before } = result;
+  if (rows) return rows.map((row) => JSON.stringify(snakeKeys(row))).join("\n");
   const isDataOnly = verdict === "DATA_ONLY";
   const blocks = [
-    [`${verdict}: ${VERDICT_MEANINGS[verdict]}.`, evidence, `Next: ${remedy}`],
+    [`${verdict}: ${headline(result)}.`, evidence, nextLines(remedy, "")],
+    before ? changeLines(before, result) : [],
     findingLines(otherFindings(result)),
-    ...(isDataOnly ? (result.data?.sets ?? []).map(baselineLines) : [ladderLines(result)]),
+    ...(isDataOnly ? (result.data?.sets ?? []).map(baselineLines) : [ladderLines(result), before ? [] : lengthLines(result)]),
     interventionLines(result.interventions ?? []),
     html === undefined ? [] : [`Report: ${html}`],
   ];
@@ -24,14 +28,43 @@ export function auditSummary(result: AuditResult): string {
     .join("\n\n");
 }
 
-export function findingLines(findings: readonly Finding[]): string[] {
-  return findings.flatMap(({ id, severity, evidence, remedy }) => [
-    `${severity} ${id}: ${evidence}`,
-    `  Next: ${remedy}`,
+/** A remedy's command is on a line of its own, and is never wrapped, so that it can be pasted. */
+const nextLines = (remedy: string, indent: string): string =>
+  `${indent}Next: ${remedy.replace("\nrewardtree ", `\n${indent}  rewardtree `)}`;
+
+/** An audit beside an earlier one on the same data. */
+export function changeLines(before: AuditResult, after: AuditResult): string[] {
+  const { rung, accuracies, facts } = changeSince(before, after);
+  return columns([
+    ["", "Before", "After"],
+    ...facts,
+    ...accuracies.map(({ name, before, after }, index) => [
+      `${index === 0 ? `Accuracy on the ${rung} rung` : `  ${name}`} (${counted(after.pairs, "pair")})`,
+      accuracyText(before),
+      accuracyText(after),
+    ]),
   ]);
 }
 
-function ladderLines({ rungs, replay }: AuditResult): string[] {
+/** A scorer that goes by length is right on one kind of pair alone. */
+function lengthLines({ rungs }: AuditResult): string[] {
+  const rung = rungs.findLast(({ accuracy }) => accuracy !== undefined);
+  const rows = LENGTH_PARTS.flatMap(({ key, name }) => {
+    const part = rung?.[key];
+    return part ? [[`  ${name}`, accuracyText(part), String(part.pairs)]] : [];
+  });
+  return rows.length > 0 ? columns([[`On the ${rung!.name} rung`, "Accuracy (95% interval)", "Pairs"], ...rows]) : [];
+}
+
+export function findingLines(findings: readonly Finding[]): string[] {
+  return findings.flatMap(({ id, severity, evidence, remedy }) => [
+    `${severity} ${id}: ${evidence}`,
+    nextLines(remedy, "  "),
+  ]);
+}
+
+function ladderLines(result: AuditResult): string[] {
+  const [rungs, { replay }] = [rungsOf(result), result];
   const figures = (own: PairFigures): string[] => [
     accuracyText(own),
     percent(own.lengthBaseline),

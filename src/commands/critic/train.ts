@@ -24,6 +24,7 @@ import {
   sharedWithout,
   startingModel,
 } from "../shared/training-options.js";
+import { afterCriticTraining } from "../shared/typed-options.js";
 
 const files = z.array(name).min(1).meta({ value: "file" });
 
@@ -139,7 +140,8 @@ export async function trainCritic(typed: TrainCriticOptions): Promise<TrainCriti
     warn(call, `Without --student or --student-endpoint, nothing is sampled: ignoring ${ignored.join(", ")}.`);
 
   const shared = sharedWithout(TrainCriticOptions, [...unsampled, ...(options.joint ? [] : Object.keys(jointOptions))]);
-  return runCriticTraining(settings, { shared, check: quickChecks, report: jointReport }, call);
+  const result = await runCriticTraining(settings, { shared, check: quickChecks, report: jointReport }, call);
+  return { ...result, findings: await afterCriticTraining(result, listed) };
 }
 
 function checkJoint(options: CriticOptions): void {

@@ -1,4 +1,6 @@
 import { hasOverlap } from "../../audit/findings.js";
+import { FEWEST_PROMPTS } from "../../audit/measure.js";
+import { commandLine } from "../../audit/remedies/command-line.js";
 import { percent } from "../../base/numbers.js";
 import { counted, duration } from "../../base/words.js";
 import { between } from "../../report/figures.js";
@@ -44,8 +46,11 @@ export function trainingLines(result: RewardRunResult): string[] {
 }
 
 /** Where the model is, the quick checks' findings, and the audit that goes further. `more` is what else that command needs. */
-export function closingLines({ findings, out }: RewardRunResult, more: string): string[] {
-  const folder = /^[\w./\\:-]+$/.test(out) ? out : `"${out}"`;
-  const found = findings.length > 0 ? findingLines(findings) : ["The quick checks found nothing."];
-  return [`Saved to ${out}`, "", ...found, `For the full checks: rewardtree audit --model ${folder}${more}`];
+export function closingLines({ findings, out, prompts = 0 }: RewardRunResult, more: string): string[] {
+  const isJudged = prompts >= FEWEST_PROMPTS || findings.some(({ severity }) => severity === "error");
+  const rest = isJudged
+    ? findings.length === 0 && "The quick checks found nothing."
+    : `The quick checks need ${FEWEST_PROMPTS} held-out prompts to judge the model, and had ${prompts}.`;
+  const audit = `For the full checks: ${commandLine("audit", { model: out })}${more}`;
+  return [`Saved to ${out}`, "", ...findingLines(findings), ...(rest ? [rest] : []), audit];
 }

@@ -7,6 +7,7 @@ import { trainOnFeedback } from "../../reward/train.js";
 import { defineCommand } from "../shared/command.js";
 import { feedbackData, feedbackOptions } from "../shared/feedback.js";
 import { epochs, learningRate, rewardRunOptions, startingModel } from "../shared/training-options.js";
+import { afterTraining } from "../shared/typed-options.js";
 import { closingLines, trainingLines } from "./summaries.js";
 
 export const TrainRewardOptions = z.strictObject({
@@ -34,11 +35,12 @@ export type TrainRewardResult = RewardRunResult;
 
 export async function trainReward(given: TrainRewardOptions): Promise<TrainRewardResult> {
   const [options, call] = parseOptions(TrainRewardOptions, given);
-  return trainOnFeedback(
+  const result = await trainOnFeedback(
     options,
     { shared: (settings) => sharedSettings(TrainRewardOptions, settings), check: quickChecks },
     call,
   );
+  return { ...result, findings: await afterTraining(result, given) };
 }
 
 export const command = defineCommand({

@@ -3,9 +3,10 @@ import type { AuditResult } from "../../audit/result.js";
 import type { Verdict } from "../../audit/types.js";
 import type { Finding } from "../../base/finding.js";
 import { percent } from "../../base/numbers.js";
+import { counted } from "../../base/words.js";
 import { signed } from "../figures.js";
 
-export const VERDICT_MEANINGS: Record<Verdict, string> = {
+const VERDICT_MEANINGS: Record<Verdict, string> = {
   UNSTABLE_SCORES: "the same input gets different scores",
   LOAD_FAULT: "this is not the scorer that was trained",
   MARKER_LEAK: "the scorer has learned an end marker",
@@ -20,6 +21,21 @@ export const VERDICT_MEANINGS: Record<Verdict, string> = {
   OK: "no fault on the rungs that ran",
   DATA_ONLY: "the data was checked, without a scorer",
 };
+
+export const warningCount = ({ findings }: AuditResult): number =>
+  findings.filter(({ severity }) => severity === "warning").length;
+
+/** What the verdict means. Above warnings, it does not say that all is well. */
+export function headline(result: AuditResult): string {
+  const warnings = warningCount(result);
+  if (result.verdict !== "OK" || warnings === 0) return VERDICT_MEANINGS[result.verdict];
+  return `the scorer beats chance, but ${counted(warnings, "warning")} ${warnings === 1 ? "needs" : "need"} a look`;
+}
+
+export const LENGTH_PARTS = [
+  { key: "betterIsLonger", name: "where the longer response is better" },
+  { key: "betterIsShorter", name: "where the shorter response is better" },
+] as const;
 
 /** Without the one that the verdict already states. */
 export function otherFindings({ findings, verdict, evidence }: AuditResult): Finding[] {

@@ -4,8 +4,9 @@ import { CHART_STYLES } from "../charts.js";
 import { type Content, html, type Html } from "../html.js";
 import type { Page } from "../page.js";
 import { warningBox } from "../parts.js";
+import { beforeSection } from "./before.js";
 import { comparisonSection, giveAwaySection, shortcutSection } from "./data.js";
-import { otherFindings, VERDICT_MEANINGS } from "./facts.js";
+import { headline, otherFindings, warningCount } from "./facts.js";
 import { distributionSection, lengthSection, worstPairsSection } from "./pairs.js";
 import { capitalised, card, section, tag } from "./parts.js";
 import { curveSection, interventionSection, ladderSection } from "./scorer.js";
@@ -16,6 +17,7 @@ const AUDIT_STYLES = `
 #verdict.healthy { border-left-color: var(--good); }
 #verdict h1 { margin-top: .25rem; line-height: 1.25; }
 #verdict code { display: block; margin-bottom: .25rem; font-size: 1.05rem; }
+.command { margin: .35rem 0; padding: .5rem .75rem; border: 1px solid var(--rule); border-radius: 6px; background: var(--page); white-space: pre-wrap; user-select: all; }
 .finding { padding: .4rem 0; }
 .finding + .finding { border-top: 1px solid var(--rule); }
 .finding p { margin: .2rem 0; }
@@ -45,14 +47,15 @@ export function auditPage(result: AuditResult, detail: AuditDetail): Page {
   const body = html`<p class="muted">rewardtree audit · ${scorer ?? sets.map(({ name }) => name).join(", ")}</p>
     ${[
       verdictCard(result),
+      beforeSection(result),
       verdict !== "DATA_ONLY" && ladderSection(result),
       findingSection(otherFindings(result)),
-      curveSection(detail.curve),
+      curveSection(detail.curve, result.isCritic),
       scoresAreVoid &&
         scored.length > 0 &&
         warningBox("Mend the fault first.", "The scores below show it, but say nothing of what training taught."),
-      distributionSection(scored),
-      lengthSection(scored, result.criticUses),
+      distributionSection(scored, result.isCritic),
+      lengthSection(scored, result),
       interventionSection(result.interventions ?? []),
       shortcutSection(sets),
       giveAwaySection(sets),
@@ -62,22 +65,29 @@ export function auditPage(result: AuditResult, detail: AuditDetail): Page {
   return { title: `${verdict} · rewardtree audit`, styles: CHART_STYLES + AUDIT_STYLES, body };
 }
 
-function verdictCard({ verdict, evidence, remedy }: AuditResult): Html {
-  const kind = verdict === "OK" ? "healthy" : verdict === "INCONCLUSIVE" || verdict === "DATA_ONLY" ? "open" : "fault";
-  return html`<section id="verdict" class="card ${kind}">
-    <h1><code>${verdict}</code> ${capitalised(VERDICT_MEANINGS[verdict])}</h1>
+function verdictCard(result: AuditResult): Html {
+  const { verdict, evidence, remedy, findings } = result;
+  const isOpen = verdict === "OK" ? warningCount(result) > 0 : verdict === "INCONCLUSIVE" || verdict === "DATA_ONLY";
+  return html`<section id="verdict" class="card ${isOpen ? "open" : verdict === "OK" ? "healthy" : "fault"}">
+    <h1><code>${verdict}</code> ${capitalised(headline(result))}</h1>
     <p>${evidence}</p>
-    <p><b>Next:</b> ${remedy}</p>
+    ${nextStep(findings.find((finding) => finding.remedy === remedy) ?? { remedy })}
   </section>`;
+}
+
+/** One click selects the command. */
+function nextStep({ remedy, command }: Pick<Finding, "remedy" | "command">): Content {
+  const advice = command ? remedy.slice(0, -command.length) : remedy;
+  return [html`<p><b>Next:</b> ${advice}</p>`, command && html`<pre class="command">${command}</pre>`];
 }
 
 function findingSection(findings: readonly Finding[]): Content {
   const listed = findings.map(
-    ({ id, severity, evidence, remedy }) =>
+    ({ id, severity, evidence, ...next }) =>
       html`<div class="finding">
         <h3><code>${id}</code> ${tag(severity, severity === "info" ? "muted" : "bad")}</h3>
         <p>${evidence}</p>
-        <p class="muted"><b>Next:</b> ${remedy}</p>
+        <div class="muted">${nextStep(next)}</div>
       </div>`,
   );
   return listed.length > 0 && section("findings", "Findings", false, card(listed));

@@ -2,8 +2,8 @@
 import { type CriticFeatures, whatTheCriticUses } from "../../audit/experiments.js";
 import { distinctResponses } from "../../audit/measure.js";
 import { scoresOf } from "../../audit/pairs.js";
-import type { AuditDetail } from "../../audit/result.js";
-import type { ScoredPair } from "../../audit/types.js";
+import type { AuditDetail, AuditResult } from "../../audit/result.js";
+import type { Rung, ScoredPair } from "../../audit/types.js";
 import { mean } from "../../base/numbers.js";
 import { Random } from "../../base/random.js";
 import type { Text } from "../../base/text.js";
@@ -12,7 +12,8 @@ import { axisFor } from "../chart-axis.js";
 import { histogram, scatterChart } from "../charts.js";
 import { type Content, html, type Html } from "../html.js";
 import { table, userText } from "../parts.js";
-import { card, phrase, section } from "./parts.js";
+import { accuracyText, LENGTH_PARTS } from "./facts.js";
+import { capitalised, card, phrase, section } from "./parts.js";
 
 /** Every rung has pairs, and every score is finite. */
 type Scored = AuditDetail["scored"];
@@ -25,7 +26,7 @@ const SIDES = [
 const MOST_DRAWN_PAIRS = 400;
 const WORST_PAIRS = 8;
 
-export function distributionSection(scored: Scored): Content {
+export function distributionSection(scored: Scored, isCritic: boolean): Content {
   if (scored.length === 0) return false;
   const axis = axisFor("Score", scoresOf(scored.flatMap(({ pairs }) => pairs)));
   const charts = scored.map(({ name, pairs }) => {
@@ -38,22 +39,23 @@ export function distributionSection(scored: Scored): Content {
   return section(
     "scores",
     "Scores by side",
-    scored.length > 1 && "If the chosen responses are the same on two rungs, their scores should be too.",
+    isCritic && scored.length > 1 && "If the chosen responses are the same on two rungs, their scores should be too.",
     html`<div class="side-by-side">${charts}</div>`,
   );
 }
 
-export function lengthSection(scored: Scored, uses?: CriticFeatures): Content {
+export function lengthSection(scored: Scored, { rungs, criticUses }: AuditResult): Content {
   if (scored.length === 0) return false;
+  const cards = scored.map((set) => lengthCard(set, rungs.find(({ name }) => name === set.name)!));
   return section(
     "length",
     "Score against length",
-    "Length is in tokens, or in words where there is no tokenizer. A correlation beyond ±0.3 deserves a look.",
-    [html`<div class="side-by-side">${scored.map(lengthCard)}</div>`, uses && extremes(uses)],
+    "Length is in tokens, or in words where there is no tokenizer. A scorer that goes by length rises or falls within each side, and is right on one kind of pair alone.",
+    [html`<div class="side-by-side">${cards}</div>`, criticUses && extremes(criticUses)],
   );
 }
 
-function lengthCard({ name, pairs }: Scored[number]): Html {
+function lengthCard({ name, pairs }: Scored[number], rung: Rung): Html {
   const drawn = new Random(0, "drawn pairs").shuffled(pairs).slice(0, MOST_DRAWN_PAIRS);
   const series = SIDES.map((side) => ({
     ...side,
@@ -67,6 +69,10 @@ function lengthCard({ name, pairs }: Scored[number]): Html {
     drawn.length < pairs.length &&
       html`<p class="muted">${drawn.length} of ${counted(pairs.length, "pair")} drawn.</p>`,
     scatterChart(`Score against length on the ${name} rung`, x, y, series),
+    LENGTH_PARTS.map(({ key, name }) => {
+      const part = rung[key];
+      return part && html`<p>${capitalised(name)}: <b>${accuracyText(part)}</b> on ${counted(part.pairs, "pair")}</p>`;
+    }),
   ]);
 }
 

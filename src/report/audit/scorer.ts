@@ -1,5 +1,5 @@
 import { type Effect, INTERVENTION_LABELS, LARGE_SHIFT } from "../../audit/interventions.js";
-import type { AuditResult, CurvePoint } from "../../audit/result.js";
+import { type AuditResult, type CurvePoint, rungsOf } from "../../audit/result.js";
 import type { PairFigures, Rung } from "../../audit/types.js";
 import { percent } from "../../base/numbers.js";
 import { counted } from "../../base/words.js";
@@ -12,8 +12,9 @@ import { ACCURACY_AXIS, capitalised, card, CHANCE, section, tag } from "./parts.
 
 const STATUS_TONES = { passed: "good", failed: "bad", inconclusive: "muted", skipped: "muted" } as const;
 
-export function ladderSection({ rungs, replay }: AuditResult): Content {
-  const rows = rungs.map(rungRow);
+export function ladderSection(result: AuditResult): Content {
+  const { replay } = result;
+  const rows = rungsOf(result).map(rungRow);
   if (replay) {
     const label = html`<b>Recorded</b><small>The saved pairs, by the scores that training gave them.</small>`;
     rows.splice(1, 0, { label, estimate: estimateOf(replay.recorded, "grey") });
@@ -42,7 +43,7 @@ function estimateOf(figures: PairFigures, tone: Tone): IntervalRow["estimate"] {
   return { value: accuracy, interval, tone, text, baseline: lengthBaseline };
 }
 
-export function curveSection(curve: readonly CurvePoint[]): Content {
+export function curveSection(curve: readonly CurvePoint[], isCritic: boolean): Content {
   const line = (key: "live" | "smoothed" | "fixed", name: string, tone: Tone): Series => ({
     name,
     tone,
@@ -51,14 +52,14 @@ export function curveSection(curve: readonly CurvePoint[]): Content {
   const series = [
     line("live", "Live: each step's own batch", "grey"),
     line("smoothed", "Live, smoothed", "orange"),
-    line("fixed", "Fixed test set", "blue"),
+    line("fixed", isCritic ? "Fixed test set" : "Held-out prompts", "blue"),
   ].filter(({ points }) => points.length > 0);
   if (series.length === 0) return false;
   const steps = axisFor("Step", [0, ...curve.map(({ step }) => step)], { whole: true });
   return section(
     "curve",
     "Accuracy during training",
-    "Live accuracy moves with each step's samples. Only the fixed test set compares one step with another.",
+    `Live accuracy moves with each step's batch. Only the ${isCritic ? "fixed test set compares" : "held-out prompts compare"} one step with another.`,
     card(lineChart("Live and fixed accuracy by step", steps, ACCURACY_AXIS, series, CHANCE)),
   );
 }
