@@ -13,8 +13,9 @@ import type { PairFigures } from "./types.js";
 
 const FEWEST_PROMPTS = 5;
 const [MODERATE, STRONG] = [0.3, 0.6];
-/** Several trends are tried, so each interval is half as wide again as a 95% one. */
-const WIDENING = 1.5;
+/** Several trends are tried on each of two sets, so their intervals are wider than 95% ones. */
+const WIDENING = 1.75;
+const TELLING_PAIRS = 15;
 /** A score may grow with length itself, or level off. */
 const SCALES = [(length: number): number => length, Math.log1p];
 
@@ -106,8 +107,10 @@ const misleading = ({ figures }: Measured, slope: number): PairFigures["betterIs
 
 /** The scorer is wrong where length is, or a typical gap in length moves its score more than the label does. */
 function decides({ r, slope, interval }: Trend, gaps: readonly Point[], set: Measured): boolean {
-  if ((misleading(set, slope)?.interval[1] ?? 1) < 0.5) return true;
-  // A pair whose lengths hardly differ says little about length, so each counts by its gap.
+  const wrong = misleading(set, slope);
+  if (wrong && wrong.interval[1] < 0.5) return true;
+  if (wrong && wrong.pairs >= TELLING_PAIRS && wrong.accuracy > 0.5) return false;
+  // A few pairs may hardly differ in length, so each counts by its gap.
   const against = gaps.map(({ length }) => Math.max(0, -Math.sign(slope) * length));
   if (sum(set.pairs.map((pair, i) => against[i]! * (win(pair) - 0.5))) > 0) return false;
 

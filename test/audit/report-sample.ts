@@ -38,6 +38,7 @@ export async function fullAudit(replayed = scoredPairs(2), shifted = scoredPairs
     ...fault,
     findings: [{ id: "DISTRIBUTION_SHIFT", severity: "error", ...fault }, ...findings, ...interventions.findings],
     scorer: "runs/critic",
+    isCritic: true,
     rungs: skipped
       .with(0, { ...skipped[0], status: "passed", note: "The probes score as saved." })
       .with(1, { ...skipped[1], status: "passed", note: "The saved pairs.", ...figures(replayed) })

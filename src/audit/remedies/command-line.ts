@@ -7,12 +7,11 @@ export type Options = Readonly<Record<string, unknown>>;
 const shellWord = (text: string): string =>
   /^[\w./-][\w./@:,=+-]*$/.test(text) ? text : `'${text.replaceAll("'", String.raw`'\''`)}'`;
 
-/** A login or a query may be a key, so the command reads such an address from a variable. */
-function address(flag: string, given: string): string {
-  const url = URL.canParse(given) ? new URL(given) : undefined;
-  if (url && !url.username && !url.password && !url.search) return shellWord(url.origin + url.pathname);
-  return `"$${flag.slice(2).replaceAll("-", "_").toUpperCase()}"`;
-}
+/** An address may hold a key, so it is never shown. A command reads it from the variable of its flag's name. */
+const variableFor = (flag: string): string => `"$${flag.slice(2).replaceAll("-", "_").toUpperCase()}"`;
+
+export const variablesIn = (command: string): string[] =>
+  [...command.matchAll(/endpoint "\$(\w+)"/g)].map(([, name]) => name!);
 
 /** The line that runs a command with these options, in which every value stays text. */
 export function commandLine(command: string, options: Options, argument?: string): string {
@@ -21,7 +20,7 @@ export function commandLine(command: string, options: Options, argument?: string
     const values = [given ?? []].flat() as (string | number | boolean)[];
     return values.flatMap((value) => {
       if (typeof value === "boolean") return value ? [flag] : [];
-      return [flag, flag.endsWith("endpoint") ? address(flag, String(value)) : shellWord(String(value))];
+      return [flag, flag.endsWith("endpoint") ? variableFor(flag) : shellWord(String(value))];
     });
   });
   const path = argument === undefined ? [] : [shellWord(argument.replace(/^-/, "./-"))];

@@ -2,7 +2,7 @@
 import type { Finding } from "../../base/finding.js";
 import { exists } from "../../formats/files.js";
 import type { Found } from "../findings.js";
-import { commandLine, type Options } from "./command-line.js";
+import { commandLine, type Options, variablesIn } from "./command-line.js";
 
 /** What the user gave, from which the commands are made. */
 export interface Situation {
@@ -21,7 +21,7 @@ export interface Situation {
   isCorrected?: boolean;
   /** The options that name a critic's student. */
   student?: Options;
-  /** The data includes pairs that were found in the checkpoint's folder. */
+  /** A critic's checkpoint holds pairs of its own. */
   isCritic?: boolean;
   /** New folders take this name, and a suffix. */
   stem: string;
@@ -128,7 +128,7 @@ function lookCloser({ scorer, files, checks, checkpoint, isCritic }: Situation, 
     command: commandLine("audit", { ...options, show: id }),
   });
   const hasScores = [files.saved, files.trainScores, files.testScores].some(Boolean);
-  if (OF_THE_DATA.test(id) && !(isCritic && scorer)) return show({ ...files, words: checks?.words, seed: checks?.seed });
+  if (OF_THE_DATA.test(id) && !(isCritic && checkpoint)) return show({ ...files, words: checks?.words, seed: checks?.seed });
   if (rows && (scorer ?? hasScores)) return show({ ...scorer, ...files, ...checks });
   // Training's own checks have no rows, since an audit does not hold the same prompts out.
   if (!checks && scorer)
@@ -155,7 +155,9 @@ export function withCommands(findings: readonly Found[], situation: Situation): 
       const { id, severity, evidence, remedy } = finding;
       const step = await nextStep(situation, finding);
       if (!step) return { id, severity, evidence, remedy };
-      return { id, severity, evidence, remedy: `${remedy} ${step.lead}\n${step.command}`, command: step.command };
+      const { lead, command } = step;
+      const settings = variablesIn(command).map((name) => `Set ${name} to the server's address.`);
+      return { id, severity, evidence, remedy: `${[remedy, ...settings, lead].join(" ")}\n${command}`, command };
     }),
   );
 }

@@ -164,7 +164,7 @@ function sortOptions(typed: Record<string, unknown> & Record<"data" | "evalData"
   const checks = Object.keys(AuditOptions.shape).filter((key) => !others.includes(key));
   const hasScorer = (scorer.model ?? scorer.endpoint) !== undefined;
   return {
-    files: { data, evalData, ...optionsAmong(typed, FILES), ...(!hasScorer && optionsAmong(typed, ["tokenizer"])) },
+    files: { data, evalData, ...optionsAmong(typed, FILES), tokenizer: typed.tokenizer },
     scorer: hasScorer ? scorer : undefined,
     checks: optionsAmong(typed, checks),
     student: Object.keys(student).length > 0 ? student : undefined,
