@@ -10,6 +10,7 @@ export type TemperatureAccuracy = { temperature: number } & Pick<
 export function accuracyByTemperature(
   test: readonly CriticPrompt[],
   scores: readonly number[][],
+  trainedRule?: Evaluation["lengthRule"],
 ): TemperatureAccuracy[] {
   const found = new Set(test.flatMap(({ pairs }) => pairs.flatMap(({ row }) => row.sampling.temperature ?? [])));
   return [...found]
@@ -20,7 +21,7 @@ export function accuracyByTemperature(
         pairs: prompt.pairs.filter(({ row }) => row.sampling.temperature === temperature),
       }));
       const isKept = (_: unknown, index: number): boolean => narrowed[index]!.pairs.length > 0;
-      const evaluation = evaluateScores(narrowed.filter(isKept), scores.filter(isKept));
+      const evaluation = evaluateScores(narrowed.filter(isKept), scores.filter(isKept), { lengthRule: trainedRule });
       const { accuracy, interval, lengthBaseline, lengthRule, prompts, pairs } = evaluation;
       return { temperature, accuracy, interval, lengthBaseline, lengthRule, prompts, pairs };
     });

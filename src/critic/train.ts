@@ -12,6 +12,7 @@ import { readingFor } from "../reward/feedback.js";
 import { RewardLearner } from "../reward/learner.js";
 import { openRewardModelSource } from "../reward/load.js";
 import { completeSettings, RewardRun, type RewardRunHooks, type RewardRunResult } from "../reward/run.js";
+import { lengthBaselineOf } from "../reward/metrics.js";
 import { saveRewardModel } from "../reward/save.js";
 import { trainingPromptHashes, writeSavedPairs, writeTrainingPrompts } from "../reward/saved-pairs.js";
 import { refuseOwnInputs } from "../runs/output-folder.js";
@@ -124,12 +125,12 @@ export async function runCriticTraining(
   const trained = samples ? groupByPrompt(samples, reading).filter(hasPairs) : sampleSource.prompts;
   const outcome = { train: trained, heldOut: test.prompts, scores: testScores };
   const result: TrainCriticResult = {
-    ...(await run.result(position, outcome)),
+    ...(await run.result(folder, position, outcome)),
     ...(samples && { trainPairs: warmUp.pairs }),
     dAcc,
     dAccSmoothed,
     bestStep: test.prompts.length > 0 && options.keep === "best" ? warmUp.savedStep : null,
-    accuracyByTemperature: accuracyByTemperature(test.prompts, testScores),
+    accuracyByTemperature: accuracyByTemperature(test.prompts, testScores, lengthBaselineOf(trained)?.lengthRule),
     truncatedShare,
     ...(joint && { joint: await joint.finish(path) }),
   };

@@ -47,6 +47,10 @@ function messageKey({ role, content, reasoning_content, tool_calls, name, tools 
   return rest.some(Boolean) ? [role, content, ...rest] : [role, content];
 }
 
+/** All that its messages say, with their reasoning and calls. */
+export const responseText = (response: Text): string =>
+  typeof response === "string" ? response : response.map(spellMessage).join("\n");
+
 /** In code points, over all messages, with their reasoning and calls. */
 export function responseLength(response: Text): number {
   if (typeof response !== "string") return sum(response.map((message) => responseLength(spellMessage(message))));

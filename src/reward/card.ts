@@ -29,6 +29,8 @@ export interface RewardCard {
   keepMarkers: boolean;
   base: { name: string; revision?: string };
   calibration?: Calibration;
+  /** Which response its training data tends to prefer. */
+  lengthRule?: "longer" | "shorter";
   /** The SHA-256 of each trained tensor's bytes, by its name in the weights file. */
   tensorHashes: Record<string, string>;
   probes: Probe[];
@@ -47,6 +49,7 @@ const StoredCard = z.object({
   keep_markers: z.boolean(),
   base: z.object({ name: z.string(), revision: z.string().optional() }),
   calibration: z.object({ scale: z.number(), offset: z.number() }).optional(),
+  length_rule: z.enum(["longer", "shorter"]).optional(),
   tensor_hashes: z.record(z.string(), z.string()),
   probes: z.array(
     z.object({

@@ -6,22 +6,44 @@ import { differenceInterval, type Interval, rateInterval } from "../stats/interv
 import { clusteredRate, complement, credit, type Rate } from "../stats/rate.js";
 import { responseLength } from "../data/text.js";
 import type { PromptGroup } from "../data/types.js";
+import { styleControlledAccuracy, styleControlledAuc } from "./baselines/style.js";
+import { fitWordCounts, type WordCounts, wordCountScore } from "./baselines/word-counts.js";
 import { classWeights, bradleyTerryLoss } from "./loss.js";
 
 export interface LengthBaseline {
   /** Pair accuracy, or AUC if the data has only ratings. */
   metric: "pair_accuracy" | "auc";
-  /** That metric for the better of two rules: always the longer response, always the shorter. */
+  /** That metric for `lengthRule`, which is the training data's, or without that the better one on this data. */
   lengthBaseline: number;
   lengthRule: "longer" | "shorter";
 }
 
-export interface Evaluation extends LengthBaseline {
+/** What training data teaches without a model. */
+export interface Baselines {
+  lengthRule?: LengthBaseline["lengthRule"];
+  wordCounts?: WordCounts;
+}
+
+/** Present in the results of commands. */
+export interface BaselineFigures {
+  /** Whether the training data or this data gave `lengthRule`. */
+  lengthRuleFrom: "training" | "evaluation";
+  /** `metric` for a word-count model that was fitted on the training data. Null without that data. */
+  wordCountBaseline: number | null;
+  beatsWordCounts: boolean | null;
+  strongestBaseline: "length" | "word_counts" | "chance";
+  beatsStrongestBaseline: boolean;
+  /** `metric` where length and Markdown help as often as they mislead. Null if they only ever do one of the two. */
+  styleControlledAccuracy: number | null;
+  styleControlledInterval: Interval | null;
+}
+
+export interface Evaluation extends LengthBaseline, Partial<BaselineFigures> {
   /** The scorer's `metric`, ties counting half. */
   accuracy: number;
   /** 95%, allowing for the correlation within a prompt. */
   interval: Interval;
-  /** Whether the interval of accuracy minus baseline, on the same comparisons, lies above 0. */
+  /** Whether the interval of accuracy minus the length baseline, or chance if that is higher, lies above 0. */
   beatsBaseline: boolean;
   prompts: number;
   pairs: number;
@@ -41,7 +63,7 @@ export interface Evaluation extends LengthBaseline {
   // Present if there are ratings that differ.
   auc?: number;
   aucInterval?: Interval;
-  /** For the better of the two length rules. */
+  /** For `lengthRule` if that is the training data's, and otherwise for the better of the two rules. */
   lengthAuc?: number;
 }
 
@@ -51,14 +73,20 @@ type Groups = readonly PromptGroup[];
 /** `scores[g][i]` is the score of `groups[g].responses[i]`. */
 type Scores = readonly ArrayLike<number>[];
 
-export function evaluateScores(groups: Groups, scores: Scores): Evaluation {
+export function fitBaselines(train: Groups): Baselines {
+  const lengthRule = lengthBaselineOf(train)?.lengthRule;
+  return lengthRule ? { lengthRule, wordCounts: fitWordCounts(train) } : {};
+}
+
+/** Given `baselines`, even empty ones, the result has the `BaselineFigures`. */
+export function evaluateScores(groups: Groups, scores: Scores, baselines?: Baselines): Evaluation {
   checkScores(groups, scores);
   const pairs = sum(groups.map((group) => group.pairs.length));
   const ratings = sum(groups.map((group) => group.ratings.length));
   const lengths = lengthsOf(groups);
   const rate = mainRate(groups, scores);
   if (!rate) throw nothingToCompare(groups);
-  const baseline = betterRule(mainRate(groups, lengths)!);
+  const baseline = lengthRate(mainRate(groups, lengths)!, baselines?.lengthRule);
   const lossOptions = { examples: pairs + ratings, centre: 0, classWeights: classWeights(groups) };
 
   return {
@@ -67,13 +95,14 @@ export function evaluateScores(groups: Groups, scores: Scores): Evaluation {
     interval: rateInterval(rate),
     lengthBaseline: baseline.rate.value,
     lengthRule: baseline.rule,
-    beatsBaseline: differenceInterval(rate, baseline.rate)[0] > 0,
+    beatsBaseline: beats(rate, baseline.rate),
+    ...(baselines && baselineFigures(groups, scores, rate, baseline.rate, baselines)),
     prompts: groups.length,
     pairs,
     ratings,
     loss: sum(groups.map((group, g) => bradleyTerryLoss(group, scores[g]!, lossOptions).loss)),
     ...(pairs > 0 && pairDetails(pairScores(groups, scores).flat())),
-    ...ratingDetails(groups, scores, lengths),
+    ...ratingDetails(groups, scores, lengths, baselines?.lengthRule),
   };
 }
 
@@ -81,7 +110,7 @@ export function evaluateScores(groups: Groups, scores: Scores): Evaluation {
 export function lengthBaselineOf(groups: Groups): LengthBaseline | undefined {
   const longer = mainRate(groups, lengthsOf(groups));
   if (!longer) return undefined;
-  const { rate, rule } = betterRule(longer);
+  const { rate, rule } = lengthRate(longer);
   return { metric: metricOf(groups), lengthBaseline: rate.value, lengthRule: rule };
 }
 
@@ -97,11 +126,45 @@ function metricOf(groups: Groups): LengthBaseline["metric"] {
 
 function mainRate(groups: Groups, scores: Scores): Rate | undefined {
   if (metricOf(groups) === "auc") return clusteredAuc(ratedScores(groups, scores));
-  return clusteredRate(pairScores(groups, scores).map((pairs) => pairs.map(([c, j]) => credit(c, j))));
+  return clusteredRate(pairCredits(groups, scores));
 }
 
-function betterRule(longer: Rate): { rate: Rate; rule: LengthBaseline["lengthRule"] } {
-  return longer.value >= 0.5 ? { rate: longer, rule: "longer" } : { rate: complement(longer), rule: "shorter" };
+function pairCredits(groups: Groups, scores: Scores): number[][] {
+  return pairScores(groups, scores).map((pairs) => pairs.map(([c, j]) => credit(c, j)));
+}
+
+function lengthRate(
+  longer: Rate,
+  rule: LengthBaseline["lengthRule"] = longer.value >= 0.5 ? "longer" : "shorter",
+): { rate: Rate; rule: LengthBaseline["lengthRule"] } {
+  return { rate: rule === "longer" ? longer : complement(longer), rule };
+}
+
+/** A rule that was learned elsewhere may do worse than chance here, and to beat only that shows nothing. */
+function beats(rate: Rate, baseline: Rate): boolean {
+  const chance = { ...baseline, value: 0.5, influences: baseline.influences.map(() => 0) };
+  return differenceInterval(rate, baseline.value < 0.5 ? chance : baseline)[0] > 0;
+}
+
+function baselineFigures(groups: Groups, scores: Scores, rate: Rate, length: Rate, fitted: Baselines): BaselineFigures {
+  const { wordCounts } = fitted;
+  const wordScores =
+    wordCounts && groups.map(({ responses }) => responses.map((text) => wordCountScore(wordCounts, text)));
+  const words = wordScores && mainRate(groups, wordScores)!;
+  const strongest = words && words.value > length.value ? words : length;
+  const controlled =
+    metricOf(groups) === "auc"
+      ? styleControlledAuc(groups, scores)
+      : styleControlledAccuracy(groups, pairCredits(groups, scores));
+  return {
+    lengthRuleFrom: fitted.lengthRule ? "training" : "evaluation",
+    wordCountBaseline: words?.value ?? null,
+    beatsWordCounts: words ? beats(rate, words) : null,
+    strongestBaseline: strongest.value < 0.5 ? "chance" : strongest === length ? "length" : "word_counts",
+    beatsStrongestBaseline: beats(rate, strongest),
+    styleControlledAccuracy: controlled?.value ?? null,
+    styleControlledInterval: controlled ? rateInterval(controlled) : null,
+  };
 }
 
 /** There must be at least one pair. */
@@ -117,10 +180,15 @@ export function pairDetails(
   };
 }
 
-function ratingDetails(groups: Groups, scores: Scores, lengths: Scores): Partial<Evaluation> {
+function ratingDetails(
+  groups: Groups,
+  scores: Scores,
+  lengths: Scores,
+  rule: Baselines["lengthRule"],
+): Partial<Evaluation> {
   const auc = clusteredAuc(ratedScores(groups, scores));
   if (!auc) return {};
-  const byLength = betterRule(clusteredAuc(ratedScores(groups, lengths))!);
+  const byLength = lengthRate(clusteredAuc(ratedScores(groups, lengths))!, rule);
   return { auc: auc.value, aucInterval: rateInterval(auc), lengthAuc: byLength.rate.value };
 }
 

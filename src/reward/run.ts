@@ -13,13 +13,14 @@ import { claimRun, recordedLength, runFigures, type RunFigures, runToResume } fr
 import type { LoopSettings } from "../training/loop.js";
 import type { Position, RunFolder, RunSettings } from "../training/run-folder.js";
 import type { Permission } from "../runs/claim.js";
+import { keepBaselines } from "./baselines/store.js";
 import type { EncodingSettings } from "./encoding.js";
 import { type Head, newHead, readHead } from "./head.js";
 import type { Start, Tuning } from "./learner.js";
 import { chooseEncoding, type RewardModelSource } from "./load.js";
 import type { LossSettings } from "./loss.js";
 import { needsAtLength, trainingNeeds } from "./memory.js";
-import { evaluateScores, type Evaluation } from "./metrics.js";
+import { evaluateScores, type Evaluation, fitBaselines } from "./metrics.js";
 import { encodingChanges, type EncodingOptions } from "./open.js";
 
 const DEFAULT_RATES = { lora: 1e-4, full: 1e-5, head: 1e-3 };
@@ -149,13 +150,16 @@ export class RewardRun {
     return { source, checkpoint, head, encoding };
   }
 
-  /** Ends with the quick checks, which need no further scores. */
+  /** Call it once the model is saved in `folder`. Ends with the quick checks, which need no further scores. */
   async result(
+    { folder }: RunFolder,
     position: Position,
     outcome: Pick<TrainingOutcome, "train" | "heldOut" | "scores">,
   ): Promise<RewardRunResult> {
     const { train, heldOut, scores } = outcome;
-    const evaluation = heldOut.length > 0 ? evaluateScores(heldOut, scores) : undefined;
+    const baselines = fitBaselines(train);
+    await keepBaselines(folder.path, baselines, this.call);
+    const evaluation = heldOut.length > 0 ? evaluateScores(heldOut, scores, baselines) : undefined;
     return {
       out: this.settings.out,
       ...runFigures(position, this.engine),

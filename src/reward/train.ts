@@ -56,7 +56,7 @@ export async function trainOnFeedback(
   const position = await train(trainer, scheduled, folder, call);
   await saveRewardModel(folder.folder, { ...(await trainer.toSave()), keepMarkers: reading.keepMarkers }, call);
 
-  const result = await run.result(position, { ...data, scores: trainer.heldOutScores });
+  const result = await run.result(folder, position, { ...data, scores: trainer.heldOutScores });
   await folder.finish(result);
   return result;
 }

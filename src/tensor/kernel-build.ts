@@ -2,9 +2,9 @@ import { execFile } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readFile, rename, rm } from "node:fs/promises";
-import { homedir } from "node:os";
 import path from "node:path";
 import { promisify } from "node:util";
+import { cacheFolder } from "../base/cache-folder.js";
 import { errorCode, errorMessage } from "../base/errors.js";
 import { packageFile } from "../base/package-file.js";
 
@@ -20,8 +20,7 @@ export async function buildKernel(): Promise<KernelBuild> {
   const texts = await Promise.all([...SOURCES, path.join(FOLDER, "kernel.h")].map((file) => readFile(file)));
   const hash = createHash("sha256").update(Buffer.concat(texts)).update(FLAGS.join()).digest("hex");
   const name = `kernel-${process.platform}-${hash.slice(0, 16)}.${process.platform === "win32" ? "dll" : "so"}`;
-  const cache = path.join(process.env.XDG_CACHE_HOME || path.join(homedir(), ".cache"), "rewardtree");
-  const places = [path.join(FOLDER, "build", name), path.join(cache, name)];
+  const places = [path.join(FOLDER, "build", name), path.join(cacheFolder(), name)];
   const built = places.find((file) => existsSync(file));
   if (built) return { file: built };
 

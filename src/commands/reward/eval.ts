@@ -1,12 +1,13 @@
 import { z } from "zod";
-import { parseOptions } from "../../base/options.js";
+import { file, parseOptions } from "../../base/options.js";
 import { Owned } from "../../base/owned.js";
-import type { Call } from "../../base/progress.js";
+import { type Call, note } from "../../base/progress.js";
 import { startEngine } from "../../inference/engine.js";
+import { keptBaselines } from "../../reward/baselines/store.js";
 import { encodeGroups } from "../../reward/encoded-groups.js";
 import { readFeedback, readingFor } from "../../reward/feedback.js";
 import { openRewardModelSource } from "../../reward/load.js";
-import { evaluateScores, type Evaluation } from "../../reward/metrics.js";
+import { evaluateScores, type Evaluation, fitBaselines } from "../../reward/metrics.js";
 import { openReward, warnOfCuts } from "../../reward/open.js";
 import { scoreGroups } from "../../reward/trainer.js";
 import { defineCommand } from "../shared/command.js";
@@ -16,6 +17,7 @@ import { evaluationSummary } from "./summaries.js";
 
 export const EvalRewardOptions = z.strictObject({
   data: feedbackData,
+  trainData: file.optional().describe("Data to fit the word-count baseline and the length rule on"),
   ...feedbackOptions,
   ...ScorerOptions.shape,
 });
@@ -30,6 +32,12 @@ export async function evalReward(given: EvalRewardOptions): Promise<EvalRewardRe
   const [options, call] = parseOptions(EvalRewardOptions, given);
   const source = await openRewardModelSource(options.model, call);
   const feedback = await readFeedback(options.data, "test", readingFor(source, options), call);
+  const baselines = options.trainData
+    ? fitBaselines(await readFeedback(options.trainData, "train", readingFor(source, options), call))
+    : source.card
+      ? await keptBaselines(source.card)
+      : {};
+  if (!baselines.wordCounts) note(call, "For a word-count baseline, give --train-data.");
   await using owned = new Owned();
   const reward = await openReward(await startEngine(owned, options, call), source, options, call);
   const groups = await encodeGroups(reward.tokenizer, reward.encoding, feedback, call);
@@ -37,7 +45,7 @@ export async function evalReward(given: EvalRewardOptions): Promise<EvalRewardRe
     call,
     groups.flatMap(({ examples }) => examples),
   );
-  return { ...evaluateScores(groups, await scoreGroups(reward, groups, call)), truncatedResponses };
+  return { ...evaluateScores(groups, await scoreGroups(reward, groups, call), baselines), truncatedResponses };
 }
 
 export const command = defineCommand({

@@ -9,15 +9,32 @@ import { findingLines } from "../audit/summary.js";
 export const baselineLine = ({ lengthBaseline, lengthRule }: LengthBaseline): string =>
   `Length baseline: ${percent(lengthBaseline)} (always prefer the ${lengthRule} response)`;
 
+const BASELINE_NAMES = { length: "length", word_counts: "word counts", chance: "chance" };
+
+/** The result of a stored run may have the length baseline alone. */
+function baselineLines(evaluation: Evaluation): string[] {
+  const { wordCountBaseline, styleControlledAccuracy: controlled, strongestBaseline = "length" } = evaluation;
+  const lines = [baselineLine(evaluation)];
+  if (typeof wordCountBaseline === "number")
+    lines.push(`Word-count baseline: ${percent(wordCountBaseline)} (fitted on the training data)`);
+  if (controlled !== undefined) {
+    const figure =
+      controlled === null
+        ? "unknown, since they never favour both right and wrong answers here"
+        : `${percent(controlled)} (${between(evaluation.styleControlledInterval!)})`;
+    lines.push(`With length and Markdown controlled for: ${figure}`);
+  }
+  const claim = `model beats the strongest baseline, ${BASELINE_NAMES[strongestBaseline]}.`;
+  const wins = evaluation.beatsStrongestBaseline ?? evaluation.beatsBaseline;
+  return [...lines, wins ? `The ${claim}` : `This does not show that the ${claim}`];
+}
+
 export function evaluationSummary(evaluation: Evaluation, heldOut = false): string {
   const { metric, accuracy, interval, prompts, pairs, ratings, auc, aucInterval, lengthAuc } = evaluation;
   const [what, size] = metric === "auc" ? ["AUC", counted(ratings, "rating")] : ["Accuracy", counted(pairs, "pair")];
   const lines = [
     `${what}: ${percent(accuracy)} (${between(interval)}) on ${size} from ${counted(prompts, heldOut ? "held-out prompt" : "prompt")}`,
-    baselineLine(evaluation),
-    evaluation.beatsBaseline
-      ? "The model beats the baseline."
-      : "This does not show that the model beats the baseline.",
+    ...baselineLines(evaluation),
   ];
   if (metric !== "auc" && auc !== undefined) {
     lines.push(

@@ -1,0 +1,48 @@
+// Word counts tell which words the training data holds, even when hashed, since anyone can hash a guess. So they stay
+// in the user's cache, under a name that follows from the weights, and the checkpoint gets only the length rule.
+import { mkdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import { cacheFolder } from "../../base/cache-folder.js";
+import { digest } from "../../base/digest.js";
+import { InputError } from "../../base/errors.js";
+import { type Call, warn } from "../../base/progress.js";
+import { exists, isSystemError, readJsonObject, writeAtomically } from "../../formats/files.js";
+import { readCard, type RewardCard, writeCard } from "../card.js";
+import type { Baselines } from "../metrics.js";
+
+const VERSION = 1;
+const Stored = z
+  .object({ format_version: z.literal(VERSION), features: z.array(z.int()), weights: z.array(z.number()) })
+  .refine(({ features, weights }) => features.length === weights.length);
+
+const fileOf = ({ tensorHashes }: RewardCard): string =>
+  join(cacheFolder(), "word-counts", `${digest(Object.values(tensorHashes).sort())}.json`);
+
+/** `folder` holds the checkpoint that was trained on the same data. */
+export async function keepBaselines(folder: string, { lengthRule, wordCounts }: Baselines, call: Call): Promise<void> {
+  const card = await readCard(folder);
+  if (!card) return;
+  await writeCard(folder, { ...card, lengthRule });
+  if (!wordCounts) return;
+  const stored = { format_version: VERSION, features: [...wordCounts.keys()], weights: [...wordCounts.values()] };
+  try {
+    await mkdir(dirname(fileOf(card)), { recursive: true, mode: 0o700 });
+    await writeAtomically(fileOf(card), JSON.stringify(stored));
+  } catch (error) {
+    if (!(error instanceof InputError || isSystemError(error))) throw error;
+    warn(call, `${dirname(fileOf(card))} cannot be written, so eval reward will need --train-data for word counts.`);
+  }
+}
+
+/** There are word counts only for the user who trained the model. */
+export async function keptBaselines(card: RewardCard): Promise<Baselines> {
+  const [file, { lengthRule }] = [fileOf(card), card];
+  if (!(await exists(file))) return { lengthRule };
+  const values = await readJsonObject(file).catch((error: unknown) => {
+    if (!(error instanceof InputError)) throw error;
+  });
+  // A damaged entry of a cache is a missing one.
+  const { data } = Stored.safeParse(values);
+  return { lengthRule, wordCounts: data && new Map(data.features.map((feature, i) => [feature, data.weights[i]!])) };
+}
