@@ -21,6 +21,8 @@ interface Mark {
   value?: string;
   mayChange?: boolean;
   hidden?: boolean;
+  /** The flag may be given several times, though the option also takes one value. */
+  repeatable?: boolean;
 }
 
 type Shape = Record<string, z.ZodType>;

@@ -21,6 +21,8 @@ export interface Rating {
   response: number;
   /** From 0 (bad) to 1 (good). */
   target: number;
+  /** What the loss adds to the score. */
+  offset?: number;
 }
 
 /** What one row says, checked but not yet cleaned. In `values` and `value`, higher is better. */

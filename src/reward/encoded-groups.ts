@@ -3,10 +3,12 @@ import type { Call } from "../base/progress.js";
 import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import type { PromptGroup } from "../data/types.js";
 import { type EncodedExample, encodeExample, type EncodingSettings } from "./encoding.js";
+import type { Edit } from "./loss.js";
 
 export interface EncodedGroup extends PromptGroup {
   /** One for each response. */
   examples: EncodedExample[];
+  edits?: Edit[];
 }
 
 export type Encoded<Group extends PromptGroup> = Group & Pick<EncodedGroup, "examples">;

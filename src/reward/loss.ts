@@ -7,6 +7,15 @@ interface ClassWeights {
   bad: number;
 }
 
+/** Two responses of a prompt that should score the same. */
+export interface Edit {
+  original: number;
+  edited: number;
+}
+
+/** The weight of a prompt's edits beside its pairs and ratings. */
+const EDIT_WEIGHT = Number(process.env.LAM ?? 0.3);
+
 /** The options that decide the loss. */
 export interface LossSettings {
   centreWeight: number;
@@ -31,10 +40,11 @@ export function objectiveOf({ centreWeight }: LossSettings, train: readonly Pick
  * One prompt's share of a batch's loss, and its gradient in each response's score. Pairs follow the Bradley-Terry model,
  * and a rating is a logistic loss against a score of 0. Before division by N:
  *   a pair costs    softplus(-(c - j - margin)) + λ (c + j)²,  for scores c (chosen) and j (rejected);
- *   a rating costs  good · t · softplus(-r) + bad · (1 - t) · softplus(r),  for score r and target t.
+ *   a rating costs  good · t · softplus(-r) + bad · (1 - t) · softplus(r),  for score r + offset and target t;
+ *   each of them also costs  EDIT_WEIGHT · mean of (edited - original)²,  over its prompt's edits.
  */
 export function bradleyTerryLoss(
-  group: Pick<PromptGroup, "pairs" | "ratings">,
+  group: Pick<PromptGroup, "pairs" | "ratings"> & { edits?: readonly Edit[] },
   scores: ArrayLike<number>,
   { examples, centre, classWeights }: LossOptions,
 ): { loss: number; gradient: Float32Array } {
@@ -47,11 +57,18 @@ export function bradleyTerryLoss(
     gradients[chosen]! += 2 * centre * total - sigmoid(-lead);
     gradients[rejected]! += 2 * centre * total + sigmoid(-lead);
   }
-  for (const { response, target } of group.ratings) {
-    const score = scores[response]!;
+  for (const { response, target, offset = 0 } of group.ratings) {
+    const score = scores[response]! + offset;
     const [good, bad] = [classWeights.good * target, classWeights.bad * (1 - target)];
     loss += good * softplus(-score) + bad * softplus(score);
     gradients[response]! += bad * sigmoid(score) - good * sigmoid(-score);
+  }
+  for (const { original, edited } of group.edits ?? []) {
+    const weight = (EDIT_WEIGHT * (group.pairs.length + group.ratings.length)) / group.edits!.length;
+    const shift = scores[edited]! - scores[original]!;
+    loss += weight * shift ** 2;
+    gradients[edited]! += 2 * weight * shift;
+    gradients[original]! -= 2 * weight * shift;
   }
   return { loss: loss / examples, gradient: Float32Array.from(gradients, (value) => value / examples) };
 }

@@ -31,7 +31,6 @@ export interface RewardRunOptions
   model: string;
   out: string;
   holdOut: number;
-  batchSize: number;
   learningRate?: number;
   truncate: boolean;
   keepMarkers: boolean;

@@ -1,12 +1,15 @@
+import { range, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import type { Device } from "../tensor/device.js";
 import type { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
+import { BestWeights } from "../training/best-weights.js";
 import type { StepMetrics, Trainer } from "../training/loop.js";
+import type { Metrics } from "../training/metrics-log.js";
 import { Batches } from "./batches.js";
 import { type EncodedGroup, judgementCount, regroup } from "./encoded-groups.js";
 import { RewardLearner, type Start, type Tuning } from "./learner.js";
-import { type LossSettings, type Objective, objectiveOf } from "./loss.js";
+import { bradleyTerryLoss, type LossSettings, type Objective, objectiveOf } from "./loss.js";
 import { evaluateScores, type Evaluation, fitCalibration } from "./metrics.js";
 import { type RewardModel, scoreExamples } from "./model.js";
 import type { RewardToSave } from "./save.js";
@@ -18,20 +21,30 @@ interface RewardTraining extends Tuning, LossSettings {
 
 export interface TrainingData {
   train: EncodedGroup[];
+  /** Chooses the weights. It is never part of `heldOut`, which measures them. */
+  validation?: EncodedGroup[];
   heldOut: EncodedGroup[];
 }
+
+const VALIDATIONS = 8;
+/** From 1/16 to 4. */
+const SCORE_SCALES = range(25, -16).map((power) => 2 ** (power / 4));
 
 /** Supplies the training loop with a reward model's batches, loss and evaluation. */
 export class RewardTrainer implements Trainer<Evaluation> {
   readonly reward: RewardModel;
   readonly parameters: ReadonlyMap<string, Tensor>;
   readonly evaluate?: (call: Call) => Promise<Evaluation>;
+  readonly validation: Trainer<Evaluation>["validation"];
+  readonly state?: ReadonlyMap<string, Tensor>;
+  readonly memo?: object;
   /** From the latest evaluation. */
   heldOutScores: number[][] = [];
   private readonly batches: Batches<EncodedGroup>;
   private readonly objective: Objective;
 
   private constructor(
+    storage: Storage,
     private readonly learner: RewardLearner,
     private readonly data: TrainingData,
     settings: RewardTraining,
@@ -41,6 +54,10 @@ export class RewardTrainer implements Trainer<Evaluation> {
     this.batches = new Batches(data.train, settings, judgementCount);
     this.objective = objectiveOf(settings, data.train);
     if (data.heldOut.length > 0) this.evaluate = (call) => this.evaluateHeldOut(call);
+    if (!data.validation?.length) return;
+    const best = new BestWeights(storage, this.parameters, Math.ceil(this.steps / VALIDATIONS));
+    this.validation = { best, run: (call) => this.validate(data.validation!, call) };
+    [this.state, this.memo] = [best.state, best.memo];
   }
 
   static async load(
@@ -50,7 +67,7 @@ export class RewardTrainer implements Trainer<Evaluation> {
     settings: RewardTraining,
     call: Call = {},
   ): Promise<RewardTrainer> {
-    return new RewardTrainer(await RewardLearner.load(storage, start, settings, call), data, settings);
+    return new RewardTrainer(storage, await RewardLearner.load(storage, start, settings, call), data, settings);
   }
 
   get device(): Device {
@@ -67,6 +84,17 @@ export class RewardTrainer implements Trainer<Evaluation> {
 
   async toSave(): Promise<Omit<RewardToSave, "keepMarkers">> {
     return { ...(await this.learner.toSave()), calibration: fitCalibration(this.data.heldOut, this.heldOutScores) };
+  }
+
+  /** The loss is taken at the best scale of the scores, since a model grows overconfident well before it ranks worse. */
+  private async validate(groups: EncodedGroup[], call: Call): Promise<{ losses: number[]; metrics: Metrics }> {
+    const scores = await scoreGroups(this.reward, groups, call);
+    const { accuracy } = evaluateScores(groups, scores);
+    const options = { ...this.objective, centre: 0, examples: sum(groups.map(judgementCount)) };
+    const losses = SCORE_SCALES.map((scale) =>
+      groups.map((group, g) => bradleyTerryLoss(group, scores[g]!.map((score) => scale * score), options).loss),
+    ).reduce((lowest, each) => (sum(each) < sum(lowest) ? each : lowest));
+    return { losses, metrics: { loss: sum(losses), accuracy } };
   }
 
   private async evaluateHeldOut(call: Call): Promise<Evaluation> {

@@ -13,13 +13,15 @@ import type { EncodingSettings } from "./encoding.js";
 import { lengthBaselineOf } from "./metrics.js";
 import type { TrainingData } from "./trainer.js";
 
+type Split = "train" | "heldOut";
+
 /** Without `given` rows to evaluate on, holds out a share of the prompts. */
 export function splitFeedback(
   groups: PromptGroup[],
   given: PromptGroup[] | undefined,
   { holdOut, seed }: { holdOut: number; seed: number },
   call: Call,
-): Record<keyof TrainingData, PromptGroup[]> {
+): Record<Split, PromptGroup[]> {
   const { train, heldOut } = given ? { train: groups, heldOut: given } : splitByPrompt(groups, holdOut, seed);
   if (given) warnOfSharedPrompts(train, given, call);
   if (lengthBaselineOf(heldOut)) return { train, heldOut };
@@ -30,6 +32,12 @@ export function splitFeedback(
     );
   if (holdOut > 0) warn(call, "There is too little data to hold any out, so this run reports no accuracy.");
   return { train: groups, heldOut: [] };
+}
+
+/** Takes the validation prompts out of the training prompts, unless they would have nothing to compare. */
+export function withValidation(data: TrainingData, share: number, seed: number): TrainingData {
+  const { train, heldOut: validation } = splitByPrompt(data.train, share, seed);
+  return lengthBaselineOf(validation) ? { ...data, train, validation } : data;
 }
 
 export function warnOfSharedPrompts(train: readonly PromptGroup[], test: readonly PromptGroup[], call: Call): void {
@@ -60,10 +68,10 @@ export const LENGTH_REMEDY =
 export async function encodeFeedback<Group extends PromptGroup>(
   tokenizer: Tokenizer,
   encoding: EncodingSettings,
-  feedback: Record<keyof TrainingData, Group[]>,
+  feedback: Record<Split, Group[]>,
   { truncate, isResumed }: { truncate: boolean; isResumed: boolean },
   call: Call,
-): Promise<Record<keyof TrainingData, Encoded<Group>[]>> {
+): Promise<Record<Split, Encoded<Group>[]>> {
   const { groups: train, dropped } = keepTrainable(
     await encodeGroups(tokenizer, encoding, feedback.train, call),
     truncate,
@@ -88,13 +96,13 @@ export async function encodeFeedback<Group extends PromptGroup>(
 }
 
 /** What a resumed run must share of its data. `recorded` holds that run's settings. */
-export function dataFingerprints({ train, heldOut }: TrainingData, recorded?: RunSettings): RunSettings {
+export function dataFingerprints({ train, validation = [], heldOut }: TrainingData, recorded?: RunSettings): RunSettings {
   // A record without a length limit hashed long held-out rows as they were cut then, and they decide no weight.
   const isUncheckable =
     recorded &&
     !("maxLength" in recorded) &&
     heldOut.some(({ examples }) => examples.some(({ truncated }) => truncated));
-  return { data: fingerprint(train), evalData: isUncheckable ? recorded.evalData : fingerprint(heldOut) };
+  return { data: fingerprint([...train, ...validation]), evalData: isUncheckable ? recorded.evalData : fingerprint(heldOut) };
 }
 
 /** Changes whenever the training would. */

@@ -3,6 +3,7 @@ import { type Call, note } from "../base/progress.js";
 import { AdamW } from "../tensor/adamw.js";
 import type { Device } from "../tensor/device.js";
 import type { Tensor } from "../tensor/tensor.js";
+import type { BestWeights } from "./best-weights.js";
 import { type Metrics, MetricsLog } from "./metrics-log.js";
 import type { Position, RunFolder } from "./run-folder.js";
 import { rateFactor, type Schedule } from "./schedule.js";
@@ -33,6 +34,8 @@ export interface Trainer<Evaluation extends object> {
   evaluatedStep?: number;
   /** Ends the run before `steps`. It must follow from `state` alone, and change only in an evaluation. */
   hasStopped?: boolean;
+  /** Chooses the weights that the run ends with, and when it ends. `best` must be part of `state` and `memo`. */
+  validation?: { best: BestWeights; run(call: Call): Promise<{ losses: number[]; metrics: Metrics }> };
 }
 
 export interface LoopSettings {
@@ -85,13 +88,22 @@ export async function train<Evaluation extends object>(
     if (evaluation) await log.add(position.step, "eval", Object.fromEntries(numbers) as Metrics);
     return evaluation;
   };
+  // It follows its step's save, so a resumed run does it again. Returns whether the run is past its best.
+  const validate = async (): Promise<boolean> => {
+    const [{ validation }, { step }] = [trainer, position];
+    if (!validation || step === 0 || (step < steps && step % validation.best.every !== 0)) return false;
+    const { losses, metrics } = await validation.run(call);
+    validation.best.consider(step, losses);
+    await log.add(step, "validation", metrics);
+    return validation.best.isPast(step);
+  };
   const report = (detail?: string, total = steps): void =>
     call.onProgress?.({ kind: "advance", task: "Training", done: position.step, total, unit: "steps", detail });
 
   try {
     if (owesEvaluation) await evaluate();
     report();
-    while (position.step < steps && !trainer.hasStopped) {
+    while (!(await validate()) && position.step < steps && !trainer.hasStopped) {
       call.signal?.throwIfAborted();
       const started = performance.now();
       const metrics = await takeStep(trainer, optimiser, position.step, settings, call);
@@ -104,9 +116,10 @@ export async function train<Evaluation extends object>(
       if (settings.saveEvery ? position.step % settings.saveEvery === 0 : performance.now() > saveDue) await save();
     }
     await save();
-    if (position.step === steps) return { ...position, evaluation: await evaluate() };
-    report("stopped early", position.step);
-    return position;
+    if (position.step < steps) report("stopped early", position.step);
+    if (position.step < steps && !trainer.validation) return position;
+    trainer.validation?.best.restore();
+    return { ...position, evaluation: await evaluate() };
   } catch (error) {
     // A signal is only heeded between optimiser steps, so the weights are those of `position`.
     if (call.signal?.aborted) await save();

@@ -6,7 +6,7 @@ import { exists, explainWriteFailure, isObject, writeAtomically } from "../forma
 import { eventFileHeader, scalarEvent } from "../formats/tensorboard.js";
 
 export type Metrics = Record<string, number>;
-type Split = "train" | "eval";
+type Split = "train" | "validation" | "eval";
 export type Entry = { step: number; split: Split; time: number } & Record<string, unknown>;
 
 const LINES = "metrics.jsonl";
@@ -53,10 +53,10 @@ export async function readMetrics(folder: string): Promise<Entry[]> {
 export class MetricsLog {
   private constructor(private readonly folder: string) {}
 
-  /** Drops the entries after `lastStep`, since a resumed run makes them again, and that step's evaluation if it is redone. */
+  /** Drops the entries after `lastStep`, since a resumed run makes them again, and what it redoes of that step. */
   static async open(folder: string, lastStep: number, evaluatesAgain: boolean): Promise<MetricsLog> {
     const stays = ({ step, split }: Entry): boolean =>
-      step < lastStep || (step === lastStep && !(evaluatesAgain && split === "eval"));
+      step < lastStep || (step === lastStep && split !== "validation" && !(evaluatesAgain && split === "eval"));
     async function* kept(header: Uint8Array, encode: (entry: Entry) => Uint8Array): AsyncIterable<Uint8Array> {
       yield header;
       if (lastStep > 0)

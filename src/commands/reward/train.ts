@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { quickChecks } from "../../audit/quick.js";
-import { count, file, mayChange, parseOptions, sharedSettings, under } from "../../base/options.js";
+import { count, file, name, mayChange, parseOptions, sharedSettings, under } from "../../base/options.js";
 import type { Call } from "../../base/progress.js";
-import type { RewardRunResult } from "../../reward/run.js";
-import { trainOnFeedback } from "../../reward/train.js";
+import { SHORTCUTS } from "../../reward/debias/index.js";
+import { type FeedbackRunResult, trainOnFeedback } from "../../reward/train.js";
 import { defineCommand } from "../shared/command.js";
 import { feedbackData, feedbackOptions } from "../shared/feedback.js";
 import { epochs, learningRate, rewardRunOptions, startingModel } from "../shared/training-options.js";
@@ -16,12 +16,27 @@ export const TrainRewardOptions = z.strictObject({
     data: feedbackData,
     evalData: file.optional().describe("Preferences or ratings to evaluate on, in place of held-out prompts"),
   }),
+  debias: z
+    .union([name, z.array(name)])
+    .transform((given) => [...new Set([given].flat().flatMap((list) => list.split(/\s*,\s*/)))].sort())
+    .pipe(z.array(z.enum(SHORTCUTS)))
+    .default([])
+    .meta({ value: SHORTCUTS.join("|"), repeatable: true })
+    .describe("Shortcut to keep out of the score: length, or edits such as filler and Markdown; give both with a comma"),
   ...feedbackOptions,
+  ...under("Data", {
+    validationShare: z
+      .number()
+      .min(0)
+      .lt(1)
+      .optional()
+      .describe("Share of the training prompts that choose the best weights; by default 0.1, or 0 on little data"),
+  }),
   ...under("Training", {
     epochs: epochs
       .optional()
       .describe("Number of passes over the data; by default 1, or up to 5 for LoRA on little data"),
-    batchSize: count.default(8).describe("Number of pairs or ratings in a step; a step always takes whole prompts"),
+    batchSize: count.optional().describe("Number of pairs or ratings in a step, which takes whole prompts; by default it fits the data"),
     learningRate: learningRate.describe(
       "Peak learning rate; by default 1e-4 (lora), 1e-3 (lora on little data, or head) or 1e-5 (full)",
     ),
@@ -30,7 +45,7 @@ export const TrainRewardOptions = z.strictObject({
 });
 export type TrainRewardOptions = z.input<typeof TrainRewardOptions> & Call;
 
-export type TrainRewardResult = RewardRunResult;
+export type TrainRewardResult = FeedbackRunResult;
 
 export async function trainReward(given: TrainRewardOptions): Promise<TrainRewardResult> {
   const [options, call] = parseOptions(TrainRewardOptions, given);
