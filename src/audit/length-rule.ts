@@ -98,7 +98,10 @@ function trendOf(points: readonly Point[]): Trend | undefined {
   if (r === null || allSquares < 1e-9) return undefined;
   const slope = allProducts / allSquares;
   const moves = squares.map((own, i) => (allProducts - products[i]!) / (allSquares - own) - slope);
-  const half = WIDENING * studentQuantile(moves.length - 2) * Math.sqrt(sum(moves.map((move) => move ** 2)));
+  // On a few prompts the jackknife can come out small by luck, so the textbook variance is a floor.
+  const floor = sum(points.map(({ length, score }) => (score - slope * length) ** 2)) / (points.length - 2) / allSquares;
+  const variance = Math.max(floor, sum(moves.map((move) => move ** 2)));
+  const half = WIDENING * studentQuantile(moves.length - 2) * Math.sqrt(variance);
   return { r, slope, interval: [slope - half, slope + half] };
 }
 

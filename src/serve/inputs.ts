@@ -1,6 +1,7 @@
 import { Slots } from "../base/concurrent.js";
 import { InputError } from "../base/errors.js";
 import { cleanResponse } from "../data/clean.js";
+import { lengthOf } from "../reward/correction/curve.js";
 import {
   type EncodedExample,
   encodeExample,
@@ -27,6 +28,10 @@ const MOST_CHARACTER_LIMITS = 8;
 /** What a model with mean pooling says of bare text and ids. */
 export const NEEDS_CONVERSATION =
   "This model averages over the response's tokens, and a bare text does not show where those are. " +
+  'Use /rank, or /classify with "messages".';
+
+export const NEEDS_RESPONSE =
+  "This model is corrected for the response's length, and only a text in its chat template shows where the response is. " +
   'Use /rank, or /classify with "messages".';
 
 /** Turns a request's inputs into checked examples, so that nothing bad reaches a tree that other requests share. */
@@ -63,6 +68,20 @@ export class InputEncoder {
       examples.push(example);
     }
     return examples;
+  }
+
+  /** The length of each input's response, which a length correction needs. */
+  async responseLengths(inputs: readonly Input[]): Promise<number[]> {
+    const { tokenizer } = this.reward;
+    const lengths: number[] = [];
+    for (const input of inputs) {
+      const read: Example | RenderedText =
+        "ids" in input ? { text: await tokenizer.decode(input.ids, { skipSpecialTokens: false }), client: "vllm" } : input;
+      const response = "prompt" in read ? read.response : this.readText(read, this.characters).reply;
+      if (response === undefined) throw new InputError(NEEDS_RESPONSE);
+      lengths.push(lengthOf(response, tokenizer.eosToken));
+    }
+    return lengths;
   }
 
   private async encodeOne(input: Input, settings: EncodingSettings): Promise<EncodedExample> {

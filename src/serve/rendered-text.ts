@@ -21,7 +21,11 @@ export interface RenderedText {
   client: "openrlhf" | "vllm" | "vllm-without-bos";
 }
 
-export type RenderedTextReader = (input: RenderedText, characters: number) => Rendering & { wasShortened: boolean };
+/** `reply` is the last turn as it was written, if the template's marks show where that is. */
+export type RenderedTextReader = (
+  input: RenderedText,
+  characters: number,
+) => Rendering & { wasShortened: boolean; reply?: string };
 
 /** A text in the parts that decide what is cut. Without the template's marks, all of it is context. */
 type Parts = [context: string, reply: string, closing: string];
@@ -54,6 +58,7 @@ export async function renderedTextReader(
       text: kept + closing,
       addSpecialTokens: wantsBos && !turns && tokenizerAddsBos,
       wasShortened: context.length > characters || reply.length > characters,
+      reply: turns && (reply.startsWith(chat!.lead) ? reply.slice(chat!.lead.length) : reply),
       findResponse: () => [codePoints(before), codePoints(kept)],
       findAnswer: () => codePoints(before + thoughtOf(kept.slice(before.length))),
       findQuestion: () => (turns ? codePoints(before.slice(0, chat!.questionIn(before))) : 0),
@@ -64,6 +69,8 @@ export async function renderedTextReader(
 interface ChatReader {
   /** How a rendered conversation starts. */
   opening: string;
+  /** What the template puts before a reply, such as an empty thought. */
+  lead: string;
   /** Undefined unless the text has an assistant's turn in the model's template. */
   split(text: string, isSampled: boolean): Parts | undefined;
   questionIn(context: string): number;
@@ -82,6 +89,7 @@ function chatReader(tokenizer: Tokenizer, settings: RenderingSettings): ChatRead
   const sampledEndings = [endChat(tokenizer, { ...settings, ending: "eos" }, closing), endOfTurn];
   return {
     opening: start,
+    lead,
     questionIn(context) {
       const at = context.lastIndexOf(userOpening, context.length - opening.length - 1);
       return at >= 0 ? at + userOpening.length : context.startsWith(start) ? start.length : 0;

@@ -4,13 +4,14 @@ import { errorCode, InputError } from "../base/errors.js";
 import { sum } from "../base/numbers.js";
 import type { Owned } from "../base/owned.js";
 import { type Call, warn } from "../base/progress.js";
+import { amountAt, type LengthCurve } from "../reward/correction/curve.js";
 import { type RewardModel, scoreExamples } from "../reward/model.js";
 import type { Calibration } from "../stats/calibration.js";
 import { exposureWarning } from "./access.js";
 import { Admission, type Limits } from "./admission.js";
 import { buildApp } from "./app.js";
 import { Batcher } from "./batcher.js";
-import { InputEncoder, NEEDS_CONVERSATION } from "./inputs.js";
+import { InputEncoder, NEEDS_CONVERSATION, NEEDS_RESPONSE } from "./inputs.js";
 import { createMetrics } from "./metrics.js";
 import { type ScoreInputs, scoringRoutes } from "./routes.js";
 
@@ -18,6 +19,7 @@ interface ServedModel {
   reward: RewardModel;
   name: string;
   calibration?: Calibration;
+  correction?: LengthCurve;
 }
 
 interface ServerSettings extends Limits {
@@ -39,8 +41,9 @@ export async function startServer(
   settings: ServerSettings,
   call: Call,
 ): Promise<string> {
-  const { reward } = served;
+  const { reward, correction } = served;
   if (reward.encoding.pooling === "mean") warn(call, NEEDS_CONVERSATION);
+  else if (correction && reward.encoding.format === "plain") warn(call, NEEDS_RESPONSE);
   const encoder = await InputEncoder.open(reward);
   const batcher = owned.add(new Batcher((examples) => scoreExamples(reward, examples), reward.maxTreeTokens));
   const admission = new Admission(settings);
@@ -60,7 +63,9 @@ export async function startServer(
         );
       }
       const tokens = sum(examples.map(({ ids }) => ids.length));
-      return { scores: await batcher.score(examples, signal), truncated, tokens };
+      const amounts = correction && (await encoder.responseLengths(inputs)).map((length) => amountAt(correction, length));
+      const scores = await batcher.score(examples, signal);
+      return { scores: scores.map((score, i) => score - (amounts?.[i] ?? 0)), truncated, tokens };
     };
 
   // A request that the empty queue could not hold would be told to try again for ever.

@@ -19,6 +19,7 @@ export const trainingDefaults = (): Options => ({
   epochs: undefined,
   batchSize: undefined,
   learningRate: undefined,
+  validationShare: undefined,
   debias: undefined,
   ...Object.fromEntries(Object.entries(rewardRunOptions).map(([key, field]) => [key, field.safeParse(undefined).data])),
 });
