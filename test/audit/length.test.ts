@@ -9,24 +9,7 @@ import { audit } from "../../src/commands/audit/audit.js";
 import { auditSummary } from "../../src/commands/audit/summary.js";
 import { loadFeedback } from "../../src/data/load.js";
 import { auditPage } from "../../src/report/audit/page.js";
-import { idsOf, noise, rowsFile, scorerOf } from "./stubs.js";
-
-/** The better response begins with "good", and is the longer one in `share` of the pairs. */
-function biased(count, share, seed = 1) {
-  const random = new Random(seed, "biased");
-  return range(count).map((i) => {
-    const lengths = range(2).map(() => Math.round(150 * Math.exp(0.5 * random.normal())));
-    const [better, worse] = lengths.sort((a, b) => (i < share * count ? b - a : a - b));
-    const id = `${seed}-${i}`;
-    return { prompt: `Q${id}`, chosen: `good${id}`.padEnd(better + 9, "x"), rejected: `poor${id}`.padEnd(worse + 9, "x") };
-  });
-}
-
-const asRatings = (rows) =>
-  rows.flatMap(({ prompt, chosen, rejected }) => [
-    { prompt: `${prompt} a`, response: chosen, label: true },
-    { prompt: `${prompt} b`, response: rejected, label: false },
-  ]);
+import { asRatings, biased, idsOf, noise, rowsFile, scorerOf } from "./stubs.js";
 
 /** Score and length correlate at about 0.88. */
 const byLength = (sign) => (text) => sign * Math.log(text.length) + 0.27 * noise(text);

@@ -61,3 +61,20 @@ export const idsOf = ({ findings }, severity) =>
   findings.filter((finding) => finding.severity === severity).map(({ id }) => id);
 
 export const statusesOf = ({ rungs }) => rungs.map(({ status }) => status);
+
+/** The better response begins with "good", and is the longer one in `share` of the pairs. */
+export function biased(count, share, seed = 1) {
+  const random = new Random(seed, "biased");
+  return range(count).map((i) => {
+    const lengths = range(2).map(() => Math.round(150 * Math.exp(0.5 * random.normal())));
+    const [better, worse] = lengths.sort((a, b) => (i < share * count ? b - a : a - b));
+    const id = `${seed}-${i}`;
+    return { prompt: `Q${id}`, chosen: `good${id}`.padEnd(better + 9, "x"), rejected: `poor${id}`.padEnd(worse + 9, "x") };
+  });
+}
+
+export const asRatings = (rows) =>
+  rows.flatMap(({ prompt, chosen, rejected }) => [
+    { prompt: `${prompt} a`, response: chosen, label: true },
+    { prompt: `${prompt} b`, response: rejected, label: false },
+  ]);
