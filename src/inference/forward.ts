@@ -3,6 +3,7 @@ import { range } from "../base/numbers.js";
 import { atOnce, type Steps } from "../base/steps.js";
 import type { Adapter } from "../models/adapter.js";
 import type { Architecture, Attend, Pass } from "../models/architectures/architecture.js";
+import { encoderPass, type Sequence } from "../models/architectures/encoder.js";
 import type { Model } from "../models/model.js";
 import { attention, type AttentionBlock, prepareBlock } from "../tensor/attention/attention.js";
 import type { Graph } from "../tensor/graph.js";
@@ -95,13 +96,20 @@ export function* forwardTreeInSteps(
   layout: Layout,
   { keepRows, adapter, attend, onLayer }: TreePass,
 ): Steps<Tensor> {
-  return yield* model.forward(g, embed(g, model, layout), {
-    positions: g.indices(layout.positions),
-    keepRows: g.indices(keepRows),
-    attend: attend ?? (yield* attendWithin(g, layout, model.architecture.headSize)),
-    adapter,
-    onLayer,
-  });
+  const { architecture } = model;
+  const x = embed(g, model, layout);
+  const context = architecture.encoder
+    ? yield* encoderPass(g, architecture, layout.nodes.map(wholeSequence))
+    : {
+        positions: g.indices(layout.positions),
+        attend: attend ?? (yield* attendWithin(g, layout, architecture.headSize)),
+      };
+  return yield* model.forward(g, x, { ...context, keepRows: g.indices(keepRows), adapter, onLayer });
+}
+
+function wholeSequence({ parent, input }: TreeNode): Sequence {
+  if (parent || !("ids" in input)) throw new RangeError("An encoder takes whole sequences of token ids.");
+  return input;
 }
 
 /** What a cache gives of a pass's kept rows: the final states, the inner states, and if asked the logits. */

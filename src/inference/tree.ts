@@ -1,5 +1,7 @@
+import type { Sequence } from "../models/architectures/encoder.js";
+
 /** A run of token ids, or of vectors that take the place of their embeddings. Vectors with equal keys are equal. */
-export type Input = { ids: Int32Array } | { vectors: Float32Array; key?: string };
+export type Input = Sequence | { vectors: Float32Array; key?: string };
 
 /** An input continues its parent's, and sees only what its ancestors hold. A node never changes. */
 export interface TreeNode {
@@ -46,6 +48,22 @@ export function mergeSequences(sequences: readonly (readonly Input[])[]): { node
   return { nodes, ends };
 }
 
+/** The same for an encoder, whose every state depends on the whole sequence. Only equal sequences share a node. */
+export function separateSequences(sequences: readonly Sequence[]): { nodes: TreeNode[]; ends: TreeNode[] } {
+  const nodes = new Map<string, TreeNode>();
+  const ends = sequences.map((input) => {
+    const key = `${input.second} ${input.ids.join()}`;
+    return nodes.get(key) ?? nodes.set(key, { input }).get(key)!;
+  });
+  return { nodes: [...nodes.values()], ends };
+}
+
+/** The tokens that `ids` adds to a tree in which `neighbour` shares the most with it. */
+export function addedTokens(ids: Int32Array, neighbour: Int32Array, sharesPrefixes: boolean): number {
+  const shared = sharedLength(ids, neighbour);
+  return sharesPrefixes || (shared === ids.length && shared === neighbour.length) ? ids.length - shared : ids.length;
+}
+
 /** Walks from `start` along `input`, adding and splitting nodes as needed. */
 function follow(roots: Branch["children"], start: Branch | undefined, input: Input): Branch | undefined {
   const attach = (parent: Branch | undefined, key: unknown, content: Input): Branch => {
@@ -87,13 +105,13 @@ export interface Part {
 }
 
 /** Deals sequences into trees of at most `maxTokens`, keeping shared prefixes together. A longer one stands alone. */
-export function partition(sequences: readonly Int32Array[], maxTokens: number): Part[] {
+export function partition(sequences: readonly Int32Array[], maxTokens: number, sharesPrefixes = true): Part[] {
   const order = sequences.map((_, index) => index).sort((a, b) => compareIds(sequences[a]!, sequences[b]!));
   const parts: Part[] = [];
   for (const index of order) {
     const ids = sequences[index]!;
     const part = parts.at(-1);
-    const added = part ? ids.length - sharedLength(ids, sequences[part.members.at(-1)!]!) : Infinity;
+    const added = part ? addedTokens(ids, sequences[part.members.at(-1)!]!, sharesPrefixes) : Infinity;
     if (part && (added === 0 || part.tokens + added <= maxTokens)) {
       part.members.push(index);
       part.tokens += added;

@@ -15,7 +15,7 @@ import { readRun, type RunRecord } from "../runs/record.js";
 import { PRM_CONFIG, RUN_FILE, SELECTOR_CONFIG } from "../runs/stored-names.js";
 import { describePrm, type PrmDescription } from "../latent/prm/load.js";
 import { parameterCount } from "../models/memory.js";
-import { openSource } from "../models/source.js";
+import { openAnySource } from "../models/source.js";
 import { readCard } from "../reward/card.js";
 import { holdsBareResponses, loadFeedback, loadResponses } from "../data/load.js";
 import { textKey } from "../data/text.js";
@@ -125,7 +125,7 @@ async function inspectModel(path: string, call: Call): Promise<InspectResult> {
   if (await holdsSelector(path)) return { ...(await inspectSelector(path)), run };
   const prm = await describePrm(path);
   if (prm) return { ...prm, run };
-  const { folder, base, adapter, config, architecture } = await openSource(path, call);
+  const { folder, base, adapter, config, architecture } = await openAnySource(path, call);
   const { layers, hiddenSize, maxPositions } = architecture;
   return {
     kind: adapter ? "adapter" : "model",

@@ -7,16 +7,27 @@ import { exists } from "../formats/files.js";
 import { type ModelFolder, resolveModel } from "../formats/hub/index.js";
 import { TensorFiles, type TensorToWrite } from "../formats/safetensors.js";
 import { loraScale, PEFT_PREFIX } from "./adapter-config.js";
-import { asLinearModule, type LinearModule, linearModules, type TensorSpec } from "./architectures/architecture.js";
+import {
+  asLinearModule,
+  type LinearModule,
+  linearModules,
+  moduleOf,
+  type TensorSpec,
+} from "./architectures/architecture.js";
 import { type ModelSource, refuseVisionModel } from "./source.js";
 import { fingerprintOf, type Stored } from "./weights.js";
 
 export const MODEL_WEIGHTS = "model.safetensors";
 const FLOAT_TYPES = ["F32", "F16", "BF16"];
-const LAYER_TENSOR = /(^|\.)(layers|h)\.\d+\./;
+const LAYER_TENSOR = /(^|\.)(layers?|h)\.\d+\./;
 /** Older checkpoints store these, though they follow from the config. */
 const BUFFER = /\.(attn\.bias|attn\.masked_bias|rotary_emb\.inv_freq)$/;
-const HEAD_TENSOR = /^base_model\.model\.score\.(weight|bias)$/;
+
+/** The first BERT checkpoints keep TensorFlow's names. */
+export function findTensor(files: TensorFiles, name: string): Stored {
+  const old = name.replace(/Norm\.weight$/, "Norm.gamma").replace(/Norm\.bias$/, "Norm.beta");
+  return { files, name: files.entries.has(old) ? old : name };
+}
 
 export function expectShape(stored: Stored, shape: readonly number[]): Stored {
   const { files, name } = stored;
@@ -100,7 +111,7 @@ export class Checkpoint implements AsyncDisposable {
   }
 
   locate(spec: TensorSpec): Stored {
-    return { files: this.baseFiles, name: this.prefix + spec.name };
+    return findTensor(this.baseFiles, this.prefix + spec.name);
   }
 
   /** Finds a tensor outside the backbone, such as a head. An adapter's copy wins. */
@@ -117,13 +128,13 @@ export class Checkpoint implements AsyncDisposable {
   }
 
   /** Adds the adapter's term, if it has one, to a head of the base. verl's "all-linear" covers a critic's head. */
-  async adaptHead(module: string, weight: Float32Array): Promise<void> {
+  async adaptHead(module: string, weight: Float32Array, outputs = 1): Promise<void> {
     const { adapterFiles: files, source } = this;
     const names = factorNames(module);
     if (!files || !names.some((name) => files.entries.has(name))) return;
     const { rank } = source.adapter!;
-    const a = await files.floats(expectShape({ files, name: names[0]! }, [rank, weight.length]).name);
-    const b = await files.floats(expectShape({ files, name: names[1]! }, [1, rank]).name);
+    const a = await files.floats(expectShape({ files, name: names[0]! }, [rank, weight.length / outputs]).name);
+    const b = await files.floats(expectShape({ files, name: names[1]! }, [outputs, rank]).name);
     addProduct(weight, b, a, rank, loraScale(source.adapter!));
   }
 
@@ -178,10 +189,20 @@ export class Checkpoint implements AsyncDisposable {
         this.factorNames(module).some((name) => files.entries.has(name)),
     );
     const known = new Set(adapted.flatMap(({ module }) => this.factorNames(module)));
-    const keepsHead = !adapter!.savesHead && ![...files.entries.keys()].some((name) => HEAD_TENSOR.test(name));
-    for (const head of ["score", "classifier"])
-      if (keepsHead && this.extras.includes(`${head}.weight`)) factorNames(head).forEach((name) => known.add(name));
-    refuseUnused(files, (name) => known.has(name) || HEAD_TENSOR.test(name));
+    const { encoder } = architecture;
+    const last = encoder?.classifier ?? "score";
+    const pooler = encoder?.pooler.tensors ?? [];
+    const lastLayer = [`${last}.weight`, `${last}.bias`];
+    for (const name of [...lastLayer, ...pooler.map(({ name }) => name)]) known.add(PEFT_PREFIX + name);
+    // LoRA may also cover a layer of the base's head, unless the adapter replaces that layer.
+    const replaces = (name: string): boolean => files.entries.has(PEFT_PREFIX + name);
+    const keepsHead = !adapter!.savesHead && !lastLayer.some(replaces);
+    const kept = [
+      ...(keepsHead ? [last, "classifier"].filter((head) => this.extras.includes(`${head}.weight`)) : []),
+      ...pooler.filter(({ name, role }) => role === "matrix" && !replaces(name)).map(({ name }) => moduleOf(name)),
+    ];
+    for (const name of kept.flatMap(factorNames)) known.add(name);
+    refuseUnused(files, (name) => known.has(name));
     for (const { module, inputs, outputs } of adapted) {
       const [a, b] = this.factorNames(module);
       expectShape({ files, name: a! }, [rank, inputs]);

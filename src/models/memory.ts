@@ -72,11 +72,15 @@ interface GraphSize {
 
 /** An upper bound on the scratch memory of one graph. */
 export function graphBytes(architecture: Architecture, { tokens, depth, train, rank = 0 }: GraphSize): number {
-  const { layers, hiddenSize, innerSize, heads, kvHeads, headSize } = architecture;
-  const keys = depth + 2 * BLOCK_QUERIES;
+  const { layers, hiddenSize, innerSize, heads, kvHeads, headSize, innerActivations = 3, encoder } = architecture;
+  // An encoder's block of queries may hold the end of one text and the start of the next, and meets all keys of both.
+  const keys = (encoder ? Math.min(tokens, 2 * depth) : depth) + 2 * BLOCK_QUERIES;
   // What one layer's backward pass reads of its forward pass, in floats per token.
   const layer =
-    (train === "weights" ? 6 : 4) * hiddenSize + 3 * (heads + kvHeads) * headSize + 3 * innerSize + 7 * rank;
+    (train === "weights" ? 6 : 4) * hiddenSize +
+    3 * (heads + kvHeads) * headSize +
+    innerActivations * innerSize +
+    7 * rank;
   const floatsPerToken = (train ? layers + 3 : 2) * layer;
   const masks = 2 * tokens * (Math.min(tokens, 12 * keys) + keys);
   const attention = FLOAT * keys * (6 * kvHeads * headSize + (train ? 4 * BLOCK_QUERIES * heads : 0));

@@ -12,20 +12,28 @@ import {
   readVerlAdapterSettings,
 } from "./adapter-config.js";
 import type { Architecture } from "./architectures/architecture.js";
+import { bert, roberta, xlmRoberta } from "./architectures/bert.js";
 import { Config } from "./config.js";
 import { gpt2 } from "./architectures/gpt2.js";
 import { idefics3, llama, qwen2, qwen3 } from "./architectures/llama.js";
+import { modernBert } from "./architectures/modernbert.js";
 import { refuseOwnCode } from "./own-code.js";
 import { Tokenizer } from "./tokenizer/tokenizer.js";
 
-const ARCHITECTURES: Record<string, (config: Config) => Architecture> = {
+type Architectures = Record<string, (config: Config) => Architecture>;
+
+const ENCODERS: Architectures = { bert, roberta, "xlm-roberta": xlmRoberta, modernbert: modernBert };
+const ARCHITECTURES: Architectures = {
   gpt2,
   llama,
   qwen2,
   qwen3,
   idefics3,
   smolvlm: idefics3,
+  ...ENCODERS,
 };
+
+export const isEncoder = (config: Config["values"]): boolean => Object.hasOwn(ENCODERS, String(config.model_type));
 
 /** All that is known of a model before its weights are downloaded or read. */
 export interface ModelSource {
@@ -46,11 +54,20 @@ export function readArchitecture(config: Config): Architecture {
   refuseOwnCode(config);
   config.only("model_type", ...Object.keys(ARCHITECTURES));
   config.only("quantization_config");
-  config.only("is_causal", true);
+  config.only("is_causal", !isEncoder(config.values));
   return ARCHITECTURES[config.text("model_type")]!(config);
 }
 
+/** A language model, to generate from or to train as one. */
 export async function openSource(name: string, call: Call = {}): Promise<ModelSource> {
+  const source = await openAnySource(name, call);
+  if (!source.architecture.encoder) return source;
+  const cause = `this is an encoder (${source.config.text("model_type")}), which can score text but cannot write it`;
+  throw new InputError(cause, "Choose a language model, such as HuggingFaceTB/SmolLM2-135M-Instruct.", { file: name });
+}
+
+/** A language model or an encoder. */
+export async function openAnySource(name: string, call: Call = {}): Promise<ModelSource> {
   const parts = await findParts(await resolveModel(name, { ...call, weights: false }), call);
   const { folder, base, adapter } = parts;
   const configFile = join(base.path, "config.json");
@@ -125,7 +142,9 @@ export async function refuseShards(folder: string): Promise<void> {
 
 /** An adapter's own tokenizer wins, since it may have been given a pad token or a template. */
 export async function loadTokenizer({ folder, base, architecture }: ModelSource): Promise<Tokenizer> {
-  const files = await Promise.all(["tokenizer.json", "vocab.json"].map((file) => exists(join(folder.path, file))));
+  const files = await Promise.all(
+    ["tokenizer.json", "vocab.json", "vocab.txt"].map((file) => exists(join(folder.path, file))),
+  );
   const path = files.includes(true) ? folder.path : base.path;
   const tokenizer = await Tokenizer.load(path);
   if (tokenizer.size <= architecture.vocabulary) return tokenizer;

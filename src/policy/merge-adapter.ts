@@ -3,6 +3,7 @@ import type { Call } from "../base/progress.js";
 import { OutputFolder } from "../runs/output-folder.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { readGenerationConfig } from "../models/generation-config.js";
+import { poolerTensors } from "../models/pooler.js";
 import { mergedBody, savePolicy } from "./save.js";
 import { MODEL_FILES, policyFilesWith } from "../runs/stored-names.js";
 import { checkHashes } from "../reward/drift.js";
@@ -23,8 +24,8 @@ export async function mergeAdapter(
   // A PPO policy has such a head too, so the model keeps its output matrix, as in LLaMA-Factory's own export.
   const valueHead = await readSeparateHead(checkpoint);
   const head = valueHead ? undefined : await readHead(checkpoint);
-  // A reward model that has lost its head must not pass for a language model.
-  if (!head && source.card) await requireHead(checkpoint);
+  // Neither an encoder nor a reward model that has lost its head may pass for a language model.
+  if (!head && (source.card || source.architecture.encoder)) await requireHead(checkpoint);
   if (source.card) await checkHashes(source.card, checkpoint.ownFiles);
 
   await using out = await OutputFolder.open(options.out, [source.folder.path, source.base.path]);
@@ -36,7 +37,7 @@ export async function mergeAdapter(
     const reading = { encoding: chooseEncoding(source, head), keepMarkers: card?.keepMarkers ?? false };
     // The adapter's probes carry over, so loading the merged model checks the merge.
     const checks = { calibration: card?.calibration, probes: card?.probes ?? [] };
-    await saveRewardModel(claim.folder, { ...model, ...reading, ...checks }, call);
+    await saveRewardModel(claim.folder, { ...model, pooler: poolerTensors(checkpoint), ...reading, ...checks }, call);
   } else {
     const generation = await readGenerationConfig(source, source.tokenizer);
     await savePolicy(claim.folder, { ...source, generation }, { ...mergedBody(checkpoint), valueHead }, call);

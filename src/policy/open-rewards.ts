@@ -8,7 +8,7 @@ import { type EndpointOptions, openEndpointScorer } from "../inference/open-mode
 import type { Scorer } from "../inference/types.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { Tokenizer } from "../models/tokenizer/tokenizer.js";
-import { readSeparateHead } from "../reward/head.js";
+import { headModule, readSeparateHead } from "../reward/head.js";
 import { openRewardModelSource } from "../reward/load.js";
 import { openScorer, type ScorerSettings } from "../reward/open.js";
 import { serverText } from "../reward/server-text.js";
@@ -53,7 +53,7 @@ export async function openRewards(
   if (model === undefined) return undefined;
   const scorer = await openScorer(engine, { model, precision, maxTreeTokens }, call);
   await using checkpoint = await Checkpoint.open(await openRewardModelSource(model), call);
-  const head = checkpoint.findExtra("score.weight");
+  const head = checkpoint.findExtra(`${headModule(checkpoint.source.architecture)}.weight`);
   const weight = (await readSeparateHead(checkpoint))?.weight ?? (await head?.files.floats(head.name));
   return { rewardSource: scorerRewards(scorer), identity: digest([await checkpoint.fingerprint(), weight]) };
 }

@@ -52,12 +52,13 @@ interface Pack {
   trees: Part[];
 }
 
-export function packBatch(batch: readonly EncodedGroup[], maxTreeTokens: number): Pack[] {
+export function packBatch(batch: readonly EncodedGroup[], maxTreeTokens: number, sharesPrefixes: boolean): Pack[] {
   const pack = (groups: EncodedGroup[], maxTokens: number): Pack => ({
     groups,
     trees: partition(
       groups.flatMap(({ examples }) => examples.map(({ ids }) => ids)),
       maxTokens,
+      sharesPrefixes,
     ),
   });
   const packs: Pack[] = [];
@@ -72,7 +73,9 @@ export function packBatch(batch: readonly EncodedGroup[], maxTreeTokens: number)
 }
 
 /** No tree that `packBatch` makes of these prompts has more tokens. */
-export function largestTree(groups: readonly EncodedGroup[], maxTreeTokens: number): number {
-  const alone = groups.flatMap((group) => packBatch([group], maxTreeTokens)[0]!.trees.map(({ tokens }) => tokens));
+export function largestTree(groups: readonly EncodedGroup[], maxTreeTokens: number, sharesPrefixes: boolean): number {
+  const alone = groups.flatMap((group) =>
+    packBatch([group], maxTreeTokens, sharesPrefixes)[0]!.trees.map(({ tokens }) => tokens),
+  );
   return Math.max(largest(alone), Math.min(SHARED_TREE_TOKENS, maxTreeTokens));
 }

@@ -8,7 +8,7 @@ import { LEAST_DEFAULT_LENGTH } from "../models/memory.js";
 import type { Calibration } from "../stats/calibration.js";
 import type { Precision } from "../tensor/linear.js";
 import type { EncodingSettings } from "./encoding.js";
-import { ENDINGS } from "./rendering.js";
+import { ENDINGS, FORMATS, POOLINGS } from "./rendering.js";
 import { CARD_FILE } from "../runs/stored-names.js";
 
 const CARD_VERSION = 1;
@@ -36,12 +36,12 @@ export interface RewardCard {
 
 const StoredCard = z.object({
   encoding: z.object({
-    format: z.enum(["chat", "plain"]),
+    format: z.enum(FORMATS),
     separator: z.string(),
     ending: z.enum(ENDINGS).default("template"),
     max_length: z.int().positive(),
     max_length_chosen: z.boolean().optional(),
-    pooling: z.enum(["last-non-pad", "last", "mean"]),
+    pooling: z.enum(POOLINGS),
     pad_id: z.int().nullable(),
   }),
   keep_markers: z.boolean(),

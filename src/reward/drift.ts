@@ -8,6 +8,7 @@ import type { Probe, RewardCard } from "./card.js";
 import { CARD_FILE } from "../runs/stored-names.js";
 import { type EncodedExample, encodeExample, type EncodingSettings } from "./encoding.js";
 import { exampleFeatures, type RewardModel, scoreExamples } from "./model.js";
+import { isForEncoder } from "./rendering.js";
 
 // Fixed texts, so that a shared checkpoint gives none of its training data away.
 export const PROBE_TEXTS = [
@@ -30,6 +31,7 @@ export async function encodeProbe(
   encoding: EncodingSettings,
   text: ProbeText,
 ): Promise<EncodedExample> {
+  if (isForEncoder(encoding)) return encodeExample(tokenizer, encoding, text);
   const { maxLength } = encoding;
   const whole = await encodeExample(tokenizer, { ...encoding, maxLength: Number.MAX_SAFE_INTEGER }, text);
   const dropped = whole.ids.length - maxLength;

@@ -1,6 +1,7 @@
 import { InputError } from "../base/errors.js";
 import type { Text } from "../base/text.js";
 import type { Span, Tokenizer } from "../models/tokenizer/tokenizer.js";
+import { encodePair } from "./encoders/text-pair.js";
 import { type Example, renderExample, type Rendering, type RenderingSettings } from "./rendering.js";
 import { type Landmarks, positionsToKeep, withoutOldestTurns } from "./truncation.js";
 
@@ -9,14 +10,15 @@ export interface EncodingSettings extends RenderingSettings {
   maxLength: number;
   /** `maxLength` is the user's own limit. Otherwise it only says what the context and the memory allow. */
   maxLengthChosen: boolean;
-  pooling: "last-non-pad" | "last" | "mean";
   padId: number | null;
 }
 
 export interface EncodedExample {
   ids: Int32Array;
-  /** The positions whose hidden states are averaged: never none, and just one unless the pooling is `mean`. */
+  /** The positions whose hidden states are averaged: never none, and just one unless the pooling is `mean` or `all`. */
   read: Span;
+  /** Where the second text of a pair starts. */
+  second?: number;
   truncated: boolean;
 }
 
@@ -49,6 +51,11 @@ export async function encodeExample(
   const { maxLength } = settings;
   if (!Number.isInteger(maxLength) || maxLength < 1) {
     throw new InputError(`maxLength is ${maxLength}`, "Give a whole number of tokens, 1 or more.");
+  }
+  if (settings.format === "pair" && !example.joined) {
+    const { ids, response, truncated } = await encodePair(tokenizer, settings, example);
+    const read = settings.pooling === "mean" ? response : encodeIds(settings, ids).read;
+    return { ids, read, second: response[0], truncated };
   }
   const render = (prompt: Text): Rendering => renderExample(tokenizer, settings, { ...example, prompt });
   const encoded = await encodeRendering(tokenizer, settings, render(example.prompt));
@@ -110,8 +117,10 @@ function landmarks(
 const pick = (ids: Int32Array, positions: readonly number[]): Int32Array =>
   Int32Array.from(positions, (at) => ids[at]!);
 
-/** Ids that fit, read at their last token. */
+/** Ids that fit, read at their last token or as an encoder reads them. */
 export function encodeIds({ pooling, padId }: EncodingSettings, ids: Int32Array): EncodedExample {
+  if (pooling === "first" || pooling === "all")
+    return { ids, read: [0, pooling === "all" ? ids.length : 1], truncated: false };
   const position = pooling === "last-non-pad" ? lastNonPad(ids, padId) : ids.length - 1;
   return { ids, read: [position, position + 1], truncated: false };
 }

@@ -8,7 +8,7 @@ import { packBatch } from "./batches.js";
 import { type EncodedGroup, judgementCount, regroup } from "./encoded-groups.js";
 import { bradleyTerryLoss, type LossOptions, type Objective } from "./loss.js";
 import { pairDetails, type PairScores } from "./metrics.js";
-import { backpropagateScores, exampleFeatures, type RewardModel, scoreExamples } from "./model.js";
+import { backpropagateScores, exampleFeatures, type RewardModel, scoreExamples, sharesPrefixes } from "./model.js";
 
 export interface BatchOutcome {
   metrics: StepMetrics;
@@ -57,7 +57,7 @@ export async function accumulateBatch(
 ): Promise<BatchOutcome> {
   const loss = new BatchLoss(batch, objective);
   let tokens = 0;
-  for (const { groups, trees } of packBatch(batch, reward.maxTreeTokens)) {
+  for (const { groups, trees } of packBatch(batch, reward.maxTreeTokens, sharesPrefixes(reward.model))) {
     const examples = groups.flatMap((group) => group.examples);
     // A pair couples the trees of a split prompt, so all of them are scored before any is backpropagated.
     const known = trees.length > 1 ? loss.add(groups, await scoreExamples(reward, examples, { signal })) : undefined;
@@ -97,8 +97,14 @@ export async function accumulateHeadBatch(
   await backpropagate(
     model.device,
     (g) => g.matmul(g.constant(inputs, head.width), head),
-    (scores) => Float32Array.from(loss.add(batch, [...scores])),
+    (scores) =>
+      Float32Array.from(
+        loss.add(
+          batch,
+          Array.from(scores, (score) => score + reward.bias),
+        ),
+      ),
   );
-  const trees = batch.flatMap((group) => packBatch([group], maxTreeTokens)[0]!.trees);
+  const trees = batch.flatMap((group) => packBatch([group], maxTreeTokens, sharesPrefixes(model))[0]!.trees);
   return loss.outcome(sum(trees.map(({ tokens }) => tokens)));
 }

@@ -2,19 +2,24 @@ import { InputError } from "../base/errors.js";
 import { Random } from "../base/random.js";
 import type { TensorFiles } from "../formats/safetensors.js";
 import { PEFT_PREFIX } from "../models/adapter-config.js";
+import type { Architecture } from "../models/architectures/architecture.js";
 import { type Checkpoint, expectShape } from "../models/checkpoint.js";
 import { classOf } from "../models/own-code.js";
 import { readValueHead, type ValueHead } from "../models/value-head.js";
+import { readClassifier } from "./encoders/classifier.js";
 import type { EncodingSettings } from "./encoding.js";
 
 export const HEAD_TENSOR = "score.weight";
+
+/** The last layer of transformers' sequence classifier. */
+export const headModule = ({ encoder }: Architecture): string => encoder?.classifier ?? "score";
 
 /** verl's merger leaves a head that PEFT trained under the name of PEFT's copy, beside the untrained original. */
 const HEAD_MODULES = ["score", "score.modules_to_save.default", "v_head.summary"];
 /** What a checkpoint may hold beside its backbone and its head, without that changing a score. */
 const HARMLESS = /(^|\.)lm_head\.weight$|\.original_module\.|^(mean|std)$/;
 
-/** r = weight · h + bias. */
+/** r = weight · h + bias. In an encoder, h is what its pooler gives. */
 export interface Head {
   weight: Float32Array;
   bias: number;
@@ -45,6 +50,11 @@ export async function readSeparateHead(checkpoint: Checkpoint): Promise<ValueHea
 
 /** Reads the head of transformers, PEFT, verl, TRL's value models, OpenRLHF or LLaMA-Factory. A language model has none. */
 export async function readHead(checkpoint: Checkpoint): Promise<Head | undefined> {
+  const { encoder } = checkpoint.source.architecture;
+  if (encoder) {
+    const classifier = await readClassifier(checkpoint, encoder);
+    return classifier && { ...classifier, pooling: encoder.pooling };
+  }
   const separate = await readSeparateHead(checkpoint);
   // LLaMA-Factory trains at the last token of its template, which for ChatML is the line break.
   if (separate) return { ...separate, pooling: "last" };
@@ -112,7 +122,7 @@ async function readLinear(files: TensorFiles, module: string, hiddenSize: number
 
 export async function requireHead(checkpoint: Checkpoint): Promise<Head> {
   const head = await readHead(checkpoint);
-  if (!head) throw missingHead(checkpoint.ownFiles, HEAD_TENSOR);
+  if (!head) throw missingHead(checkpoint.ownFiles, `${headModule(checkpoint.source.architecture)}.weight`);
   return head;
 }
 

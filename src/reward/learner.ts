@@ -50,6 +50,9 @@ export class RewardLearner {
     private readonly tuning: Tuning,
   ) {
     const parameters = new Map(tuning.tune === "full" ? reward.model.parameters() : reward.adapter?.parameters());
+    // Otherwise an encoder's pooler stays as it is, so that the head's features can be cached and LoRA stays small.
+    if (tuning.tune === "full" && !tuning.freezeHead)
+      for (const [name, weight] of reward.pooler?.parameters() ?? []) parameters.set(name, weight);
     this.parameters = tuning.freezeHead ? parameters : parameters.set(HEAD_TENSOR, reward.head);
   }
 
@@ -57,8 +60,8 @@ export class RewardLearner {
     const { source, checkpoint, head, encoding } = start;
     const options = { ...loadOptions(tuning), encoding, maxTreeTokens: tuning.maxTreeTokens };
     const reward = await assemble(storage, source, checkpoint, head, options, call);
-    // transformers' head has no bias, and no comparison depends on one.
-    reward.bias = 0;
+    // transformers' head for a language model has no bias, and no comparison depends on one.
+    if (!source.architecture.encoder) reward.bias = 0;
     if (tuning.tune === "lora") {
       const shape = { rank: tuning.loraRank, alpha: tuning.loraAlpha, rankStabilised: false };
       reward.adapter ??= Adapter.create(storage, source.architecture, shape, tuning.seed);
@@ -75,10 +78,18 @@ export class RewardLearner {
   /** The starting checkpoint must still be open: it supplies the backbone when only the head was trained. */
   async toSave(): Promise<Omit<RewardToSave, "keepMarkers">> {
     const { source, checkpoint } = this.start;
-    const { adapter, model, head, encoding } = this.reward;
+    const { adapter, model, pooler, head, bias, encoding } = this.reward;
     const body = adapter
       ? { adapter }
       : { backbone: this.tuning.tune === "full" ? model.tensors() : checkpoint.mergedTensors() };
-    return { source, body, head: head.read(), encoding, probes: await makeProbes(this.reward) };
+    return {
+      source,
+      body,
+      pooler: pooler?.tensors(),
+      head: head.read(),
+      bias,
+      encoding,
+      probes: await makeProbes(this.reward),
+    };
   }
 }

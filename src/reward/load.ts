@@ -11,12 +11,14 @@ import {
   weightNeed,
 } from "../models/memory.js";
 import { type LoadOptions, Model } from "../models/model.js";
-import { loadTokenizer, type ModelSource, openSource, refuseVisionModel } from "../models/source.js";
+import { Pooler } from "../models/pooler.js";
+import { loadTokenizer, type ModelSource, openAnySource, refuseVisionModel } from "../models/source.js";
 import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import type { Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
 import { readCard, type RewardCard } from "./card.js";
 import { checkHashes, checkProbes } from "./drift.js";
+import { noteLabels } from "./encoders/classifier.js";
 import { defaultEncoding, type EncodingSettings } from "./encoding.js";
 import { type Head, requireHead } from "./head.js";
 import type { RewardModel } from "./model.js";
@@ -28,7 +30,7 @@ export interface RewardModelSource extends ModelSource {
 }
 
 export async function openRewardModelSource(name: string, call: Call = {}): Promise<RewardModelSource> {
-  const source = await openSource(name, call);
+  const source = await openAnySource(name, call);
   refuseVisionModel(source);
   return { ...source, tokenizer: await loadTokenizer(source), card: await readCard(source.folder.path) };
 }
@@ -44,7 +46,9 @@ export function chooseEncoding(
   longest = source.architecture.maxPositions,
 ): EncodingSettings {
   const { tokenizer, architecture, config, card } = source;
+  const { encoder } = architecture;
   const defaults = defaultEncoding(tokenizer, architecture.maxPositions);
+  if (encoder && !tokenizer.hasTemplate) defaults.format = "pair";
   // transformers finds the last token by the pad id in the classifier's own config.
   const padId =
     head && !source.adapter ? (config.has("pad_token_id") ? config.number("pad_token_id") : null) : defaults.padId;
@@ -54,15 +58,29 @@ export function chooseEncoding(
   const encoding = {
     ...(card?.encoding ?? { ...defaults, padId, pooling, ending }),
     ...Object.fromEntries(given),
+    ...(encoder && { pooling: encoder.pooling }),
     maxLength: chosen ?? longest,
     maxLengthChosen: chosen !== undefined,
   };
+  refuseMisfit(source, changes);
   if (encoding.maxLength > architecture.maxPositions) {
     throw new InputError(
       `--max-length ${encoding.maxLength} is over this model's limit of ${architecture.maxPositions} tokens.`,
     );
   }
   return encoding;
+}
+
+/** An encoder's head fixes where it reads, and only an encoder takes two texts. */
+function refuseMisfit(
+  { architecture: { encoder } }: ModelSource,
+  { format, pooling }: Partial<EncodingSettings>,
+): void {
+  if (!encoder && format === "pair")
+    throw new InputError("--encoding pair is for encoders, and this is a language model.", "Use chat or plain.");
+  if (!encoder || pooling === undefined || (pooling === "mean" && encoder.pooling === "all")) return;
+  const place = encoder.pooling === "all" ? "the mean of all tokens" : "the first token";
+  throw new InputError(`This encoder's head reads ${place}, so it cannot take --pooling ${pooling}.`, "Leave it out.");
 }
 
 interface ScoringOptions {
@@ -108,9 +126,11 @@ export async function assemble(
 ): Promise<RewardModel> {
   const { card, tokenizer } = source;
   if (card) await checkHashes(card, checkpoint.ownFiles);
+  noteLabels(checkpoint, call);
   const reward: RewardModel = {
     model: await Model.load(storage, checkpoint, options, call),
     adapter: options.merged ? undefined : await Adapter.load(storage, checkpoint),
+    pooler: await Pooler.load(storage, checkpoint),
     head: storage.hold("f32", [head.weight.length], head.weight),
     bias: head.bias,
     tokenizer,

@@ -3,6 +3,7 @@ import { adapterNeed, graphBytes, type Need, weightNeed } from "../models/memory
 import { largestTree } from "./batches.js";
 import { loadOptions, type Tuning } from "./learner.js";
 import type { RewardModelSource } from "./load.js";
+import { sharesPrefixes } from "./model.js";
 import type { TrainingData } from "./trainer.js";
 
 /** Without `data`, only the needs that are known before anything is downloaded or encoded. */
@@ -15,7 +16,13 @@ export function trainingNeeds(source: RewardModelSource, settings: Tuning, data?
   const examples = [...data.train, ...data.heldOut].flatMap((group) => group.examples);
   const allTokens = sum(examples.map(({ ids }) => ids.length));
   const depth = largest(examples.map(({ ids }) => ids.length));
-  needs.push(treeNeed(source, settings, { allTokens, depth, tree: largestTree(data.train, settings.maxTreeTokens) }));
+  needs.push(
+    treeNeed(source, settings, {
+      allTokens,
+      depth,
+      tree: largestTree(data.train, settings.maxTreeTokens, sharesPrefixes(source)),
+    }),
+  );
   if (settings.tune !== "head") return needs;
   return [
     ...needs,

@@ -4,9 +4,12 @@ import { range, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { atOnce, type Steps } from "../base/steps.js";
 import { forwardTreeInSteps, Layout } from "../inference/forward.js";
-import { mergeSequences, partition } from "../inference/tree.js";
+import { mergeSequences, partition, separateSequences } from "../inference/tree.js";
 import type { Adapter } from "../models/adapter.js";
+import type { Architecture } from "../models/architectures/architecture.js";
+import type { Sequence } from "../models/architectures/encoder.js";
 import type { Model } from "../models/model.js";
+import type { Pooler } from "../models/pooler.js";
 import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import type { Graph } from "../tensor/graph.js";
 import { backpropagate, evaluate } from "../tensor/run.js";
@@ -17,6 +20,8 @@ import type { EncodedExample, EncodingSettings } from "./encoding.js";
 export interface RewardModel {
   model: Model;
   adapter?: Adapter;
+  /** Only an encoder has one. */
+  pooler?: Pooler;
   /** [hidden, 1]. */
   head: Tensor;
   bias: number;
@@ -28,14 +33,28 @@ export interface RewardModel {
 
 type Examples = readonly EncodedExample[];
 
-/** The final states at every position that the examples read, from one tree: [hidden, positions read]. */
-function readStates(g: Graph, { model, adapter }: RewardModel, examples: Examples): Steps<Tensor> {
-  const { nodes, ends } = mergeSequences(examples.map(({ ids }) => [{ ids }]));
+/** Under bidirectional attention a prefix's states depend on what follows it. */
+export const sharesPrefixes = ({ architecture }: { architecture: Architecture }): boolean => !architecture.encoder;
+
+/** Ids that come without their texts are parted after their first separator. */
+function asSequence({ tokenizer, encoding }: RewardModel, { ids, second }: EncodedExample): Sequence {
+  if (!tokenizer.hasTokenTypes || encoding.format !== "pair") return { ids };
+  return { ids, second: second ?? (ids.indexOf(tokenizer.sepId ?? -1) + 1 || undefined) };
+}
+
+/** What the head reads, from one tree: the final states at every position read, or the pooler's row for each example. */
+function* readStates(g: Graph, reward: RewardModel, examples: Examples): Steps<Tensor> {
+  const { model, adapter, pooler } = reward;
+  const { nodes, ends } = sharesPrefixes(model)
+    ? mergeSequences(examples.map(({ ids }) => [{ ids }]))
+    : separateSequences(examples.map((example) => asSequence(reward, example)));
   const layout = new Layout(nodes, model.architecture);
   const keepRows = examples.flatMap(({ read: [start, end] }, i) =>
     range(end - start, start).map((position) => layout.rowAt(ends[i]!, position)),
   );
-  return forwardTreeInSteps(g, model, layout, { keepRows, adapter });
+  const states = yield* forwardTreeInSteps(g, model, layout, { keepRows, adapter });
+  if (!pooler) return states;
+  return pooler.forward(g, keepRows.length > examples.length ? g.meanOfRuns(states, examples.map(readCount)) : states);
 }
 
 function* readScores(g: Graph, reward: RewardModel, examples: Examples): Steps<Tensor> {
@@ -44,11 +63,14 @@ function* readScores(g: Graph, reward: RewardModel, examples: Examples): Steps<T
 
 const readCount = ({ read: [start, end] }: EncodedExample): number => end - start;
 
-/** Each example's mean over the positions that it reads. */
-function pool(values: Float32Array, examples: Examples): Float32Array[] {
-  const rows = splitRows(values, values.length / sum(examples.map(readCount)));
-  return examples.map((example) => {
-    const own = rows.splice(0, readCount(example));
+const rowCounts = ({ pooler }: RewardModel, examples: Examples): number[] => examples.map(pooler ? () => 1 : readCount);
+
+/** Each example's mean over its rows. */
+function pool(reward: RewardModel, values: Float32Array, examples: Examples): Float32Array[] {
+  const counts = rowCounts(reward, examples);
+  const rows = splitRows(values, values.length / sum(counts));
+  return counts.map((count) => {
+    const own = rows.splice(0, count);
     return own[0]!.map((_, column) => sum(own.map((row) => row[column]!)) / own.length);
   });
 }
@@ -64,6 +86,7 @@ async function pooledOverTrees(
   const parts = partition(
     examples.map(({ ids }) => ids),
     reward.maxTreeTokens,
+    sharesPrefixes(reward.model),
   );
   let done = 0;
   const report = (): void =>
@@ -75,7 +98,7 @@ async function pooledOverTrees(
     const [values] = await evaluate(reward.model.device, function* (g) {
       return [yield* read(g, reward, part)];
     });
-    pool(values!, part).forEach((pooled, i) => (results[members[i]!] = pooled));
+    pool(reward, values!, part).forEach((pooled, i) => (results[members[i]!] = pooled));
     done += members.length;
   }
   report();
@@ -106,8 +129,8 @@ export function backpropagateScores(
     reward.model.device,
     (g) => atOnce(readScores(g, reward, examples)),
     (values) => {
-      const gradients = gradient(pool(values, examples).map(([score]) => score! + reward.bias));
-      const counts = examples.map(readCount);
+      const gradients = gradient(pool(reward, values, examples).map(([score]) => score! + reward.bias));
+      const counts = rowCounts(reward, examples);
       return Float32Array.from(counts.flatMap((count, i) => Array<number>(count).fill(gradients[i]! / count)));
     },
   );

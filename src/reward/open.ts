@@ -43,6 +43,7 @@ export async function openReward(
   ] as const) {
     const [saved, given] = [source.card?.encoding[key], scoring.encoding[key]];
     if (saved === undefined || given === undefined || saved === given) continue;
+    if (key === "pooling" && source.architecture.encoder) continue;
     warn(
       call,
       `This model was trained with ${option} ${JSON.stringify(saved)}. Its scores with another may mean little.`,

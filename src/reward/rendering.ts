@@ -4,10 +4,15 @@ import { PLACEHOLDER } from "../models/tokenizer/chat-template.js";
 import { asPlainText, withSeparator } from "../models/tokenizer/plain-text.js";
 import type { Span, Tokenizer } from "../models/tokenizer/tokenizer.js";
 
+export const FORMATS = ["chat", "plain", "pair"] as const;
+export const POOLINGS = ["last-non-pad", "last", "mean", "first", "all"] as const;
 export const ENDINGS = ["template", "sampled", "eos"] as const;
 
 export interface RenderingSettings {
-  format: "chat" | "plain";
+  /** `pair` gives an encoder the prompt and the response as two texts. */
+  format: (typeof FORMATS)[number];
+  /** `first` and `all` are the encoders' own, which read the first token or the mean of all. */
+  pooling: (typeof POOLINGS)[number];
   /** Goes between prompt and response in the plain format, unless white space is already there. */
   separator: string;
   /**
@@ -18,6 +23,9 @@ export interface RenderingSettings {
   /** Responses are not cleaned, and control tokens inside a message keep their meaning. */
   keepMarkers: boolean;
 }
+
+export const isForEncoder = ({ pooling }: Partial<RenderingSettings>): boolean =>
+  pooling === "first" || pooling === "all";
 
 export interface Example {
   prompt: Text;
@@ -65,11 +73,18 @@ export function renderExample(tokenizer: Tokenizer, settings: RenderingSettings,
 
 type Rendered = Omit<Rendering, "findQuestion" | "findAnswer">;
 
-function renderPlain(tokenizer: Tokenizer, settings: RenderingSettings, example: Example): Rendered {
+/** The prompt and the response without a template. */
+export function plainTexts(tokenizer: Tokenizer, settings: RenderingSettings, example: Example): [string, string] {
   const asWritten = settings.keepMarkers || example.joined;
   const prompt = asWritten ? asPlainText(example.prompt) : tokenizer.renderPlain(example.prompt);
-  const response = asPlainText(asWritten ? example.response : tokenizer.escape(example.response));
-  const before = withSeparator(prompt, example.joined ? "" : settings.separator, response);
+  return [prompt, asPlainText(asWritten ? example.response : tokenizer.escape(example.response))];
+}
+
+function renderPlain(tokenizer: Tokenizer, settings: RenderingSettings, example: Example): Rendered {
+  const [prompt, response] = plainTexts(tokenizer, settings, example);
+  // A classifier of single texts is given the response alone.
+  const isAlone = prompt === "" && isForEncoder(settings);
+  const before = withSeparator(prompt, example.joined || isAlone ? "" : settings.separator, response);
   return {
     text: endPlain(tokenizer, settings, before + response),
     addSpecialTokens: true,
@@ -100,9 +115,10 @@ function renderChat(tokenizer: Tokenizer, settings: RenderingSettings, example: 
   };
 }
 
-/** Closes a plain text as training did. */
-export function endPlain({ eosToken = "" }: Tokenizer, { ending }: RenderingSettings, text: string): string {
-  return ending === "eos" ? endAtEos(text, eosToken) : text + eosToken;
+/** Closes a plain text as training did. An encoder's tokenizer closes it itself. */
+export function endPlain({ eosToken = "" }: Tokenizer, settings: RenderingSettings, text: string): string {
+  if (isForEncoder(settings)) return text;
+  return settings.ending === "eos" ? endAtEos(text, eosToken) : text + eosToken;
 }
 
 /** Gives a text that the template has closed the ending of training. */

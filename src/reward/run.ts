@@ -138,7 +138,7 @@ export class RewardRun {
 
   start(encoding: EncodingSettings): Start {
     const { source, checkpoint, settings, call } = this;
-    if (encoding.pooling !== "last-non-pad") {
+    if (encoding.pooling !== "last-non-pad" && !source.architecture.encoder) {
       warn(call, `transformers has no "${encoding.pooling}" pooling, so it may give this model other scores.`);
     }
     if (encoding.ending !== "template")

@@ -8,15 +8,17 @@ import type { Adapter } from "../models/adapter.js";
 import { floatTensor, MODEL_WEIGHTS } from "../models/checkpoint.js";
 import { type RewardCard, writeCard } from "./card.js";
 import { hashBytes } from "./drift.js";
-import { HEAD_TENSOR } from "./head.js";
+import { headModule } from "./head.js";
 import type { RewardModelSource } from "./load.js";
 import { MODEL_FILES } from "../runs/stored-names.js";
 
 export interface RewardToSave extends Pick<RewardCard, "encoding" | "keepMarkers" | "calibration" | "probes"> {
   source: RewardModelSource;
   head: Float32Array;
-  /** Only for a whole backbone, which is then saved as a token classifier, since a sequence classifier has none. */
+  /** A decoder's sequence classifier has none, so with one a whole decoder is saved as a token classifier. */
   bias?: number;
+  /** The layers of an encoder's head before its last. */
+  pooler?: TensorToWrite[];
   /** An adapter is saved for PEFT; a whole backbone, for transformers. */
   body: { adapter: Adapter } | { backbone: TensorToWrite[] };
   /** Writes a critic's saved pairs and training prompts, which hold for these weights alone and so arrive with them. */
@@ -25,20 +27,25 @@ export interface RewardToSave extends Pick<RewardCard, "encoding" | "keepMarkers
 
 export async function saveRewardModel(
   out: OutputFolder,
-  { source, head, bias = 0, body, writeRecords, ...card }: RewardToSave,
+  { source, head, bias = 0, pooler = [], body, writeRecords, ...card }: RewardToSave,
   call: Call,
 ): Promise<void> {
   await out.publish(MODEL_FILES, async (folder) => {
     await writeRecords?.(folder);
     const isAdapter = "adapter" in body;
-    const tensors = isAdapter ? body.adapter.tensors() : [...body.backbone];
-    if (bias === 0) {
-      tensors.push(floatTensor((isAdapter ? PEFT_PREFIX : "") + HEAD_TENSOR, [1, head.length], () => head));
-    } else {
-      const module = source.architecture.family === "GPT2" ? "classifier" : "score";
-      tensors.push(floatTensor(`${module}.weight`, [1, head.length], () => head));
-      tensors.push(floatTensor(`${module}.bias`, [1], () => Float32Array.of(bias)));
-    }
+    const { encoder, family } = source.architecture;
+    const isTokenClassifier = bias !== 0 && !encoder;
+    const module = isTokenClassifier && family === "GPT2" ? "classifier" : headModule(source.architecture);
+    const headTensors = [
+      ...pooler,
+      floatTensor(`${module}.weight`, [1, head.length], () => head),
+      ...(encoder || bias !== 0 ? [floatTensor(`${module}.bias`, [1], () => Float32Array.of(bias))] : []),
+    ];
+    const tensors = isAdapter
+      ? [...body.adapter.tensors(), ...headTensors.map((tensor) => ({ ...tensor, name: PEFT_PREFIX + tensor.name }))]
+      : [...body.backbone, ...headTensors];
+    // An encoder keeps its own pad token, from which RoBERTa counts positions.
+    const padId = encoder ? undefined : card.encoding.padId;
 
     const tensorHashes: RewardCard["tensorHashes"] = {};
     let done = 0;
@@ -55,10 +62,11 @@ export async function saveRewardModel(
     await writeSafetensors(join(folder, isAdapter ? ADAPTER_WEIGHTS : MODEL_WEIGHTS), hashing, { format: "pt" });
 
     if (isAdapter) {
-      const config = { ...body.adapter.peftConfig(source.base), task_type: "SEQ_CLS", modules_to_save: ["score"] };
+      const saved = encoder ? [...new Set(["classifier", encoder.pooler.module])] : ["score"];
+      const config = { ...body.adapter.peftConfig(source.base), task_type: "SEQ_CLS", modules_to_save: saved };
       await writeJson(join(folder, ADAPTER_CONFIG), config);
-    } else await writeJson(join(folder, "config.json"), classifierConfig(source, card.encoding.padId, bias));
-    await source.tokenizer.saveTo(folder, card.encoding.padId ?? undefined);
+    } else await writeJson(join(folder, "config.json"), classifierConfig(source, padId, isTokenClassifier));
+    await source.tokenizer.saveTo(folder, padId ?? undefined);
     await writeCard(folder, {
       ...card,
       base: { name: source.base.name, revision: source.base.revision },
@@ -69,17 +77,18 @@ export async function saveRewardModel(
 
 function classifierConfig(
   { config, architecture }: RewardModelSource,
-  padId: number | null,
-  bias: number,
+  padId: number | null | undefined,
+  isTokenClassifier: boolean,
 ): Record<string, unknown> {
   // These describe a head, a label count or code that the saved model no longer has.
   const stale = ["num_labels", "_num_labels", "value_head_prefix", "normalize_reward", "mean", "std", "auto_map"];
+  if (architecture.encoder) stale.push("problem_type");
   return {
     ...Object.fromEntries(Object.entries(config.values).filter(([key]) => !stale.includes(key))),
-    architectures: [`${architecture.family}For${bias === 0 ? "Sequence" : "Token"}Classification`],
+    architectures: [`${architecture.family}For${isTokenClassifier ? "Token" : "Sequence"}Classification`],
     id2label: { 0: "LABEL_0" },
     label2id: { LABEL_0: 0 },
-    pad_token_id: padId,
+    ...(padId !== undefined && { pad_token_id: padId }),
     dtype: "float32",
     ...(config.has("torch_dtype") && { torch_dtype: "float32" }),
   };

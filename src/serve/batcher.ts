@@ -33,6 +33,7 @@ export class Batcher {
   constructor(
     private readonly scoreTree: (examples: EncodedExample[]) => Promise<number[]>,
     private readonly maxTreeTokens: number,
+    private readonly sharesPrefixes = true,
   ) {}
 
   /** In input order. Once `signal` aborts, the inputs that still wait are never scored. */
@@ -63,7 +64,7 @@ export class Batcher {
     const candidates: Entry[] = [];
     for (const entry of this.waiting) if (candidates.push(entry) === LOOK_AHEAD) break;
     const sequences = candidates.map(({ example }) => example.ids);
-    const { members, tokens } = nextTree(sequences, this.maxTreeTokens);
+    const { members, tokens } = nextTree(sequences, this.maxTreeTokens, this.sharesPrefixes);
     const entries = members.map((index) => candidates[index]!);
     for (const entry of entries) this.waiting.delete(entry);
 

@@ -8,6 +8,7 @@ import {
   encodeRendering,
   type EncodingSettings,
 } from "../reward/encoding.js";
+import { readWritten, writtenFrame, type WrittenFrame } from "../reward/encoders/text-pair.js";
 import type { RewardModel } from "../reward/model.js";
 import type { Example } from "../reward/rendering.js";
 import { type RenderedText, type RenderedTextReader, renderedTextReader } from "./rendered-text.js";
@@ -29,18 +30,25 @@ export const NEEDS_CONVERSATION =
   "This model averages over the response's tokens, and a bare text does not show where those are. " +
   'Use /rank, or /classify with "messages".';
 
+const NEEDS_PAIR =
+  "This encoder reads a prompt and a response as two texts, and a bare text does not show where they part. " +
+  'Use /rank, or /classify with "messages", or a model that was trained with --encoding plain.';
+
 /** Turns a request's inputs into checked examples, so that nothing bad reaches a tree that other requests share. */
 export class InputEncoder {
   private readonly slots = new Slots(TOKENISING_THREADS);
   private readonly characters: number;
 
   static async open(reward: RewardModel): Promise<InputEncoder> {
-    return new InputEncoder(reward, await renderedTextReader(reward.tokenizer, reward.encoding));
+    const { tokenizer, encoding, model } = reward;
+    const frame = model.architecture.encoder && encoding.format !== "chat" ? await writtenFrame(tokenizer) : undefined;
+    return new InputEncoder(reward, await renderedTextReader(tokenizer, encoding), frame);
   }
 
   private constructor(
     private readonly reward: RewardModel,
     private readonly readText: RenderedTextReader,
+    private readonly frame?: WrittenFrame,
   ) {
     this.characters = characterLimit(reward.encoding.maxLength);
   }
@@ -74,6 +82,12 @@ export class InputEncoder {
       const text = await this.reward.tokenizer.decode(input.ids, { skipSpecialTokens: false });
       return { ...(await this.encodeOne({ text, client: "vllm" }, settings)), truncated: true };
     }
+    if (this.frame) {
+      const example = readWritten(this.frame, input.text, settings.format === "pair");
+      // A rollout always has a prompt, whereas /classify also serves classifiers of single texts.
+      if (example.joined && settings.format === "pair" && input.client === "openrlhf") throw new InputError(NEEDS_PAIR);
+      return this.encodeConversation(example, settings);
+    }
     const rendering = this.readText(input, this.characters);
     const example = await encodeRendering(this.reward.tokenizer, settings, rendering);
     return { ...example, truncated: example.truncated || rendering.wasShortened };
@@ -89,7 +103,7 @@ export class InputEncoder {
     const kept = characterCount(prompt) + characterCount(response);
     if (kept > MOST_CHARACTER_LIMITS * this.characters)
       throw new InputError(`One turn of the conversation is far over ${settings.maxLength} tokens.`, "Shorten it.");
-    const example = await encodeExample(tokenizer, settings, { prompt, response });
+    const example = await encodeExample(tokenizer, settings, { prompt, response, joined: given.joined });
     const wasShortened = kept < characterCount(given.prompt) + characterCount(cleaned);
     return { ...example, truncated: example.truncated || wasShortened };
   }

@@ -4,7 +4,7 @@ import { errorCode, InputError } from "../base/errors.js";
 import { sum } from "../base/numbers.js";
 import type { Owned } from "../base/owned.js";
 import { type Call, warn } from "../base/progress.js";
-import { type RewardModel, scoreExamples } from "../reward/model.js";
+import { type RewardModel, scoreExamples, sharesPrefixes } from "../reward/model.js";
 import type { Calibration } from "../stats/calibration.js";
 import { exposureWarning } from "./access.js";
 import { Admission, type Limits } from "./admission.js";
@@ -42,7 +42,9 @@ export async function startServer(
   const { reward } = served;
   if (reward.encoding.pooling === "mean") warn(call, NEEDS_CONVERSATION);
   const encoder = await InputEncoder.open(reward);
-  const batcher = owned.add(new Batcher((examples) => scoreExamples(reward, examples), reward.maxTreeTokens));
+  const batcher = owned.add(
+    new Batcher((examples) => scoreExamples(reward, examples), reward.maxTreeTokens, sharesPrefixes(reward.model)),
+  );
   const admission = new Admission(settings);
 
   let hasCut = false;

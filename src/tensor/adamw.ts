@@ -9,7 +9,7 @@ const BETA1 = 0.9;
 const BETA2 = 0.999;
 const EPSILON = 1e-8;
 /** Biases and norms, as in transformers' Trainer. */
-const NEVER_DECAYS = /\.bias$|(norm|ln_\w+)\.weight$/;
+const NEVER_DECAYS = /\.bias$|(norm|ln_\w+)\.weight$/i;
 
 interface Slot {
   weight: Tensor;

@@ -44,6 +44,8 @@ const OPERATIONS = {
   sqr: unary,
   abs: unary,
   log: unary,
+  exp: unary,
+  tanh: unary,
   argmax: unary,
   soft_max: unary,
   silu: unary,

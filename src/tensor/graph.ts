@@ -6,6 +6,8 @@ import { check, type Tensor } from "./tensor.js";
 // gelu(x) = x σ(x (A + B x²)), the tanh form.
 const GELU_A = 2 * Math.sqrt(2 / Math.PI);
 const GELU_B = GELU_A * 0.044715;
+/** Keeps a division by x² defined at 0, and is too small to change its result elsewhere. */
+const TINY = 1e-14;
 
 export interface Rotation {
   theta: number;
@@ -71,13 +73,26 @@ export class Graph {
     return this.mul(unit, weight);
   }
 
-  layerNorm(x: Tensor, weight: Tensor, bias: Tensor, epsilon: number): Tensor {
+  layerNorm(x: Tensor, weight: Tensor, bias: Tensor | undefined, epsilon: number): Tensor {
     const centred = (t: Tensor): Tensor => this.ops.broadcast("sub", t, this.ops.reduce("mean", t));
     // norm(x) = rms_norm(centred(x)), and centring is its own transpose.
     const unit = this.tape.record(this.ops.unary("norm", x, epsilon), [x], (gradient) =>
       this.tape.flow(x, () => centred(this.ops.binary("rms_norm_back", gradient, centred(x), epsilon))),
     );
-    return this.add(this.mul(unit, weight), bias);
+    const scaled = this.mul(unit, weight);
+    return bias ? this.add(scaled, bias) : scaled;
+  }
+
+  scale(x: Tensor, factor: number): Tensor {
+    return this.tape.record(this.ops.scale(x, factor), [x], (gradient) =>
+      this.tape.flow(x, () => this.ops.scale(gradient, factor)),
+    );
+  }
+
+  silu(x: Tensor): Tensor {
+    return this.tape.record(this.ops.unary("silu", x), [x], (gradient) =>
+      this.tape.flow(x, () => this.ops.binary("silu_back", gradient, x)),
+    );
   }
 
   /** silu(gate) · value. */
@@ -102,6 +117,46 @@ export class Graph {
         const first = ops.binary("silu_back", ops.scale(p, 3, -2 * GELU_A), times(x, p));
         const difference = ops.broadcast("add", first, ops.scale(times(x, y), -2 * GELU_B));
         return times(ops.broadcast("div", difference, p), gradient);
+      }),
+    );
+  }
+
+  /** The exact form, x Φ(x). */
+  geluErf(x: Tensor): Tensor {
+    const { ops } = this;
+    const y = ops.unary("gelu_erf", x);
+    // dy/dx = Φ(x) + x φ(x). ggml has no erf, so Φ(x) = x y / x², which is ½ at 0.
+    return this.tape.record(y, [x], (gradient) =>
+      this.tape.flow(x, () => {
+        const squares = ops.unary("sqr", x);
+        const above = ops.scale(ops.broadcast("mul", x, y), 1, TINY / 2);
+        const cumulative = ops.broadcast("div", above, ops.scale(squares, 1, TINY));
+        const density = ops.unary("exp", ops.scale(squares, -0.5, -0.5 * Math.log(2 * Math.PI)));
+        return ops.broadcast("mul", ops.broadcast("add", cumulative, ops.broadcast("mul", x, density)), gradient);
+      }),
+    );
+  }
+
+  tanh(x: Tensor): Tensor {
+    const { ops } = this;
+    const y = ops.unary("tanh", x);
+    return this.tape.record(y, [x], (gradient) =>
+      this.tape.flow(x, () => ops.broadcast("mul", ops.scale(ops.unary("sqr", y), -1, 1), gradient)),
+    );
+  }
+
+  /** The mean of each run of rows, for runs of these lengths: [width, rows] -> [width, runs]. */
+  meanOfRuns(x: Tensor, lengths: readonly number[]): Tensor {
+    const { ops } = this;
+    let end = 0;
+    const means = lengths
+      .map((length) => ops.reduce("mean", ops.transpose(ops.slice(x, 1, (end += length) - length, length))))
+      .map((mean) => ops.reshape(mean, [x.width, 1]))
+      .reduce((above, below) => ops.concat(above, below, 1));
+    return this.tape.record(means, [x], (gradient) =>
+      this.tape.flow(x, () => {
+        const shares = ops.broadcast("div", gradient, this.constant(Float32Array.from(lengths), 1));
+        return ops.getRows(shares, this.indices(lengths.flatMap((length, run) => Array<number>(length).fill(run))));
       }),
     );
   }

@@ -7,6 +7,8 @@ import { check, packedStrides, type Shape, type Tensor, type TensorType, toShape
 const ROPE_NEOX = 2;
 const PRECISION_F32 = 10;
 
+type Elementwise = "sqr" | "abs" | "log" | "exp" | "tanh" | "silu" | "gelu_erf";
+
 const sameShape = (a: Tensor, b: Tensor): boolean => a.shape.every((size, axis) => size === b.shape[axis]);
 const repeatsInto = (b: Tensor, a: Tensor): boolean => a.shape.every((size, axis) => size % b.shape[axis]! === 0);
 const plain = (...tensors: Tensor[]): boolean => tensors.every((t) => t.type === "f32" && t.contiguous);
@@ -33,7 +35,7 @@ export class Ops extends Nodes {
   }
 
   unary(
-    op: "sqr" | "abs" | "log" | "soft_max" | "silu" | "gelu_erf" | "norm" | "rms_norm" | "fill" | "fill_inplace",
+    op: Elementwise | "soft_max" | "norm" | "rms_norm" | "fill" | "fill_inplace",
     a: Tensor,
     value?: number,
   ): Tensor {

@@ -5,7 +5,13 @@ import { counted } from "../../base/words.js";
 import { Checkpoint } from "../../models/checkpoint.js";
 import type { Tokenizer } from "../../models/tokenizer/tokenizer.js";
 import { changedTensors, encodeProbe, PROBE_TEXTS, scoresWithScale } from "../../reward/drift.js";
-import { type EncodedExample, encodeExample, type EncodingSettings, lastNonPad } from "../../reward/encoding.js";
+import {
+  type EncodedExample,
+  encodeExample,
+  encodeIds,
+  type EncodingSettings,
+  lastNonPad,
+} from "../../reward/encoding.js";
 import { type Head, requireHead } from "../../reward/head.js";
 import { assemble, chooseEncoding, type RewardModelSource } from "../../reward/load.js";
 import { type RewardModel, scoreExamples } from "../../reward/model.js";
@@ -66,7 +72,7 @@ export async function openCheckpointSubject(
   }
   // A template that has gone missing shows as other ids on rung 2.
   const usable = (settings: EncodingSettings): EncodingSettings =>
-    card && !tokenizer.hasTemplate ? { ...settings, format: "plain" } : settings;
+    card && settings.format === "chat" && !tokenizer.hasTemplate ? { ...settings, format: "plain" } : settings;
   const { storage, longest } = await reserve();
   const test = chooseEncoding(source, head, options.changes, longest);
   const encoding = usable(card ? chooseEncoding(source, head, { keepMarkers: test.keepMarkers }, longest) : test);
@@ -94,13 +100,17 @@ async function accessTo(
 ): Promise<CheckpointAccess> {
   const { tokenizer, encoding } = reward;
   const fromIds = (stored: StoredIds, pooling?: EncodingSettings["pooling"]): EncodedExample =>
-    stored.read && !pooling
-      ? { ids: stored.ids, read: stored.read, truncated: false }
-      : readable(stored, { ...encoding, pooling: pooling ?? encoding.pooling }, tokenizer, architecture.maxPositions);
+    architecture.encoder
+      ? encodeIds(encoding, stored.ids)
+      : stored.read && !pooling
+        ? { ids: stored.ids, read: stored.read, truncated: false }
+        : readable(stored, { ...encoding, pooling: pooling ?? encoding.pooling }, tokenizer, architecture.maxPositions);
   const encode = async (example: Example, pooling = encoding.pooling): Promise<EncodedExample> =>
-    verbatim
-      ? fromIds(await encodeVerbatim(tokenizer, example), pooling)
-      : encodeExample(tokenizer, { ...encoding, pooling }, example);
+    architecture.encoder
+      ? encodeExample(tokenizer, encoding, example)
+      : verbatim
+        ? fromIds(await encodeVerbatim(tokenizer, example), pooling)
+        : encodeExample(tokenizer, { ...encoding, pooling }, example);
 
   const probes: CheckpointAccess["probes"] = [];
   for (const { prompt, response, ids, score, precision } of card?.probes ?? []) {

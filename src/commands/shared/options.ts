@@ -41,9 +41,9 @@ export const encodingOptions = under(
       .optional()
       .describe("Most tokens in a prompt with its response; by default the limit given in training, or all that fits"),
     encoding: z
-      .enum(["chat", "plain"])
+      .enum(["chat", "plain", "pair"])
       .optional()
-      .describe("How a conversation becomes text; by default chat, the model's template, if it has one"),
+      .describe("How a conversation becomes text; by default chat if there is a template, else pair for an encoder"),
     separator: z
       .string()
       .optional()

@@ -37,6 +37,7 @@ const SMALL_FILES = [
   "added_tokens.json",
   "vocab.json",
   "merges.txt",
+  "vocab.txt",
   "chat_template.jinja",
   "reward_config.json",
   "policy_config.json",

@@ -9,6 +9,8 @@ export type Attend = (layer: number, q: Tensor, k: Tensor, v: Tensor) => Tensor;
 /** What differs between runs of one model: a training tree, a cached tree, one adapter or another. */
 export interface Pass {
   positions: Tensor;
+  /** For an encoder: 0 in the first text of a pair, and 1 in the second. */
+  tokenTypes?: number[];
   attend: Attend;
   /** The rows whose final state is wanted. The last layer skips the rest once attention is done. */
   keepRows: Tensor;
@@ -34,6 +36,25 @@ export interface TensorSpec {
   role: "table" | "matrix" | "vector";
 }
 
+/** What a bidirectional model has that a decoder lacks. */
+export interface Encoder {
+  /** For each layer, how many tokens a query sees on either side. */
+  windows: number[];
+  positionsOf: (ids: Int32Array) => number[];
+  /** The final states whose mean goes to the head. */
+  pooling: "first" | "all";
+  /** The layers of transformers' sequence classifier that come before its last. */
+  pooler: {
+    /** As PEFT's `modules_to_save` names them. */
+    module: string;
+    /** With their whole names. */
+    tensors: TensorSpec[];
+    forward(g: Graph, w: Weights, pooled: Tensor): Tensor;
+  };
+  /** The module that gives the logits. */
+  classifier: string;
+}
+
 /** One checkpoint's config, understood. */
 export interface Architecture {
   /** Starts the names of transformers' classes, as in LlamaForCausalLM. */
@@ -43,6 +64,8 @@ export interface Architecture {
   layers: number;
   hiddenSize: number;
   innerSize: number;
+  /** How many activations of that size a layer keeps for its backward pass, if not three. */
+  innerActivations?: number;
   heads: number;
   kvHeads: number;
   headSize: number;
@@ -57,6 +80,7 @@ export interface Architecture {
   tensors: TensorSpec[];
   /** For the text half of a vision-language model: starts the names of the other half's tensors. */
   visionPrefix?: string;
+  encoder?: Encoder;
   /** Input vectors [hidden, tokens] -> final states, after the last norm, [hidden, kept rows]. Yields after each layer. */
   forward(g: Graph, w: Weights, x: Tensor, pass: Pass): Steps<Tensor>;
 }
@@ -67,9 +91,11 @@ export interface LinearModule {
   outputs: number;
 }
 
+export const moduleOf = (weight: string): string => weight.replace(/\.weight$/, "");
+
 export function asLinearModule(architecture: Architecture, { name, shape }: TensorSpec): LinearModule {
   const [outputs, inputs] = architecture.transposedMatrices ? shape.toReversed() : shape;
-  return { module: name.replace(/\.weight$/, ""), inputs: inputs!, outputs: outputs! };
+  return { module: moduleOf(name), inputs: inputs!, outputs: outputs! };
 }
 
 export function linearModules(architecture: Architecture): LinearModule[] {

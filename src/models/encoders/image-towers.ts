@@ -5,7 +5,15 @@ import type { TensorSpec, Weights } from "../architectures/architecture.js";
 import type { Config } from "../config.js";
 import { clipSection } from "./text-towers.js";
 import type { Tower } from "./tower.js";
-import { BERT_DEFAULTS, clipLayers, matrix, table, transformer, vector, VIT_LAYERS } from "./transformer.js";
+import {
+  BERT_DEFAULTS,
+  clipLayers,
+  matrix,
+  table,
+  transformer,
+  vector,
+  VIT_LAYERS,
+} from "../architectures/transformer.js";
 
 /** Takes normalised pixels, [3, size, size] in PyTorch's order. */
 interface ImageTower extends Tower<Float32Array> {

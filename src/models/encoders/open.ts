@@ -14,7 +14,7 @@ import { Tokenizer } from "../tokenizer/tokenizer.js";
 import { clipVision, vit } from "./image-towers.js";
 import { readImageConfig, readSquareRule, squarePixels } from "./pixels.js";
 import { POOLS, readSentenceRule, type TextRule } from "./pooling.js";
-import { bert, clipText } from "./text-towers.js";
+import { bertText, clipText } from "./text-towers.js";
 import { loadTower, type Tower, towerBytes, towerFingerprint } from "./tower.js";
 import type { Embedder } from "./types.js";
 
@@ -74,7 +74,7 @@ async function openTower<Input>(
 
 export async function openTextEmbedder(source: EncoderSource, host: EncoderHost, call: Call): Promise<Embedder> {
   const { folder, config, family } = source;
-  const tower = family === "clip" ? clipText(config) : bert(config);
+  const tower = family === "clip" ? clipText(config) : bertText(config);
   const rule: TextRule =
     family === "clip"
       ? { pooling: "end", maxTokens: tower.maxPositions, lowerCase: false }

@@ -1,9 +1,12 @@
 import { range } from "../../base/numbers.js";
+import { atOnce } from "../../base/steps.js";
 import type { Graph } from "../../tensor/graph.js";
 import type { Tensor } from "../../tensor/tensor.js";
+import { bert, bertLayers } from "../architectures/bert.js";
+import { encoderPass } from "../architectures/encoder.js";
 import type { Config } from "../config.js";
 import type { Tower } from "./tower.js";
-import { BERT_DEFAULTS, BERT_LAYERS, clipLayers, matrix, table, transformer } from "./transformer.js";
+import { clipLayers, matrix, table, transformer } from "../architectures/transformer.js";
 
 /** Token sequences -> a vector for each of their tokens, end to end. */
 interface TextTower extends Tower<readonly Int32Array[]> {
@@ -18,26 +21,21 @@ function embed(g: Graph, tokens: Tensor, positions: Tensor, sequences: readonly 
 
 const lengthsOf = (sequences: readonly Int32Array[]): number[] => sequences.map((ids) => ids.length);
 
-export function bert(config: Config): TextTower {
-  config.only("position_embedding_type", "absolute");
-  config.only("is_decoder", false);
-  const body = transformer(config, BERT_LAYERS, BERT_DEFAULTS);
-  const vocabulary = config.count("vocab_size", 30522);
-  const maxPositions = config.count("max_position_embeddings", 512);
-  const tokens = table("embeddings.word_embeddings.weight", vocabulary, body.width);
-  const positions = table("embeddings.position_embeddings.weight", maxPositions, body.width);
-  const types = table("embeddings.token_type_embeddings.weight", config.count("type_vocab_size", 2), body.width);
+export function bertText(config: Config): TextTower {
+  const [architecture, body] = [bert(config), bertLayers(config)];
+  const { vocabulary, maxPositions, prefix, tensors, tokenTable } = architecture;
   return {
     body,
     width: body.width,
     vocabulary,
     maxPositions,
-    prefix: "bert.",
-    tensors: [tokens, positions, types, ...body.normTensors("embeddings.LayerNorm")],
-    forward(g, w, sequences) {
-      const placed = embed(g, w.tensor(tokens.name), w.tensor(positions.name), sequences);
-      const x = g.add(placed, g.rows(w.tensor(types.name), g.indices([0])));
-      return body.forward(g, w, body.norm(g, w, "embeddings.LayerNorm", x), lengthsOf(sequences));
+    prefix,
+    tensors: tensors.filter(({ name }) => !name.startsWith(body.layerPrefix)),
+    forward(g, w, texts) {
+      const x = g.rows(w.tensor(tokenTable), g.indices(texts.flatMap((ids) => [...ids])));
+      const sequences = texts.map((ids) => ({ ids }));
+      const pass = atOnce(encoderPass(g, architecture, sequences));
+      return atOnce(architecture.forward(g, w, x, { ...pass, keepRows: g.indices(range(x.rows)) }));
     },
   };
 }

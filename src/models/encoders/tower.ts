@@ -7,10 +7,10 @@ import { evaluate } from "../../tensor/run.js";
 import type { Storage } from "../../tensor/storage.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { TensorSpec, Weights } from "../architectures/architecture.js";
-import { expectShape, refuseUnused } from "../checkpoint.js";
+import { expectShape, findTensor, refuseUnused } from "../checkpoint.js";
 import { BYTES_PER_WEIGHT } from "../memory.js";
 import { fingerprintOf, LoadedWeights } from "../weights.js";
-import type { Transformer } from "./transformer.js";
+import type { Transformer } from "../architectures/transformer.js";
 
 /** An encoder's config, understood: a transformer, with what comes before and after it. */
 export interface Tower<Input> {
@@ -38,12 +38,10 @@ export function towerBytes(tower: AnyTower, precision: Precision): number {
 
 function locate(files: TensorFiles, tower: AnyTower): Located[] {
   const prefix = files.entries.has(tower.body.tensors[0]!.name) ? "" : tower.prefix;
-  const located = allTensors(tower).map((spec) => {
-    // The first BERT checkpoints keep TensorFlow's names.
-    const old = prefix + spec.name.replace(/Norm\.weight$/, "Norm.gamma").replace(/Norm\.bias$/, "Norm.beta");
-    const name = files.entries.has(old) ? old : prefix + spec.name;
-    return { ...spec, stored: expectShape({ files, name }, spec.shape).name };
-  });
+  const located = allTensors(tower).map((spec) => ({
+    ...spec,
+    stored: expectShape(findTensor(files, prefix + spec.name), spec.shape).name,
+  }));
   const known = new Set(located.map(({ stored }) => stored));
   refuseUnused(files, (name) => known.has(name) || !name.startsWith(prefix + tower.body.layerPrefix));
   return located;

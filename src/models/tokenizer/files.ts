@@ -42,6 +42,11 @@ const TokenizerConfig = SpecialTokensMap.extend({
   add_prefix_space: z.boolean().nullish(),
   add_bos_token: z.boolean().nullish(),
   add_eos_token: z.boolean().nullish(),
+  trim_offsets: z.boolean().nullish(),
+  do_lower_case: z.boolean().nullish(),
+  tokenize_chinese_chars: z.boolean().nullish(),
+  strip_accents: z.boolean().nullish(),
+  model_input_names: z.array(z.string()).nullish(),
   legacy: z.boolean().nullish(),
   split_special_tokens: z.literal(false, "true is not supported").nullish(),
   chat_template: z.union([z.string(), z.array(z.object({ name: z.string(), template: z.string() }))]).nullish(),
@@ -69,7 +74,7 @@ const TokenIds = z.record(z.string(), z.int());
 export interface TokenizerFiles {
   folder: string;
   definition: Definition;
-  /** True when the definition holds only what vocab.json and merges.txt give. */
+  /** True when the definition holds only what vocab.json and merges.txt, or vocab.txt, give. */
   isBare: boolean;
   config: TokenizerConfig;
   /** tokenizer_config.json with every key as it was written. */
@@ -99,6 +104,11 @@ async function readChecked<T>(schema: z.ZodType<T>, file: string): Promise<T> {
 
 async function readBareDefinition(folder: string): Promise<Definition> {
   const [vocabFile, mergesFile] = [join(folder, "vocab.json"), join(folder, "merges.txt")];
+  if (!(await exists(vocabFile)) && (await exists(join(folder, "vocab.txt")))) {
+    const pieces = (await readTextFile(join(folder, "vocab.txt"))).replace(/\r?\n$/, "").split(/\r?\n/);
+    const vocab = Object.fromEntries(pieces.map((piece, id) => [piece, id]));
+    return { version: "1.0", added_tokens: [], model: { type: "WordPiece", vocab } };
+  }
   if (!(await exists(vocabFile)) || !(await exists(mergesFile))) {
     const remedy = (await exists(join(folder, "tokenizer.model")))
       ? "Convert its tokenizer.model in Python: AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)."

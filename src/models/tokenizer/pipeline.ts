@@ -8,6 +8,7 @@ type RoleTokens = Partial<Record<Role, string>>;
 interface Pipeline {
   definition: Definition;
   roles: RoleTokens;
+  hasTokenTypes: boolean;
   /** A tokenizer_config.json that describes it in any folder, even one without config.json. */
   config: Record<string, unknown>;
 }
@@ -79,8 +80,8 @@ export function buildPipeline(files: TokenizerFiles): Pipeline {
   const kind = chooseClass(files);
   if (files.isBare && !kind.rebuild) {
     throw new InputError(
-      "vocab.json and merges.txt do not say how text is split into words",
-      'Add tokenizer.json, or set "tokenizer_class" in tokenizer_config.json to GPT2Tokenizer or Qwen2Tokenizer.',
+      "vocab.json and merges.txt, or vocab.txt, do not say how text is split into words",
+      'Add tokenizer.json, or set "tokenizer_class" in tokenizer_config.json to the model\'s class, such as GPT2Tokenizer.',
       { file: files.folder },
     );
   }
@@ -89,10 +90,15 @@ export function buildPipeline(files: TokenizerFiles): Pipeline {
   const named = byRole.map(([, token]) => token);
   const tokens = addedTokens(files, kind, named);
 
+  const [start, separator] = [roles.cls_token, roles.sep_token].map((role) => tokens.find((t) => t.content === role));
+  const frame =
+    start && separator && kind.frame?.([start.content, start.id], [separator.content, separator.id], files.config);
+
   const definition: Definition = {
     ...files.definition,
     ...kind.rebuild?.(files.definition, files.config),
     ...(files.isBare && { post_processor: barePostProcessor(files, roles, tokens) }),
+    ...(frame && { post_processor: frame }),
     added_tokens: tokens,
     padding: null,
     truncation: null,
@@ -106,5 +112,6 @@ export function buildPipeline(files: TokenizerFiles): Pipeline {
     tokenizer_class: kind.name,
     added_tokens_decoder: Object.fromEntries(tokens.map(({ id, ...token }) => [id, token])),
   };
-  return { definition, roles, config };
+  const hasTokenTypes = files.config.model_input_names?.includes("token_type_ids") ?? kind.hasTokenTypes ?? false;
+  return { definition, roles, hasTokenTypes, config };
 }

@@ -15,6 +15,9 @@ import { buildPipeline } from "./pipeline.js";
 /** From `start` up to, but not including, `end`. */
 export type Span = [start: number, end: number];
 
+/** The special tokens before, between and after the two texts of a pair. */
+export type PairFrame = Record<"opening" | "middle" | "closing", number[]>;
+
 const nativeLibrary = (): { Tokenizer: typeof NativeTokenizer } =>
   loadNative("tokenizers", () => createRequire(import.meta.url)("tokenizers") as ReturnType<typeof nativeLibrary>);
 
@@ -23,15 +26,19 @@ export class Tokenizer {
   readonly bosId?: number;
   readonly eosId?: number;
   readonly padId?: number;
+  readonly sepId?: number;
   readonly eosToken?: string;
   /** The number of tokens, added ones included. A model may have more embeddings than this. */
   readonly size: number;
   readonly hasTemplate: boolean;
+  /** It marks the second text of a pair with token type 1. */
+  readonly hasTokenTypes: boolean;
 
   private readonly folder: string;
   private readonly native: NativeTokenizer;
   /** For text with escaped control tokens, which is rare. */
   private unescaping?: NativeTokenizer;
+  private frame?: PairFrame;
   private control?: ControlTokens;
   private readonly added: Definition["added_tokens"];
   private readonly template?: ChatTemplate;
@@ -44,7 +51,7 @@ export class Tokenizer {
   }
 
   private constructor(files: TokenizerFiles) {
-    const { definition, roles, config } = buildPipeline(files);
+    const { definition, roles, hasTokenTypes, config } = buildPipeline(files);
     this.folder = files.folder;
     this.added = definition.added_tokens;
     this.saved = { definition: JSON.stringify(definition), config };
@@ -61,6 +68,8 @@ export class Tokenizer {
     this.bosId = idOf(roles.bos_token);
     this.eosId = idOf(roles.eos_token);
     this.padId = idOf(roles.pad_token);
+    this.sepId = idOf(roles.sep_token);
+    this.hasTokenTypes = hasTokenTypes;
     this.eosToken = roles.eos_token;
     this.size = this.native.getVocabSize(true);
     this.specialIds = new Set(definition.added_tokens.filter(({ special }) => special).map(({ id }) => id));
@@ -81,6 +90,23 @@ export class Tokenizer {
   ): Promise<{ ids: Int32Array; spans: Span[] }> {
     const encoding = await this.nativeFor(text).encode(text, null, options);
     return { ids: Int32Array.from(encoding.getIds()), spans: encoding.getOffsets() as Span[] };
+  }
+
+  async pairFrame(): Promise<PairFrame> {
+    if (this.frame) return this.frame;
+    const sample = await this.native.encode("a", "a", { addSpecialTokens: true });
+    const [ids, added] = [sample.getIds(), sample.getSpecialTokensMask()];
+    const runs = /^(1+)(0+)(1+)0+(1+)$/.exec(added.join(""));
+    if (!runs) {
+      const cause = "the tokenizer puts no special tokens before, between and after the two texts of a pair";
+      throw new InputError(cause, "Use the tokenizer files that belong to this model.", { file: this.folder });
+    }
+    const [opening, text, middle, closing] = runs.slice(1).map((run) => run.length) as [number, number, number, number];
+    return (this.frame = {
+      opening: ids.slice(0, opening),
+      middle: ids.slice(opening + text, opening + text + middle),
+      closing: ids.slice(-closing),
+    });
   }
 
   /** Ids that have no token, such as a model's spare embeddings, give no text. */

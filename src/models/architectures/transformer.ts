@@ -1,8 +1,11 @@
-import { range } from "../../base/numbers.js";
-import { attention, type AttentionBlock } from "../../tensor/attention/attention.js";
+// The layers that BERT, ViT and CLIP share.
+import { largest, range } from "../../base/numbers.js";
+import { atOnce, type Steps } from "../../base/steps.js";
+import { attention } from "../../tensor/attention/attention.js";
+import { sequenceBlocks } from "../../tensor/attention/sequences.js";
 import type { Graph } from "../../tensor/graph.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import type { TensorSpec, Weights } from "../architectures/architecture.js";
+import type { Pass, TensorSpec, Weights } from "./architecture.js";
 import { type Config, MAX_LAYERS } from "../config.js";
 
 /** How a family arranges and names the modules of a layer. */
@@ -70,17 +73,27 @@ interface Defaults {
 export const BERT_DEFAULTS: Defaults = { width: 768, innerSize: 3072, heads: 12, activation: "gelu", epsilon: 1e-12 };
 
 const QUICK_GELU_SLOPE = 1.702;
-const ACTIVATIONS: Record<string, (g: Graph, x: Tensor) => Tensor> = {
-  gelu: ({ ops }, x) => ops.unary("gelu_erf", x),
+type Activation = (g: Graph, x: Tensor) => Tensor;
+const ACTIVATIONS: Record<string, Activation> = {
+  gelu: (g, x) => g.geluErf(x),
   gelu_new: (g, x) => g.gelu(x),
   gelu_pytorch_tanh: (g, x) => g.gelu(x),
   // x σ(1.702 x)
-  quick_gelu: ({ ops }, x) => ops.scale(ops.unary("silu", ops.scale(x, QUICK_GELU_SLOPE)), 1 / QUICK_GELU_SLOPE),
+  quick_gelu: (g, x) => g.scale(g.silu(g.scale(x, QUICK_GELU_SLOPE)), 1 / QUICK_GELU_SLOPE),
+  silu: (g, x) => g.silu(x),
 };
 
-/** A stack of encoder layers, for inference only. */
+export function readActivation(config: Config, key: string, fallback: string): Activation {
+  config.only(key, ...Object.keys(ACTIVATIONS));
+  return ACTIVATIONS[config.text(key, fallback)]!;
+}
+
+/** A stack of encoder layers. */
 export interface Transformer {
+  layers: number;
   width: number;
+  innerSize: number;
+  heads: number;
   /** Starts the names of the layers' tensors. */
   layerPrefix: string;
   tensors: TensorSpec[];
@@ -89,6 +102,8 @@ export interface Transformer {
   /** The tensors of a LayerNorm outside the layers. */
   normTensors(module: string): TensorSpec[];
   norm(g: Graph, w: Weights, module: string, x: Tensor): Tensor;
+  /** [width, tokens] -> [width, kept rows]. Yields after each layer. */
+  steps(g: Graph, w: Weights, x: Tensor, pass: Pick<Pass, "attend"> & Partial<Pass>): Steps<Tensor>;
   /** [width, tokens] -> [width, tokens]. Sequences of these lengths lie end to end, and each sees only itself. */
   forward(g: Graph, w: Weights, x: Tensor, lengths: readonly number[], causal?: boolean): Tensor;
 }
@@ -98,7 +113,7 @@ export const vector = (name: string, size: number): TensorSpec => ({ name, shape
 export const matrix = (name: string, ...shape: number[]): TensorSpec => ({ name, shape, role: "matrix" });
 
 export function transformer(config: Config, style: LayerStyle, defaults: Defaults): Transformer {
-  config.only("hidden_act", ...Object.keys(ACTIVATIONS));
+  const activate = readActivation(config, "hidden_act", defaults.activation);
   const activation = config.text("hidden_act", defaults.activation);
   const layers = range(config.count("num_hidden_layers", 12, MAX_LAYERS)).map((index) => `${style.layer}.${index}`);
   const width = config.count("hidden_size", defaults.width);
@@ -127,35 +142,33 @@ export function transformer(config: Config, style: LayerStyle, defaults: Default
   const norm: Transformer["norm"] = (g, w, module, x) =>
     g.layerNorm(x, w.tensor(`${module}.weight`), w.tensor(`${module}.bias`), epsilon);
 
-  const forward: Transformer["forward"] = (g, w, input, lengths, causal = false) => {
-    const blocks = sequenceBlocks(lengths, causal);
+  const steps: Transformer["steps"] = function* (g, w, input, { attend, keepRows, onLayer }) {
     let x = input;
-    for (const at of layers) {
+    for (const [layer, at] of layers.entries()) {
+      onLayer?.(layer, x);
+      const keep = (t: Tensor): Tensor => (keepRows && layer === layers.length - 1 ? g.rows(t, keepRows) : t);
       const linear = (module: string, t: Tensor): Tensor => w.linear(`${at}.${module}`, t);
-      const residual = (module: string, branch: (t: Tensor) => Tensor): Tensor =>
-        style.normsFirst
-          ? g.add(x, branch(norm(g, w, `${at}.${module}`, x)))
-          : norm(g, w, `${at}.${module}`, g.add(x, branch(x)));
+      const before = (module: string, t: Tensor): Tensor => (style.normsFirst ? norm(g, w, `${at}.${module}`, t) : t);
+      const after = (module: string, t: Tensor): Tensor => (style.normsFirst ? t : norm(g, w, `${at}.${module}`, t));
 
-      x = residual(style.attentionNorm, (a) => {
-        const q = g.splitHeads(linear(style.query, a), width / heads);
-        return linear(style.output, attention(g, blocks, q, linear(style.key, a), linear(style.value, a)));
-      });
-      x = residual(style.mlpNorm, (m) => linear(style.down, ACTIVATIONS[activation]!(g, linear(style.up, m))));
+      const a = before(style.attentionNorm, x);
+      const q = g.splitHeads(linear(style.query, a), width / heads);
+      const mixed = attend(layer, q, linear(style.key, a), linear(style.value, a));
+      x = after(style.attentionNorm, g.add(keep(x), linear(style.output, keep(mixed))));
+
+      const inner = activate(g, linear(style.up, before(style.mlpNorm, x)));
+      x = after(style.mlpNorm, g.add(x, linear(style.down, inner)));
+      yield;
     }
     return x;
   };
 
-  const settings = { heads, epsilon, activation };
-  return { width, layerPrefix: `${style.layer}.`, tensors, settings, normTensors, norm, forward };
-}
+  const forward: Transformer["forward"] = (g, w, x, lengths, causal = false) => {
+    const blocks = [...sequenceBlocks(lengths, { before: Infinity, after: causal ? 0 : Infinity }, largest(lengths))];
+    return atOnce(steps(g, w, x, { attend: (_layer, q, k, v) => attention(g, blocks, q, k, v) }));
+  };
 
-function sequenceBlocks(lengths: readonly number[], causal: boolean): AttentionBlock[] {
-  let end = 0;
-  return lengths.map((count) => {
-    const first = (end += count) - count;
-    const visible = new Uint8Array(count * count);
-    for (const query of range(count)) visible.fill(1, query * count, query * count + (causal ? query + 1 : count));
-    return { first, count, keys: Int32Array.from(range(count, first)), visible };
-  });
+  const sizes = { layers: layers.length, width, innerSize, heads };
+  const settings = { heads, epsilon, activation };
+  return { ...sizes, layerPrefix: `${style.layer}.`, tensors, settings, normTensors, norm, steps, forward };
 }
