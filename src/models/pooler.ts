@@ -18,8 +18,10 @@ async function readValues(checkpoint: Checkpoint, spec: TensorSpec): Promise<Flo
   const { name, shape, role } = spec;
   const stored = findPoolerTensor(checkpoint, spec);
   if (!stored) {
-    const isOne = (at: number): boolean => (role === "matrix" ? at % (shape[0]! + 1) === 0 : name.endsWith(".weight"));
-    return new Float32Array(product(shape)).map((_, at) => Number(isOne(at)));
+    const { gain } = checkpoint.source.architecture.encoder!.pooler;
+    const values = new Float32Array(product(shape));
+    if (role === "matrix") return values.map((_, at) => (at % (shape[0]! + 1) === 0 ? gain : 0));
+    return values.fill(Number(name.endsWith(".weight")));
   }
   const values = await expectShape(stored, shape).files.floats(stored.name);
   if (role === "matrix" && stored.files === checkpoint.baseFiles)

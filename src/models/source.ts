@@ -2,7 +2,7 @@ import { readdir } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { InputError } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
-import { exists, readJsonObject } from "../formats/files.js";
+import { exists, readJsonObject, readTextFile, writeAtomically } from "../formats/files.js";
 import { type ModelFolder, resolveModel, VERL_ADAPTER } from "../formats/hub/index.js";
 import { refuseUnfinishedRun } from "../runs/unfinished-run.js";
 import {
@@ -43,6 +43,8 @@ export interface ModelSource {
   base: ModelFolder;
   adapter?: AdapterSettings;
   config: Config;
+  /** The config's keys whose numbers are written as floats. */
+  floatKeys: ReadonlySet<string>;
   architecture: Architecture;
 }
 
@@ -84,7 +86,21 @@ export async function openAnySource(name: string, call: Call = {}): Promise<Mode
     throw new InputError(`neither config.json nor ${ADAPTER_CONFIG} is here`, remedy, at);
   }
   const config = await readConfig(configFile);
-  return { ...parts, config, architecture: readArchitecture(config) };
+  const floats = (await readTextFile(configFile)).matchAll(/"(\w+)"\s*:\s*-?\d+[.eE]/g);
+  const floatKeys = new Set(Array.from(floats, ([, key]) => key!));
+  return { ...parts, config, floatKeys, architecture: readArchitecture(config) };
+}
+
+/** JavaScript writes 2.0 as 2, which transformers refuses where it expects a float. */
+export function writeConfig(
+  folder: string,
+  values: object,
+  { floatKeys }: Pick<ModelSource, "floatKeys">,
+): Promise<void> {
+  const text = JSON.stringify(values, null, 2).replace(/^ *"(\w+)": -?\d+(?=,?$)/gm, (line, key: string) =>
+    floatKeys.has(key) ? `${line}.0` : line,
+  );
+  return writeAtomically(join(folder, "config.json"), `${text}\n`);
 }
 
 async function findParts(folder: ModelFolder, call: Call): Promise<Pick<ModelSource, "folder" | "base" | "adapter">> {

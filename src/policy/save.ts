@@ -9,6 +9,7 @@ import type { Adapter } from "../models/adapter.js";
 import { type Checkpoint, MODEL_WEIGHTS } from "../models/checkpoint.js";
 import { locateOutput, locateTokenTable, OUTPUT_TENSOR } from "../models/model.js";
 import { writeGenerationConfig } from "../models/generation-config.js";
+import { writeConfig } from "../models/source.js";
 import { type ValueHead, valueHeadTensors } from "../models/value-head.js";
 import type { Policy, PolicySource } from "./policy.js";
 import { policyFilesWith } from "../runs/stored-names.js";
@@ -45,7 +46,7 @@ export async function savePolicy(
       await writeSafetensors(join(folder, MODEL_WEIGHTS), body.weights, { format: "pt" });
       if (body.valueHead)
         await writeSafetensors(join(folder, VALUE_HEAD_FILES[0]), valueHeadTensors(body.valueHead), { format: "pt" });
-      await writeJson(join(folder, "config.json"), {
+      const config = {
         ...source.config.values,
         auto_map: undefined,
         architectures: [
@@ -54,7 +55,8 @@ export async function savePolicy(
         tie_word_embeddings: body.weights.every(({ name }) => name !== OUTPUT_TENSOR),
         dtype: "float32",
         ...(source.config.has("torch_dtype") && { torch_dtype: "float32" }),
-      });
+      };
+      await writeConfig(folder, config, source);
     }
     await source.tokenizer.saveTo(folder);
     await writeGenerationConfig(folder, source.generation, source.tokenizer.padId ?? source.tokenizer.eosId);

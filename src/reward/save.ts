@@ -6,6 +6,7 @@ import { type TensorToWrite, writeSafetensors } from "../formats/safetensors.js"
 import { ADAPTER_CONFIG, ADAPTER_WEIGHTS, PEFT_PREFIX } from "../models/adapter-config.js";
 import type { Adapter } from "../models/adapter.js";
 import { floatTensor, MODEL_WEIGHTS } from "../models/checkpoint.js";
+import { writeConfig } from "../models/source.js";
 import { type RewardCard, writeCard } from "./card.js";
 import { hashBytes } from "./drift.js";
 import { headModule } from "./head.js";
@@ -65,7 +66,7 @@ export async function saveRewardModel(
       const saved = encoder ? [...new Set(["classifier", encoder.pooler.module])] : ["score"];
       const config = { ...body.adapter.peftConfig(source.base), task_type: "SEQ_CLS", modules_to_save: saved };
       await writeJson(join(folder, ADAPTER_CONFIG), config);
-    } else await writeJson(join(folder, "config.json"), classifierConfig(source, padId, isTokenClassifier));
+    } else await writeConfig(folder, classifierConfig(source, padId, isTokenClassifier), source);
     await source.tokenizer.saveTo(folder, padId ?? undefined);
     await writeCard(folder, {
       ...card,

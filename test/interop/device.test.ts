@@ -116,6 +116,20 @@ test.for([
   await expectClose(await onBoth((device) => rewardGradients(device, family, { tune })), annotate);
 });
 
+test.for([
+  ["roberta", "lora"],
+  ["modernbert", "full"],
+])("the encoder %s has the CPU's gradients under %s", async ([family, tune], { annotate }) => {
+  const model = `test/fixtures/encoders/${family}/adapter`;
+  const both = await onBoth(
+    async (device) =>
+      (await gradientsOf(model, { data: rowsFile(PAIRS), storage: await storageOn(device), tune })).gradients,
+  );
+  await expectClose(both, annotate);
+  // CUDA has no attention for heads this small, and Metal lacks several gradients.
+  if (GPU !== "metal") expect([...both.ops.cpu].filter((op) => op !== "FLASH_ATTN_EXT")).toEqual([]);
+});
+
 test("gradients through 8-bit weights point the way of the CPU's at f32", async () => {
   const { actual, expected } = await onBoth((device) =>
     rewardGradients(device, "qwen3", { precision: device === "cpu" ? "f32" : "q8" }),

@@ -1,8 +1,9 @@
 import { Checkpoint } from "../../src/models/checkpoint.js";
 import { loadFeedback } from "../../src/data/load.js";
 import { encodeGroups } from "../../src/reward/encoded-groups.js";
-import { newHead, readHead } from "../../src/reward/head.js";
+import { headModule, newHead, readHead } from "../../src/reward/head.js";
 import { chooseEncoding, openRewardModelSource } from "../../src/reward/load.js";
+import { scoreExamples } from "../../src/reward/model.js";
 import { RewardTrainer } from "../../src/reward/trainer.js";
 import { AdamW } from "../../src/tensor/adamw.js";
 import { forThisTest, RANKED, testStorage } from "./engine.js";
@@ -28,10 +29,19 @@ export async function gradientsOf(model, { data = RANKED, storage = undefined, e
 
   const { reward } = trainer;
   const gradients = new Map([
-    [`${reward.adapter ? "base_model.model." : ""}score.weight`, reward.head.gradient.read()],
+    [
+      `${reward.adapter ? "base_model.model." : ""}${headModule(source.architecture)}.weight`,
+      reward.head.gradient.read(),
+    ],
   ]);
-  for (const tensor of (reward.adapter ?? reward.model).tensors((parameter) => parameter.gradient.read())) {
+  const parts = reward.adapter ? [reward.adapter] : [reward.model, ...(reward.pooler ? [reward.pooler] : [])];
+  for (const tensor of parts.flatMap((part) => part.tensors((parameter) => parameter.gradient.read()))) {
     gradients.set(tensor.name, new Float32Array((await tensor.bytes()).buffer));
   }
-  return { loss, gradients, source, train, settings };
+  const scores = () =>
+    scoreExamples(
+      reward,
+      train.flatMap(({ examples }) => examples),
+    );
+  return { loss, gradients, scores, source, train, settings };
 }
