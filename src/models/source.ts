@@ -2,7 +2,7 @@ import { readdir } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { InputError } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
-import { exists, readJsonObject } from "../formats/files.js";
+import { exists, readJsonObject, readTextFile, writeAtomically } from "../formats/files.js";
 import { type ModelFolder, resolveModel, VERL_ADAPTER } from "../formats/hub/index.js";
 import { refuseUnfinishedRun } from "../runs/unfinished-run.js";
 import {
@@ -12,20 +12,28 @@ import {
   readVerlAdapterSettings,
 } from "./adapter-config.js";
 import type { Architecture } from "./architectures/architecture.js";
+import { bert, roberta, xlmRoberta } from "./architectures/bert.js";
 import { Config } from "./config.js";
 import { gpt2 } from "./architectures/gpt2.js";
 import { idefics3, llama, qwen2, qwen3 } from "./architectures/llama.js";
+import { modernBert } from "./architectures/modernbert.js";
 import { refuseOwnCode } from "./own-code.js";
 import { Tokenizer } from "./tokenizer/tokenizer.js";
 
-const ARCHITECTURES: Record<string, (config: Config) => Architecture> = {
+type Architectures = Record<string, (config: Config) => Architecture>;
+
+const ENCODERS: Architectures = { bert, roberta, "xlm-roberta": xlmRoberta, modernbert: modernBert };
+const ARCHITECTURES: Architectures = {
   gpt2,
   llama,
   qwen2,
   qwen3,
   idefics3,
   smolvlm: idefics3,
+  ...ENCODERS,
 };
+
+export const isEncoder = (config: Config["values"]): boolean => Object.hasOwn(ENCODERS, String(config.model_type));
 
 /** All that is known of a model before its weights are downloaded or read. */
 export interface ModelSource {
@@ -35,6 +43,8 @@ export interface ModelSource {
   base: ModelFolder;
   adapter?: AdapterSettings;
   config: Config;
+  /** The config's keys whose numbers are written as floats. */
+  floatKeys: ReadonlySet<string>;
   architecture: Architecture;
 }
 
@@ -46,11 +56,20 @@ export function readArchitecture(config: Config): Architecture {
   refuseOwnCode(config);
   config.only("model_type", ...Object.keys(ARCHITECTURES));
   config.only("quantization_config");
-  config.only("is_causal", true);
+  config.only("is_causal", !isEncoder(config.values));
   return ARCHITECTURES[config.text("model_type")]!(config);
 }
 
+/** A language model, to generate from or to train as one. */
 export async function openSource(name: string, call: Call = {}): Promise<ModelSource> {
+  const source = await openAnySource(name, call);
+  if (!source.architecture.encoder) return source;
+  const cause = `this is an encoder (${source.config.text("model_type")}), which can score text but cannot write it`;
+  throw new InputError(cause, "Choose a language model, such as HuggingFaceTB/SmolLM2-135M-Instruct.", { file: name });
+}
+
+/** A language model or an encoder. */
+export async function openAnySource(name: string, call: Call = {}): Promise<ModelSource> {
   const parts = await findParts(await resolveModel(name, { ...call, weights: false }), call);
   const { folder, base, adapter } = parts;
   const configFile = join(base.path, "config.json");
@@ -67,7 +86,21 @@ export async function openSource(name: string, call: Call = {}): Promise<ModelSo
     throw new InputError(`neither config.json nor ${ADAPTER_CONFIG} is here`, remedy, at);
   }
   const config = await readConfig(configFile);
-  return { ...parts, config, architecture: readArchitecture(config) };
+  const floats = (await readTextFile(configFile)).matchAll(/"(\w+)"\s*:\s*-?\d+[.eE]/g);
+  const floatKeys = new Set(Array.from(floats, ([, key]) => key!));
+  return { ...parts, config, floatKeys, architecture: readArchitecture(config) };
+}
+
+/** JavaScript writes 2.0 as 2, which transformers refuses where it expects a float. */
+export function writeConfig(
+  folder: string,
+  values: object,
+  { floatKeys }: Pick<ModelSource, "floatKeys">,
+): Promise<void> {
+  const text = JSON.stringify(values, null, 2).replace(/^ *"(\w+)": -?\d+(?=,?$)/gm, (line, key: string) =>
+    floatKeys.has(key) ? `${line}.0` : line,
+  );
+  return writeAtomically(join(folder, "config.json"), `${text}\n`);
 }
 
 async function findParts(folder: ModelFolder, call: Call): Promise<Pick<ModelSource, "folder" | "base" | "adapter">> {
@@ -125,7 +158,9 @@ export async function refuseShards(folder: string): Promise<void> {
 
 /** An adapter's own tokenizer wins, since it may have been given a pad token or a template. */
 export async function loadTokenizer({ folder, base, architecture }: ModelSource): Promise<Tokenizer> {
-  const files = await Promise.all(["tokenizer.json", "vocab.json"].map((file) => exists(join(folder.path, file))));
+  const files = await Promise.all(
+    ["tokenizer.json", "vocab.json", "vocab.txt"].map((file) => exists(join(folder.path, file))),
+  );
   const path = files.includes(true) ? folder.path : base.path;
   const tokenizer = await Tokenizer.load(path);
   if (tokenizer.size <= architecture.vocabulary) return tokenizer;

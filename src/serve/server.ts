@@ -5,7 +5,7 @@ import { sum } from "../base/numbers.js";
 import type { Owned } from "../base/owned.js";
 import { type Call, warn } from "../base/progress.js";
 import { amountAt, type LengthCurve } from "../reward/correction/curve.js";
-import { type RewardModel, scoreExamples } from "../reward/model.js";
+import { type RewardModel, scoreExamples, sharesPrefixes } from "../reward/model.js";
 import type { Calibration } from "../stats/calibration.js";
 import { exposureWarning } from "./access.js";
 import { Admission, type Limits } from "./admission.js";
@@ -45,7 +45,9 @@ export async function startServer(
   if (reward.encoding.pooling === "mean") warn(call, NEEDS_CONVERSATION);
   else if (correction && reward.encoding.format === "plain") warn(call, NEEDS_RESPONSE);
   const encoder = await InputEncoder.open(reward);
-  const batcher = owned.add(new Batcher((examples) => scoreExamples(reward, examples), reward.maxTreeTokens));
+  const batcher = owned.add(
+    new Batcher((examples) => scoreExamples(reward, examples), reward.maxTreeTokens, sharesPrefixes(reward.model)),
+  );
   const admission = new Admission(settings);
 
   let hasCut = false;
