@@ -12,13 +12,14 @@ export interface Recipe {
   batchSize: number;
   learningRate: number;
   validationShare: number;
+  maxGradNorm: number;
 }
 
 const VALIDATION_SHARE = 0.1;
 /** Fewer could not tell weights apart, and more would only cost time. */
 const [FEWEST_VALIDATION_PROMPTS, MOST_VALIDATION_PROMPTS] = [30, 300];
 
-type Given = Partial<Recipe> & Pick<Tuning, "tune" | "seed"> & { holdOut: number };
+type Given = Partial<Recipe> & Pick<Tuning, "tune" | "seed"> & { holdOut: number; debias: readonly string[] };
 
 /** Fills in what the user left open. A resumed run keeps what it recorded. */
 export function chooseRecipe(given: Given, run: RewardRun, train: readonly PromptGroup[], call: Call): Recipe {
@@ -33,6 +34,8 @@ export function chooseRecipe(given: Given, run: RewardRun, train: readonly Promp
   const steps = new Batches(train, { batchSize, seed: given.seed, epochs: 1 }, judgementCount).count;
   const epochs = choose("epochs", () => Math.min(5, Math.ceil(50 / steps)));
   const learningRate = choose("learningRate", () => 1e-3);
+  // Under the length term, the rare pairs in which length misleads have the large gradients. Clipping would undo that.
+  const maxGradNorm = choose("maxGradNorm", () => (given.debias.includes("length") ? 10 : 1));
   note(call, `Training with --epochs ${epochs} --batch-size ${batchSize} --learning-rate ${learningRate}.`);
-  return { epochs, batchSize, learningRate, validationShare };
+  return { epochs, batchSize, learningRate, validationShare, maxGradNorm };
 }

@@ -42,6 +42,13 @@ export const TrainRewardOptions = z.strictObject({
     ),
   }),
   ...rewardRunOptions,
+  ...under("Optimiser", {
+    maxGradNorm: z
+      .number()
+      .min(0)
+      .optional()
+      .describe("Norm that gradients are clipped to, or 0 for none; by default 1, or 10 with --debias length"),
+  }),
 });
 export type TrainRewardOptions = z.input<typeof TrainRewardOptions> & Call;
 
