@@ -23,7 +23,19 @@ export { trainReward, type TrainRewardOptions, type TrainRewardResult } from "./
 export type { TrainPolicyResult } from "./commands/policy/methods.js";
 export { trainPolicy, type TrainPolicyOptions } from "./commands/policy/train.js";
 export type { RewardFunction } from "./policy/reward-source.js";
-export type { Beams, Sample, Sampling, Score, Scorer, TextGenerator } from "./inference/types.js";
+export type {
+  Beams,
+  Comparison,
+  ResponsePair,
+  Sample,
+  Sampling,
+  Score,
+  ScoreFunction,
+  Scorer,
+  ScorerCost,
+  ScorerRow,
+  TextGenerator,
+} from "./inference/types.js";
 export type { Evaluation } from "./reward/metrics.js";
 export type { Ranked } from "./reward/scorer.js";
 export type { CollectLatentResult } from "./latent/collection-job.js";

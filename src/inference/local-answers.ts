@@ -9,6 +9,12 @@ import type { SamplingParams } from "./generator.js";
 /** Enough of a prompt's end to hold a tag that is spelt letter by letter, and the white space after it. */
 const TAIL_TOKENS = 16;
 
+/** Whether the template has ended this prompt with the mark that opens a thought. */
+export async function opensThought({ tokenizer }: LanguageModel, prompt: Int32Array): Promise<boolean> {
+  const tail = await tokenizer.decode(prompt.slice(-TAIL_TOKENS), { skipSpecialTokens: false });
+  return THOUGHT_MARKS.some(([open]) => tail.trimEnd().endsWith(open));
+}
+
 /** A local model's samples of one prompt as a server gives them: each text is the answer, without the thought. */
 export async function localAnswers(
   language: LanguageModel,
@@ -18,8 +24,7 @@ export async function localAnswers(
 ): Promise<Sample[]> {
   const { tokenizer } = language;
   const spell = (ids: ArrayLike<number>): Promise<string> => tokenizer.decode(ids, { skipSpecialTokens: false });
-  const tail = await spell((await language.encodePrompt(prompt, sampling.think)).slice(-TAIL_TOKENS));
-  const isOpen = THOUGHT_MARKS.some(([open]) => tail.trimEnd().endsWith(open));
+  const isOpen = await opensThought(language, await language.encodePrompt(prompt, sampling.think));
   const tags = THOUGHT_MARKS.flat().map((tag) => tokenizer.idOf(tag));
   const attemptOf = async (sample: Sample): Promise<Attempt> => {
     // The tags may be special tokens, which a sample's text leaves out.

@@ -54,6 +54,9 @@ export function showsThought(response: Text): boolean {
   );
 }
 
+/** The model was asked, and withheld its answer or never came to it. */
+export class NoAnswer extends RunError {}
+
 /** A sample, and whether thinking took any of its tokens. A server may count a thought that it does not show. */
 export interface Attempt {
   sample: Sample;
@@ -91,7 +94,7 @@ export class ThinkingBudget {
     }
     if (attempts.some(lacksAnswer)) {
       const remedy = "Raise --max-new-tokens, or turn its thinking off.";
-      throw new RunError(`${this.model} gave no answer after its thinking${obstacle}\n  ${remedy}`);
+      throw new NoAnswer(`${this.model} gave no answer after its thinking${obstacle}\n  ${remedy}`);
     }
     if (level > this.firstLevel && !obstacle && this.firstLevel === 0) {
       note(call, `Since ${this.model} thinks first, it gets tokens for that on top of --max-new-tokens.`);

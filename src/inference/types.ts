@@ -8,11 +8,61 @@ export interface Score {
   truncated: boolean;
   /** The chance of a good rating, from a model that was trained and calibrated on ratings. */
   probability?: number;
+  /**
+   * A judge's reply in which there was no verdict; it may be empty. `score` is then NaN, which JSON writes as null.
+   * Count such a row and leave it out. It is never a low score.
+   */
+  unparsed?: string;
+}
+
+export interface ScorerRow {
+  prompt: Text;
+  response: Text;
+  tools?: Tool[];
 }
 
 export interface Scorer {
   /** In row order. Rows that start alike share the work. */
-  score(rows: readonly { prompt: Text; response: Text; tools?: Tool[] }[], call?: Call): Promise<Score[]>;
+  score(rows: readonly ScorerRow[], call?: Call): Promise<Score[]>;
+}
+
+/** A caller's own score for one row. Higher is better. */
+export type ScoreFunction = (row: ScorerRow) => number | Promise<number>;
+
+export interface ResponsePair {
+  prompt: Text;
+  a: Text;
+  b: Text;
+  tools?: Tool[];
+}
+
+/** A pairwise judge's verdicts in both orders. Each number is the chance that `a` is the better response. */
+export interface Comparison {
+  /** The mean of the two orders, so 0.5 for a judge that goes by position alone. NaN if either order is. */
+  preference: number;
+  /** With `a` shown first. NaN if that reply held no verdict. */
+  aFirst: number;
+  /** With `b` shown first. A judge that favours the first position has `aFirst` above `bFirst`. */
+  bFirst: number;
+  truncated: boolean;
+  /** A reply in which there was no verdict, as in `Score`. */
+  unparsed?: string;
+}
+
+/** What a model has read and written. A server's tokens are those that it reports, so 0 if it reports none. */
+export interface Usage {
+  inputTokens: number;
+  outputTokens: number;
+  /** Those that a server answered. */
+  requests: number;
+}
+
+/** Totals since a scorer was opened. */
+export interface ScorerCost extends Usage {
+  /** Wall-clock time in which it was scoring. Loading is left out. */
+  seconds: number;
+  /** A judge's answers that an earlier run had paid for. They add no tokens and no requests. */
+  storedAnswers: number;
 }
 
 export interface Sampling {

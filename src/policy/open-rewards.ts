@@ -1,29 +1,18 @@
-import { digest } from "../base/digest.js";
 import type { Call } from "../base/progress.js";
-import { cleanResponse } from "../data/clean.js";
-import { resolveModel } from "../formats/hub/index.js";
-import type { ScoringProtocol } from "../inference/endpoints/scorer.js";
 import type { Engine } from "../inference/engine.js";
-import { type EndpointOptions, openEndpointScorer } from "../inference/open-model.js";
 import type { Scorer } from "../inference/types.js";
-import { Checkpoint } from "../models/checkpoint.js";
-import { Tokenizer } from "../models/tokenizer/tokenizer.js";
-import { readSeparateHead } from "../reward/head.js";
-import { openRewardModelSource } from "../reward/load.js";
-import { openScorer, type ScorerSettings } from "../reward/open.js";
-import { serverText } from "../reward/server-text.js";
+import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
+import type { ScorerName } from "../reward/scorers/name.js";
+import { type OpenSettings, openScorer } from "../reward/scorers/open.js";
 import { functionRewards, type RewardFunction, type RewardSource, scorerRewards } from "./reward-source.js";
 
-export interface RewardOptions extends EndpointOptions, Pick<ScorerSettings, "precision" | "maxTreeTokens"> {
+export interface RewardOptions extends OpenSettings {
+  /** The caller's own. A function is given the whole reply, with its gold answer. */
   reward?: Scorer | RewardFunction;
-  rewardModel?: string;
-  rewardModelEndpoint?: string;
-  protocol?: ScoringProtocol;
-  rewardTokenizer?: string;
+  scorer?: ScorerName;
 }
 
-export const namesReward = ({ reward, rewardModel, rewardModelEndpoint }: RewardOptions): boolean =>
-  (reward ?? rewardModel ?? rewardModelEndpoint) !== undefined;
+export const namesReward = ({ reward, scorer }: RewardOptions): boolean => (reward ?? scorer) !== undefined;
 
 /** Undefined if the options name no reward. `identity` is what a resumed run must share. */
 export async function openRewards(
@@ -32,28 +21,15 @@ export async function openRewards(
   options: RewardOptions,
   call: Call,
 ): Promise<{ rewardSource: RewardSource; identity: string } | undefined> {
-  const { reward, rewardModel: model, rewardModelEndpoint: endpoint, precision, maxTreeTokens } = options;
+  const { reward, scorer: name } = options;
   if (reward)
     return {
       rewardSource: typeof reward === "function" ? functionRewards(reward) : scorerRewards(reward),
       identity: "the caller's",
     };
-  if (endpoint !== undefined) {
-    const named = options.rewardTokenizer && (await resolveModel(options.rewardTokenizer, { ...call, weights: false }));
-    const tokenizer = named ? await Tokenizer.load(named.path) : policyTokenizer;
-    const render = await serverText(tokenizer, {}, named ? named.path : undefined);
-    const scorer = await openEndpointScorer(
-      { ...options, model, endpoint, role: "rewardModel" },
-      ({ prompt, response }, protocol) =>
-        render({ prompt, response: cleanResponse(response, tokenizer.eosToken).response }, protocol),
-      call,
-    );
-    return { rewardSource: scorerRewards(scorer), identity: model ?? "an endpoint" };
-  }
-  if (model === undefined) return undefined;
-  const scorer = await openScorer(engine, { model, precision, maxTreeTokens }, call);
-  await using checkpoint = await Checkpoint.open(await openRewardModelSource(model), call);
-  const head = checkpoint.findExtra("score.weight");
-  const weight = (await readSeparateHead(checkpoint))?.weight ?? (await head?.files.floats(head.name));
-  return { rewardSource: scorerRewards(scorer), identity: digest([await checkpoint.fingerprint(), weight]) };
+  if (!name) return undefined;
+  // These two describe the policy's text, and not the reward's.
+  const settings = { ...options, maxLength: undefined, separator: undefined, defaultTokenizer: policyTokenizer };
+  const scorer = await openScorer(() => Promise.resolve(engine), name, settings, call);
+  return { rewardSource: scorerRewards(scorer), identity: scorer.modelIdentity };
 }

@@ -1,9 +1,12 @@
 import { errorMessage, InputError, RunError } from "../base/errors.js";
+import { mean } from "../base/numbers.js";
 import { type Call, warn } from "../base/progress.js";
 import type { Text } from "../base/text.js";
+import { textKey } from "../data/text.js";
 import { describeValue } from "../formats/rows/row.js";
 import type { Scorer } from "../inference/types.js";
 import { gradeAnswer } from "../grading/answers.js";
+import { warnOfUnparsed } from "../reward/scorers/open.js";
 
 /** A prompt to practise on. */
 export interface Prompt {
@@ -43,9 +46,29 @@ export function scorerRewards(scorer: Scorer): RewardSource {
       hasWarned = true;
       warn(call, "Some replies are over the reward model's length limit, and are scored without their end.");
     }
-    if (scores.length === replies.length) return scores.map(({ score }) => checked(score));
-    throw new InputError(`The scorer gave ${scores.length} scores for ${replies.length} replies.`);
+    if (scores.length !== replies.length)
+      throw new InputError(`The scorer gave ${scores.length} scores for ${replies.length} replies.`);
+    warnOfUnparsed(call, scores);
+    return withNeutralGaps(
+      replies,
+      scores.map(({ score, unparsed }) => (unparsed === undefined ? checked(score) : undefined)),
+    );
   };
+}
+
+/**
+ * A reply without a verdict gets the mean reward of its prompt's other replies, so that its advantage is 0. Where the
+ * prompt has none, it gets the mean of all, which leaves that mean as it is.
+ */
+function withNeutralGaps(replies: readonly Reply[], rewards: readonly (number | undefined)[]): number[] {
+  if (!rewards.includes(undefined)) return rewards as number[];
+  const keys = replies.map(({ prompt }) => textKey(prompt, "user"));
+  const all = rewards.filter((reward) => reward !== undefined);
+  return rewards.map((reward, index) => {
+    if (reward !== undefined) return reward;
+    const own = rewards.flatMap((other, i) => (keys[i] === keys[index] ? (other ?? []) : []));
+    return mean(own.length > 0 ? own : all);
+  });
 }
 
 export function functionRewards(reward: RewardFunction): RewardSource {

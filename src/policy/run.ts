@@ -4,10 +4,10 @@ import type { Owned } from "../base/owned.js";
 import { type Call, note } from "../base/progress.js";
 import { conditionsOf, type Engine, type EngineOptions, startEngine } from "../inference/engine.js";
 import { refuseRewardModel } from "../inference/language-model.js";
-import { refuseAddress } from "../inference/open-model.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { longestThatFits, type Need, requireMemory } from "../models/memory.js";
 import { openRewardModelSource } from "../reward/load.js";
+import { localModelOf } from "../reward/scorers/name.js";
 import { OutputFolder } from "../runs/output-folder.js";
 import { policyFilesWith } from "../runs/stored-names.js";
 import { claimRun, recordedLength, runFigures, type RunFigures, runToResume } from "../training/claim-run.js";
@@ -94,10 +94,8 @@ export class PolicyRun {
     if ((given.maxLength ?? 0) > limit)
       throw new InputError(`--max-length ${given.maxLength} is over this model's limit of ${limit} tokens.`);
     const options = { ...given, ...(adapter && { loraRank: adapter.rank, loraAlpha: adapter.alpha }) };
-    const reward =
-      given.rewardModelEndpoint === undefined && given.rewardModel !== undefined ? [given.rewardModel] : [];
-    reward.forEach((model) => refuseAddress(model, "rewardModel"));
-    const rewardSources = await Promise.all(reward.map((model) => openRewardModelSource(model, call)));
+    const reward = given.scorer && localModelOf(given.scorer);
+    const rewardSources = reward === undefined ? [] : [await openRewardModelSource(reward, call)];
     const inputs = [folder, base, ...rewardSources.flatMap((own) => [own.folder, own.base])].map(({ path }) => path);
     const out = owned.add(await OutputFolder.open(options.out, inputs));
     const precision = options.tune === "full" ? "f32" : options.precision;

@@ -2,12 +2,10 @@
 import { type Call, warn } from "../base/progress.js";
 import { counted } from "../base/words.js";
 import type { Engine } from "../inference/engine.js";
-import type { Scorer } from "../inference/types.js";
 import type { Precision } from "../tensor/linear.js";
 import type { EncodingSettings } from "./encoding.js";
-import { loadRewardModel, openRewardModelSource, planScoring, type RewardModelSource } from "./load.js";
+import { loadRewardModel, planScoring, type RewardModelSource } from "./load.js";
 import type { RewardModel } from "./model.js";
-import { textScorer } from "./scorer.js";
 
 /** What a user may change of a model's own encoding. */
 export interface EncodingOptions extends Partial<
@@ -51,16 +49,6 @@ export async function openReward(
   const { spareBytes, longest } = planScoring(source, scoring, engine.availableBytes);
   engine.availableBytes = spareBytes;
   return loadRewardModel(engine.storage, source, { ...scoring, longest }, call);
-}
-
-export async function openScorer(
-  engine: Engine,
-  options: ScorerSettings & { model: string },
-  call: Call,
-): Promise<Scorer> {
-  const source = await openRewardModelSource(options.model, call);
-  const reward = await openReward(engine, source, options, call);
-  return textScorer(reward, source.card?.calibration);
 }
 
 /** Returns the number cut. */

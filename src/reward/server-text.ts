@@ -1,11 +1,12 @@
 import { join } from "node:path";
 import { exists, readJsonObject } from "../formats/files.js";
 import type { Render } from "../inference/endpoints/scorer.js";
+import { asPlainText, withSeparator } from "../models/tokenizer/plain-text.js";
 import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import { readCard } from "./card.js";
 import { defaultEncoding } from "./encoding.js";
 import { endingInConfig } from "./head.js";
-import { renderExample, type RenderingSettings } from "./rendering.js";
+import { type Example, renderExample, type RenderingSettings } from "./rendering.js";
 
 /**
  * Renders examples for a scoring server. A server adds no special tokens, so a BOS that the tokenizer would add is
@@ -29,6 +30,12 @@ export async function serverText(
     const { text, addSpecialTokens } = renderExample(tokenizer, settings, example);
     return addSpecialTokens && !text.startsWith(bos) ? bos + text : text;
   };
+}
+
+/** For a server whose tokenizer is not known. */
+export function plainServerText({ prompt, response, joined }: Example, separator = "\n"): string {
+  const text = asPlainText(response);
+  return withSeparator(asPlainText(prompt), joined ? "" : separator, text) + text;
 }
 
 async function savedSettings(folder: string): Promise<Partial<RenderingSettings>> {

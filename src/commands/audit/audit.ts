@@ -9,7 +9,6 @@ import { sampleCount, samplingOptions } from "../../inference/sampling-options.j
 import type { Scorer } from "../../inference/types.js";
 import { auditPage } from "../../report/audit/page.js";
 import { checkPagePath, writePage } from "../../report/page.js";
-import { protocolOption } from "../shared/load-scorer.js";
 import { checkNeeds } from "../shared/needs.js";
 import {
   encodingOptions,
@@ -19,6 +18,7 @@ import {
   rowOptions,
   treeOptions,
 } from "../shared/options.js";
+import { protocolOption } from "../shared/scorer-options.js";
 
 const files = z.array(name).default([]).meta({ value: "file" });
 const temperature = z.number().min(0).optional();

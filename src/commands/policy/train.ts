@@ -7,8 +7,8 @@ import { samplingOptions } from "../../inference/sampling-options.js";
 import type { Scorer } from "../../inference/types.js";
 import { openPolicySource } from "../../policy/policy.js";
 import type { RewardFunction } from "../../policy/reward-source.js";
+import { scorerName } from "../../reward/scorers/name.js";
 import { defineCommand } from "../shared/command.js";
-import { protocolOption } from "../shared/load-scorer.js";
 import { checkNeeds } from "../shared/needs.js";
 import {
   DEFAULT_MODEL,
@@ -20,6 +20,7 @@ import {
   rowOptions,
   treeOptions,
 } from "../shared/options.js";
+import { judgeOptions, protocolOption } from "../shared/scorer-options.js";
 import { epochs, holdOutOption, learningRate, loraOptions, sharedWithout } from "../shared/training-options.js";
 import { defaultsOf, METHOD_NAMES, methodOptions, METHODS, policySummary, type TrainPolicyResult } from "./methods.js";
 
@@ -71,6 +72,7 @@ export const TrainPolicyOptions = z.strictObject({
   }),
   ...treeOptions,
   ...engineOptions,
+  ...judgeOptions,
   ...protocolOption("--reward-model-endpoint"),
   ...under("Servers", {
     rewardTokenizer: model
@@ -104,7 +106,6 @@ export async function trainPolicy(typed: TrainPolicyOptions): Promise<TrainPolic
     [["baseline", "beta"], options.weighting === "exp", "--weighting exp"],
     [["literal"], options.weighting === "script", "--weighting script"],
     [["difficulty"], options.task === "arithmetic", "--task arithmetic"],
-    [["protocol", "rewardTokenizer"], has("rewardModelEndpoint"), "--reward-model-endpoint"],
   ]);
   if (has("epochs") && has("steps"))
     throw new InputError("--epochs and --steps exclude each other.", "Each sets the length of the run.");
@@ -112,15 +113,17 @@ export async function trainPolicy(typed: TrainPolicyOptions): Promise<TrainPolic
   if (reward !== undefined) {
     if (typeof reward !== "function" && typeof reward?.score !== "function")
       throw new InputError("reward must be a function or a scorer.");
-    if (has("rewardModel") || has("rewardModelEndpoint"))
+    if (["rewardModel", "rewardModelEndpoint", "judge", "judgeEndpoint"].some(has))
       throw new InputError("reward and a reward model exclude each other.");
   }
+  const scorer = scorerName(options, "rewardModel");
 
   const { defaults, learningRates } = method;
   const { tune = defaults.tune, epochs = defaults.epochs, batchSize = defaults.batchSize } = options;
   const settings = {
     ...options,
     reward,
+    scorer,
     tune,
     epochs,
     batchSize,

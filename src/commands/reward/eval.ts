@@ -11,13 +11,13 @@ import { openReward, warnOfCuts } from "../../reward/open.js";
 import { scoreGroups } from "../../reward/trainer.js";
 import { defineCommand } from "../shared/command.js";
 import { feedbackData, feedbackOptions } from "../shared/feedback.js";
-import { ScorerOptions } from "../shared/load-scorer.js";
+import { checkpointOptions } from "../shared/scorer-options.js";
 import { evaluationSummary } from "./summaries.js";
 
 export const EvalRewardOptions = z.strictObject({
   data: feedbackData,
   ...feedbackOptions,
-  ...ScorerOptions.shape,
+  ...checkpointOptions,
 });
 export type EvalRewardOptions = z.input<typeof EvalRewardOptions> & Call;
 

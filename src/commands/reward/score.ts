@@ -4,16 +4,18 @@ import { Owned } from "../../base/owned.js";
 import type { Call } from "../../base/progress.js";
 import { loadResponses } from "../../data/load.js";
 import { columnMap } from "../../formats/rows/field-names.js";
-import { startEngine } from "../../inference/engine.js";
-import { openScorer, warnOfCuts } from "../../reward/open.js";
+import { lazyEngine } from "../../inference/engine.js";
+import { warnOfCuts } from "../../reward/open.js";
+import { requireScorerName } from "../../reward/scorers/name.js";
+import { openScorer } from "../../reward/scorers/open.js";
 import { defineCommand } from "../shared/command.js";
-import { ScorerOptions } from "../shared/load-scorer.js";
 import { rowOptions } from "../shared/options.js";
+import { scorerOptions } from "../shared/scorer-options.js";
 
 export const ScoreOptions = z.strictObject({
   data: file.describe("Rows with a prompt and a response: a file or a hub data set"),
   ...rowOptions,
-  ...ScorerOptions.shape,
+  ...scorerOptions,
 });
 export type ScoreOptions = z.input<typeof ScoreOptions> & Call;
 
@@ -29,7 +31,7 @@ export async function score(given: ScoreOptions): Promise<ScoreResult> {
   const [options, call] = parseOptions(ScoreOptions, given);
   const rows = await loadResponses(options.data, { ...call, columns: columnMap(options.column), defaultSplit: "test" });
   await using owned = new Owned();
-  const scorer = await openScorer(await startEngine(owned, options, call), options, call);
+  const scorer = await openScorer(lazyEngine(owned, options, call), requireScorerName(options), options, call);
   const results = await scorer.score(rows, call);
   warnOfCuts(call, results);
   return {

@@ -8,9 +8,9 @@ import { openRewardModelSource } from "../../reward/load.js";
 import { openReward } from "../../reward/open.js";
 import { chooseKey, KEY_VARIABLE } from "../../serve/access.js";
 import { defineCommand } from "../shared/command.js";
-import { ScorerOptions } from "../shared/load-scorer.js";
+import { checkpointOptions } from "../shared/scorer-options.js";
 
-const { model, ...scoringOptions } = ScorerOptions.shape;
+const { model, ...scoringOptions } = checkpointOptions;
 
 export const ServeOptions = z.strictObject({
   model,

@@ -1,51 +1,44 @@
 import { z } from "zod";
-import { mayChange, model, parseOptions, under } from "../../base/options.js";
+import { parseOptions } from "../../base/options.js";
 import { closable, type Closable, Owned } from "../../base/owned.js";
 import type { Call } from "../../base/progress.js";
 import type { Text } from "../../base/text.js";
-import type { ScoringProtocol } from "../../inference/endpoints/scorer.js";
-import { startEngine } from "../../inference/engine.js";
-import type { Scorer } from "../../inference/types.js";
-import { openScorer } from "../../reward/open.js";
-import { rank, type Ranked } from "../../reward/scorer.js";
-import { encodingOptions, engineOptions, treeOptions } from "./options.js";
+import { lazyEngine } from "../../inference/engine.js";
+import type { Scorer, ScorerCost } from "../../inference/types.js";
+import { type Compare, rank, type Ranked } from "../../reward/scorer.js";
+import { type OwnScorer, requireScorerName } from "../../reward/scorers/name.js";
+import { openScorer } from "../../reward/scorers/open.js";
+import { pairwiseOption, scorerOptions } from "./scorer-options.js";
 
-export const ScorerOptions = z.strictObject({
-  model: model.describe("Reward model: a folder or a hub name"),
-  ...encodingOptions,
-  ...treeOptions,
-  ...engineOptions,
-});
-export type ScorerOptions = z.input<typeof ScorerOptions> & Call;
-
-/** `endpoint` is the flag that names a scoring server. */
-export const protocolOption = (
-  endpoint: string,
-): { protocol: z.ZodOptional<z.ZodEnum<{ [P in ScoringProtocol]: P }>> } =>
-  under(
-    "Servers",
-    mayChange({
-      protocol: z
-        .enum(["openrlhf", "vllm"])
-        .optional()
-        .describe(`Scoring API of ${endpoint}, if its URL does not show it`),
-    }),
-  );
+export const ScorerOptions = z.strictObject({ ...scorerOptions, ...pairwiseOption });
+export type ScorerOptions = z.input<typeof ScorerOptions> & Call & { scorer?: OwnScorer };
 
 export interface LoadedScorer extends Scorer, Closable {
+  /** For people. */
+  name: string;
+  /** Changes with the weights, the rubric and the settings that decide the scores. */
+  identity: string;
   /** The responses with their scores, best first. */
   rank<Response extends Text>(prompt: Text, responses: readonly Response[], call?: Call): Promise<Ranked<Response>[]>;
+  /** Only a judge that was loaded with `pairwise` has it. */
+  compare?: Compare;
+  cost(): ScorerCost;
 }
 
-/** Loads a reward model for repeated use. */
-export async function loadScorer(given: ScorerOptions): Promise<LoadedScorer> {
+/** Loads a reward model or a judge, or connects to one, for repeated use. */
+export async function loadScorer(typed: ScorerOptions): Promise<LoadedScorer> {
+  const { scorer: own, ...given } = { ...typed };
   const [options, call] = parseOptions(ScorerOptions, given);
+  const named = requireScorerName({ ...options, scorer: own });
   await using owned = new Owned();
-  const scorer = await openScorer(await startEngine(owned, options, call), options, call);
+  const scorer = await openScorer(lazyEngine(owned, options, call), named, options, call);
   const { handle, whileOpen } = closable(owned.move());
+  const { name, identity, cost, compare } = scorer;
   return {
     ...handle,
+    ...{ name, identity, cost },
     score: (rows, call) => whileOpen(() => scorer.score(rows, call)),
     rank: (prompt, responses, call) => whileOpen(() => rank(scorer, prompt, responses, call)),
+    ...(compare && { compare: (pairs, call) => whileOpen(() => compare(pairs, call)) }),
   };
 }

@@ -1,4 +1,5 @@
 import { unescape } from "node:querystring";
+import { digest } from "../../base/digest.js";
 import { InputError } from "../../base/errors.js";
 import { flagName } from "../../base/names.js";
 import { chooseKey } from "./keys.js";
@@ -6,6 +7,7 @@ import { chooseKey } from "./keys.js";
 const HIDDEN = "[hidden]";
 /** Anything shorter is a stand-in such as "EMPTY" or "ollama", which generated text may hold by chance. */
 const SHORTEST_REAL_KEY = 8;
+const NAMES_A_KEY = /key|token|secret|sig|auth|pass|code/i;
 
 /** The flag that gives a role's server: --endpoint, --student-endpoint. */
 export const endpointFlag = (role: string): string => (role === "model" ? "--endpoint" : flagName(`${role}Endpoint`));
@@ -16,6 +18,8 @@ export class EndpointAddress {
   /** Without a trailing slash. */
   readonly path: string;
   readonly isLoopback: boolean;
+  /** Tells this server from others, and may be stored. Another key leaves it as it is. */
+  readonly fingerprint: string;
   /** What to do if the server turns the key down. */
   readonly keyRemedy: string;
   readonly #query: string;
@@ -33,6 +37,8 @@ export class EndpointAddress {
     this.path = url.pathname.replace(/\/+$/, "");
     this.isLoopback = /^(localhost|.+\.localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\])$/.test(url.hostname);
     this.#query = url.search;
+    const routing = [...url.searchParams].filter(([name]) => !NAMES_A_KEY.test(name));
+    this.fingerprint = digest([this.origin, this.path, routing]);
 
     const { key, remedy } = chooseKey(url, role, process.env);
     this.keyRemedy = remedy;

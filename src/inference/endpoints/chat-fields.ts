@@ -10,6 +10,10 @@ const UNKNOWN_FIELD =
 const unsupported = (field: string): RegExp =>
   new RegExp(`^(?=.*\\b${field}\\b).*(unsupported|(not|n't) support|deprecated|cannot both)`, "i");
 
+const LOGPROBS = /(?<!prompt_)log.?probs|log probabilities/i;
+/** OpenAI and vLLM list at most 20 tokens for a position, and some providers only 5. */
+const LISTED_TOKENS = { many: 20, few: 5 };
+
 /** By the words with which servers refuse them, the least missed first. */
 const OPTIONAL_PARTS = {
   neutralSampling: [/top_k|min_p|repetition_penalty/, UNKNOWN_FIELD],
@@ -23,6 +27,8 @@ const OPTIONAL_PARTS = {
   maxTokens: [/(unsupported|not supported).*max_completion_tokens/i],
   topP: [unsupported("top_p")],
   temperature: [unsupported("temperature")],
+  manyLogprobs: [/top_logprobs|logprobs.*(max|greater|at most|less than)/i],
+  logprobs: [LOGPROBS],
 };
 export type OptionalPart = keyof typeof OPTIONAL_PARTS;
 
@@ -49,9 +55,18 @@ export function chatBody(
   };
 }
 
+/** Asks for the likeliest tokens at each position of the reply. */
+export function logprobFields(without: ReadonlySet<OptionalPart>): object {
+  if (without.has("logprobs")) return {};
+  return { logprobs: true, top_logprobs: LISTED_TOKENS[without.has("manyLogprobs") ? "few" : "many"] };
+}
+
 /** The part to leave out next, if `error` complains of one. One that it names goes before a guess. */
 export function refusedPart(error: unknown, without: ReadonlySet<OptionalPart>): OptionalPart | undefined {
-  if (!(error instanceof Refusal) || ![400, 422].includes(error.status)) return undefined;
+  if (!(error instanceof Refusal)) return undefined;
+  // OpenAI forbids them for its reasoning models.
+  if (error.status === 403 && LOGPROBS.test(error.reason) && !without.has("logprobs")) return "logprobs";
+  if (![400, 422].includes(error.status)) return undefined;
   const parts = (Object.keys(OPTIONAL_PARTS) as OptionalPart[]).filter((part) => !without.has(part));
   const matching = (rank: number): OptionalPart | undefined =>
     parts.find((part) => OPTIONAL_PARTS[part][rank]?.test(error.reason));

@@ -1,5 +1,5 @@
 import { mapConcurrently } from "../../base/concurrent.js";
-import { InputError, RunError } from "../../base/errors.js";
+import { InputError } from "../../base/errors.js";
 import { flagName } from "../../base/names.js";
 import { range } from "../../base/numbers.js";
 import { type Call, note, warn } from "../../base/progress.js";
@@ -9,11 +9,11 @@ import { THOUGHT_OPENS } from "../../base/thoughts.js";
 import { isObject } from "../../formats/files.js";
 import { TransientError } from "../../formats/http.js";
 import { spellMessage } from "../../models/tokenizer/plain-text.js";
-import { chatBody, type OptionalPart, refusedPart } from "./chat-fields.js";
+import { chatBody, logprobFields, type OptionalPart, refusedPart } from "./chat-fields.js";
 import type { EndpointClient } from "./client.js";
 import { Refusal } from "./errors.js";
 import { type ChatMessage, toolCallsOf } from "./messages.js";
-import { type Attempt, splitThought, ThinkingBudget } from "../thinking.js";
+import { type Attempt, NoAnswer, splitThought, ThinkingBudget } from "../thinking.js";
 import type { Sample, Sampling } from "../types.js";
 
 const WHAT_IS_LOST: Partial<Record<OptionalPart, string>> = {
@@ -30,6 +30,8 @@ export interface ChatRequest {
   messages: readonly ChatMessage[];
   sampling: Required<Sampling>;
   fields?: object;
+  /** Asks for the likeliest tokens at each position, if the server gives them. */
+  logprobs?: boolean;
 }
 
 /** The part of a URL's path that comes before /chat/completions. */
@@ -94,7 +96,8 @@ export class ChatEndpoint {
   }
 
   /** From one to `samples` samples, and the reply that they came in. */
-  async complete({ messages, sampling }: ChatRequest, call: Call): Promise<{ samples: Sample[]; reply: unknown }> {
+  async complete(request: ChatRequest, call: Call): Promise<{ samples: Sample[]; reply: unknown }> {
+    const { messages, sampling, logprobs } = request;
     let reply: unknown;
     const read = (given: unknown): Attempt[] => {
       reply = given;
@@ -102,7 +105,7 @@ export class ChatEndpoint {
       return choices.map((choice) => this.attemptOf(choice, countsReasoning(reply), call));
     };
     const ask = (maxNewTokens: number): Promise<Attempt[]> =>
-      this.post({ messages, sampling: { ...sampling, maxNewTokens } }, read, call).catch((error: unknown) => {
+      this.post({ messages, sampling: { ...sampling, maxNewTokens }, logprobs }, read, call).catch((error: unknown) => {
         if (error instanceof Refusal && OUT_OF_TOKENS.test(error.reason)) return [ONLY_THOUGHT];
         throw error;
       });
@@ -112,12 +115,17 @@ export class ChatEndpoint {
   }
 
   /** One request, which is sent again without the optional parts that the server refuses. `fields` are always sent. */
-  async post<T>({ messages, sampling, fields }: ChatRequest, read: (reply: unknown) => T, call: Call): Promise<T> {
+  async post<T>(request: ChatRequest, read: (reply: unknown) => T, call: Call): Promise<T> {
+    const { messages, sampling, fields, logprobs } = request;
     const { address } = this.client;
     const path = `${apiRoot(address.path)}/chat/completions`;
     for (const without = new Set(this.refused); ;) {
       try {
-        const body = { ...chatBody(this.model, messages, sampling, without), ...fields };
+        const body = {
+          ...chatBody(this.model, messages, sampling, without),
+          ...(logprobs && logprobFields(without)),
+          ...fields,
+        };
         const result = await this.client.request(path, body, read, call);
         // Only a success shows that these parts were the cause.
         for (const part of without) {
@@ -139,7 +147,7 @@ export class ChatEndpoint {
     const fields = isObject(choice.message) ? choice.message : {};
     const written = Array.isArray(fields.content) ? joinParts(fields.content) : fields.content;
     if (reason === "content_filter" || (fields.refusal && !written)) {
-      throw new RunError(`${address.origin} withheld its reply to this prompt`);
+      throw new NoAnswer(`${address.origin} withheld its reply to this prompt`);
     }
     if (reason === "abort" || reason === "error") throw new TransientError("gave up in the middle of a reply");
 

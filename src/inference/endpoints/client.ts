@@ -17,6 +17,7 @@ import {
 import { readProxies } from "../../formats/hub/settings.js";
 import { EndpointAddress, endpointFlag } from "./address.js";
 import { Refusal, Unreachable } from "./errors.js";
+import type { Usage } from "../types.js";
 
 interface ClientSettings {
   endpoint: string;
@@ -42,6 +43,7 @@ const CONNECT_FAULTS = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNRE
 /** JSON over HTTP to one model server. It holds no socket between requests, so it needs no closing. */
 export class EndpointClient {
   readonly address: EndpointAddress;
+  readonly usage: Usage = { inputTokens: 0, outputTokens: 0, requests: 0 };
   private readonly slots: Slots;
   private readonly proxies: Proxies;
   private readonly retries = new Retries();
@@ -67,13 +69,24 @@ export class EndpointClient {
     const { signal } = call;
     const where = this.address.quote(this.address.origin + path);
     const payload = body && JSON.stringify(body);
-    const attempt = async (): Promise<T> => read(this.parse(await this.follow(path, payload, signal), where));
+    const attempt = async (): Promise<T> => {
+      const reply = this.parse(await this.follow(path, payload, signal), where);
+      if (body) this.count(reply);
+      return read(reply);
+    };
     const onFailure = (error: TransientError, failures: number): void => {
       if (failures > this.settings.retries) throw this.givenUp(error, where, failures);
       note(call, `${where} ${error.message}. Trying again.`);
     };
     // A request keeps its slot while it backs off, so that a struggling server gets fewer.
     return this.slots.take(() => this.retries.run(attempt, onFailure, signal), signal);
+  }
+
+  private count(reply: unknown): void {
+    const usage = isObject(reply) && isObject(reply.usage) ? reply.usage : {};
+    this.usage.requests++;
+    this.usage.inputTokens += Number(usage.prompt_tokens) || 0;
+    this.usage.outputTokens += Number(usage.completion_tokens) || 0;
   }
 
   private givenUp(fault: TransientError, where: string, attempts: number): RunError {

@@ -1,4 +1,4 @@
-// The log-probabilities of a given reply, from vLLM's `prompt_logprobs`.
+// The log-probabilities of a sampled reply's tokens, and of a given reply's from vLLM's `prompt_logprobs`.
 import { RunError } from "../../base/errors.js";
 import type { Call } from "../../base/progress.js";
 import { isObject } from "../../formats/files.js";
@@ -9,6 +9,26 @@ import { Refusal } from "./errors.js";
 interface PromptToken {
   text: string;
   logProbability: number;
+}
+
+export interface SampledToken {
+  text: string;
+  /** The likeliest tokens at its position, and itself, with their log-probabilities. */
+  listed: [text: string, logProbability: number][];
+}
+
+/** Of the first choice. A server may include those of a thought, and the one that ended the text. None if it sent none. */
+export function sampledTokens(reply: unknown): SampledToken[] {
+  const [choice] = isObject(reply) && Array.isArray(reply.choices) ? (reply.choices as unknown[]) : [];
+  const entries = isObject(choice) && isObject(choice.logprobs) && choice.logprobs.content;
+  return (Array.isArray(entries) ? entries : []).filter(isObject).map((entry) => {
+    const top = (Array.isArray(entry.top_logprobs) ? entry.top_logprobs : []).filter(isObject);
+    const listed = (top.some(({ token }) => token === entry.token) ? top : [...top, entry]).flatMap(
+      ({ token, logprob }): SampledToken["listed"] =>
+        typeof token === "string" && typeof logprob === "number" ? [[token, logprob]] : [],
+    );
+    return { text: typeof entry.token === "string" ? entry.token : "", listed };
+  });
 }
 
 /** Servers differ in how a lone token shows its leading space. */
