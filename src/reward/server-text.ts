@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { exists, readJsonObject } from "../formats/files.js";
 import type { Render } from "../inference/endpoints/scorer.js";
 import { isEncoder } from "../models/source.js";
+import { asPlainText, withSeparator } from "../models/tokenizer/plain-text.js";
 import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import { readCard } from "./card.js";
 import { writtenFrame } from "./encoders/text-pair.js";
@@ -39,6 +40,12 @@ export async function serverText(
     }
     return addSpecialTokens && !text.startsWith(bos) ? bos + text : text;
   };
+}
+
+/** For a server whose tokenizer is not known. */
+export function plainServerText({ prompt, response, joined }: Example, separator = "\n"): string {
+  const text = asPlainText(response);
+  return withSeparator(asPlainText(prompt), joined ? "" : separator, text) + text;
 }
 
 async function savedSettings(tokenizer: Tokenizer, folder: string): Promise<Partial<RenderingSettings>> {
