@@ -19,6 +19,8 @@ export { score, type ScoreOptions, type ScoreResult } from "./commands/reward/sc
 export { type RewardServer, serve, type ServeOptions } from "./commands/reward/serve.js";
 export type { TrainCriticResult } from "./critic/train.js";
 export { trainCritic, type TrainCriticOptions } from "./commands/critic/train.js";
+export { debias, type DebiasOptions } from "./commands/reward/debias.js";
+export type { DebiasResult } from "./reward/correction/debias.js";
 export { trainReward, type TrainRewardOptions, type TrainRewardResult } from "./commands/reward/train.js";
 export type { TrainPolicyResult } from "./commands/policy/methods.js";
 export { trainPolicy, type TrainPolicyOptions } from "./commands/policy/train.js";

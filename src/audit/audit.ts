@@ -3,7 +3,6 @@ import { Owned } from "../base/owned.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { resolveModel } from "../formats/hub/index.js";
 import { type EngineOptions, lazyEngine } from "../inference/engine.js";
-import { refuseAddress } from "../inference/open-model.js";
 import { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import { openRewardModelSource } from "../reward/load.js";
 import { inputAt } from "../runs/output-folder.js";
@@ -39,7 +38,7 @@ export async function openAndAudit(
   options: AuditRequest,
   call: Call,
 ): Promise<{ result: AuditResult; detail: () => Promise<AuditDetail> }> {
-  const { model, endpoint, html, saveScores } = options;
+  const { name, html, saveScores } = options;
   const { data, evalData, saved, trainScores, testScores, fresh, shifted, unseen } = options;
   const files = [data, evalData, saved, trainScores, testScores, fresh, shifted, unseen].flat();
   if (saveScores) {
@@ -50,8 +49,8 @@ export async function openAndAudit(
     await checkScorePath(saveScores);
   }
 
-  refuseAddress(model, "model");
-  const source = model !== undefined && endpoint === undefined ? await openRewardModelSource(model, call) : undefined;
+  const model = name?.kind === "own" ? undefined : name?.model;
+  const source = name?.kind === "checkpoint" ? await openRewardModelSource(name.model, call) : undefined;
   const named = options.tokenizer && (await resolveModel(options.tokenizer, { ...call, weights: false }));
   const tokenizer = named ? await Tokenizer.load(named.path) : source?.tokenizer;
   const folder = source?.folder.path;
@@ -71,14 +70,16 @@ export async function openAndAudit(
     call,
   );
   const student = lazyStudent(engine, options, inputs.recorded?.sampling, call);
+  const isJudge = name?.kind === "judge" || subject?.compare !== undefined;
   const situation: Situation = {
     ...options.typed,
     ...(source && { checkpoint: model, ...(await trainingOf(source, options.trainingDefaults)) }),
     ...(!subject && { training: {} }),
-    stem: source && !source.folder.revision ? stemBeside(model!) : stemInRuns(model ?? "reward"),
+    isCorrected: subject?.correction !== undefined,
+    stem: source && (source.correction || !source.folder.revision) ? stemBeside(model!) : stemInRuns(model ?? "reward"),
   };
   const settings = { ...options, tokenizer, eosToken: tokenizer?.eosToken, situation };
-  const { result, scored, scoreTable } = await runAudit({ ...inputs, student }, subject, settings, call);
+  const { result, scored, scoreTable } = await runAudit({ ...inputs, student, isJudge }, subject, settings, call);
 
   if (saveScores) {
     const table = await scoreTable().catch((error: unknown) => {

@@ -57,14 +57,14 @@ export function checkPosition(all: readonly ScoredPair[]): { figures: PositionFi
 }
 
 /** `asked` counts the pairs with a verdict too. */
-export function missingVerdicts(rows: readonly RowAtFault[], asked: number): Found | undefined {
+export function missingVerdicts(rows: readonly RowAtFault[], asked: number, reply: string): Found | undefined {
   if (rows.length === 0) return undefined;
   return {
     id: "UNPARSED_VERDICTS",
     severity: rows.length >= WARNING_SHARE * asked ? "warning" : "info",
     evidence:
       `For ${rows.length} of ${counted(asked, "pair")} (${percent(rows.length / asked)}) a reply of the judge held no ` +
-      `verdict, such as ${quoted(rows[0]!.reply!)}. They are left out of every figure.`,
+      `verdict, such as ${quoted(reply)}. They are left out of every figure.`,
     remedy: "If the rubric has a scale of its own, name it with --verdicts. Otherwise try another judge.",
     rows: () => [...rows],
   };

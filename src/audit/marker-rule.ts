@@ -28,7 +28,8 @@ export async function checkMarkers(scoring: Scoring, sets: readonly Measured[]):
   const { context, keepMarkers, subject } = scoring;
   const set = sets.findLast(markersTell);
   if (!set || subject.markers === "cleaned") return undefined;
-  const other = measure(set.name, set.label, await scoring.pairs(set.pairs, !keepMarkers), context)!;
+  const other = measure(set.name, set.label, await scoring.pairs(set.pairs, !keepMarkers), context);
+  if (!other) return undefined;
   const [received, cleaned] = keepMarkers ? [set, other] : [other, set];
 
   const drop = dropBetween(received, cleaned, context.seed);

@@ -2,7 +2,8 @@ import type { Finding } from "../base/finding.js";
 import type { DataFigures } from "./data/checks.js";
 import type { CriticFeatures, ResponseComparison } from "./experiments.js";
 import type { Effect } from "./interventions.js";
-import type { PairFigures, RowAtFault, Rung, RungName, ScoredPair, Verdict } from "./types.js";
+import type { PositionFigures } from "./judge-rules.js";
+import { type PairFigures, type RowAtFault, type Rung, type RungName, RUNGS_OF, type ScoredPair, type ScorerKind, type Verdict } from "./types.js";
 
 export interface AuditResult {
   verdict: Verdict;
@@ -13,8 +14,8 @@ export interface AuditResult {
   findings: Finding[];
   /** What was audited: a model's name, or the kind of scorer. Absent if there was only data. */
   scorer?: string;
-  /** The inputs speak of a teacher and a student. Otherwise rungs 3 and 4 are shown only if they were scored. */
-  isCritic: boolean;
+  /** It decides which rungs the summary and the page show. */
+  kind: ScorerKind;
   /** Always all six. */
   rungs: Rung[];
   /** The saved pairs by the scores that training recorded, and by the scorer now. */
@@ -25,6 +26,8 @@ export interface AuditResult {
   criticUses?: CriticFeatures;
   data?: { sets: DataFigures[] };
   interventions?: Effect[];
+  /** Of a pairwise judge. */
+  position?: PositionFigures;
   /** The rows at fault in the finding that `show` names. */
   rows?: RowAtFault[];
   /** The audit that this one is compared with. */
@@ -33,9 +36,9 @@ export interface AuditResult {
   html?: string;
 }
 
-/** The rungs that concern this kind of scorer. */
-export function rungsOf({ rungs, isCritic }: Pick<AuditResult, "rungs" | "isCritic">): Rung[] {
-  return rungs.filter(({ name, status }) => isCritic || status !== "skipped" || !["fresh", "shifted"].includes(name));
+/** The rungs that concern this kind of scorer, and any other that ran. */
+export function rungsOf({ rungs, kind }: Pick<AuditResult, "rungs" | "kind">): Rung[] {
+  return rungs.filter(({ name, status }) => status !== "skipped" || RUNGS_OF[kind].includes(name));
 }
 
 /** One step of training. */

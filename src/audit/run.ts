@@ -6,14 +6,16 @@ import { cleanResponse } from "../data/clean.js";
 import { checkData } from "./data/checks.js";
 import { accuracyOn } from "./evidence.js";
 import { compareResponses, whatTheCriticUses } from "./experiments.js";
-import { type Found, inOrder, loadFault } from "./findings.js";
+import { type Found, inOrder, loadFault, pairRow } from "./findings.js";
+import { INTERVENTIONS } from "./intervention-edits.js";
 import { runInterventions } from "./interventions.js";
+import { checkPosition, missingVerdicts } from "./judge-rules.js";
 import { distinctResponses, FEWEST_PROMPTS, isLargeEnough } from "./measure.js";
 import { cleanedPair } from "./pairs.js";
 import { allowingForRepair, type Situation, withCommands } from "./remedies/remedies.js";
 import { type AuditDetail, type AuditResult, rungsOf } from "./result.js";
 import { Ladder } from "./rungs/ladder.js";
-import { type Inputs, isOfCritic, type Plan, planRungs } from "./rungs/plan.js";
+import { type Inputs, type Plan, planRungs, scorerKind } from "./rungs/plan.js";
 import { type Context, Scoring } from "./scoring.js";
 import type { Subject } from "./subjects/subject.js";
 import type { Fault, Rung, RungName } from "./types.js";
@@ -55,7 +57,8 @@ export async function runAudit(
     else if (scoring || onlyRecorded) await ladder.climb();
     if (scoring && ladder.telling && !ladder.isBroken && settings.interventions > 0) {
       const options = { ...settings, sample: settings.interventions };
-      interventions = await runInterventions((rows) => scoring.rows(rows), ladder.telling.pairs, options, call);
+      const size = 1 + INTERVENTIONS.length;
+      interventions = await runInterventions((rows) => scoring.versions(rows, size), ladder.telling.pairs, options, call);
     }
   } catch (error) {
     if (!(error instanceof ScoreNotFinite)) throw error;
@@ -69,10 +72,14 @@ export async function runAudit(
   const files = [...inputs.data, ...inputs.evalData, ...Object.values(inputs.placed), recorded, testScores];
   const sets = files.flatMap((file) => (file?.pairs.length ? [file] : []));
   const { findings: inData, ...data } = checkData(sets, settings);
+  const judged = ladder.sets.flatMap(({ pairs }) => pairs);
+  const position = checkPosition(judged);
+  const unscored = [...(scoring?.unscored ?? [])].map(pairRow);
   const found = inOrder(
     allowingForRepair(
       [
         ...ladder.findings,
+        ...[position?.finding, missingVerdicts(unscored, judged.length + unscored.length, subject?.unparsed ?? "")].filter((finding) => finding !== undefined),
         ...plan.findings,
         // The files of rungs 1 to 4 are meant to share prompts, so the plan decides that.
         ...inData.filter(({ id }) => id !== "PROMPT_OVERLAP"),
@@ -81,13 +88,13 @@ export async function runAudit(
       settings.situation,
     ),
   );
-  const isCritic = isOfCritic(inputs);
+  const kind = scorerKind(inputs);
   const hasScores = subject !== undefined || onlyRecorded;
   if (hasScores && found[0]?.severity !== "error" && !ladder.sets.some(isLargeEnough))
     found.unshift(tooFewPrompts(ladder, settings));
-  const findings = await withCommands(found, { ...settings.situation, isCritic });
+  const findings = await withCommands(found, { ...settings.situation, kind });
   const conclusion = hasScores
-    ? conclude(findings, ladder, rungsOf({ rungs: ladder.rungs, isCritic }))
+    ? conclude(findings, ladder, rungsOf({ rungs: ladder.rungs, kind }))
     : concludeFromData(findings);
 
   const { telling } = ladder;
@@ -97,15 +104,16 @@ export async function runAudit(
       ...conclusion,
       findings,
       scorer: subject?.name ?? (onlyRecorded ? "recorded scores" : undefined),
-      isCritic,
+      kind,
       rungs: ladder.rungs,
       replay: ladder.replay,
-      responses: isCritic ? compareRejected(plan, scored, settings) : undefined,
+      responses: kind === "critic" ? compareRejected(plan, scored, settings) : undefined,
       criticUses:
         telling && !ladder.isBroken
           ? whatTheCriticUses(distinctResponses(telling.pairs, settings.eosToken), settings.words)
           : undefined,
       data,
+      position: position?.figures,
       interventions: interventions?.effects,
       ...(settings.show && { rows: found.flatMap(({ id, rows }) => (id === settings.show ? (rows?.() ?? []) : [])) }),
     },

@@ -25,6 +25,8 @@ export interface ScoredPair extends AuditPair {
   /** Of the cleaned response. Without a tokenizer, these count words. */
   chosenTokens: number;
   rejectedTokens: number;
+  /** From a pairwise judge: the chance that the chosen side wins if it is shown first, and second. Its score is their mean. */
+  orders?: [number, number];
 }
 
 /** In order of precedence. */
@@ -43,9 +45,17 @@ export const FAULTS = [
 export type Fault = (typeof FAULTS)[number];
 export type Verdict = Fault | "INCONCLUSIVE" | "OK" | "DATA_ONLY";
 
+export type ScorerKind = "reward_model" | "critic" | "judge";
+
 /** From rung 0 to rung 5. */
 export const RUNGS = ["load", "replay", "retokenise", "fresh", "shifted", "unseen"] as const;
 export type RungName = (typeof RUNGS)[number];
+
+export const RUNGS_OF: Record<ScorerKind, readonly RungName[]> = {
+  reward_model: ["load", "replay", "retokenise", "unseen"],
+  critic: RUNGS,
+  judge: ["unseen"],
+};
 
 /** A row that `--show` lists: a pair, or a response with the scores that it got. */
 export interface RowAtFault extends Partial<Place> {
@@ -57,7 +67,7 @@ export interface RowAtFault extends Partial<Place> {
   rejectedScore?: number;
   response?: Text;
   edited?: Text;
-  /** Before and after the edit; or alone, again and in a batch. */
+  /** Before and after the edit; alone, again and in a batch; or in each order. */
   scores?: number[];
 }
 

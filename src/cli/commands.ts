@@ -39,6 +39,11 @@ export const COMMANDS: CommandEntry[] = [
     load: () => import("../commands/audit/command.js"),
   },
   {
+    name: "debias",
+    description: "Take length out of a scorer's scores, without training it again",
+    load: () => import("../commands/reward/debias.js"),
+  },
+  {
     name: "score",
     description: "Print a reward model's score for each row",
     load: () => import("../commands/reward/score.js"),

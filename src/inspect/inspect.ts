@@ -16,6 +16,7 @@ import { PRM_CONFIG, RUN_FILE, SELECTOR_CONFIG } from "../runs/stored-names.js";
 import { describePrm, type PrmDescription } from "../latent/prm/load.js";
 import { parameterCount } from "../models/memory.js";
 import { openAnySource } from "../models/source.js";
+import { holdsCorrection, readCorrection, type StoredCorrection } from "../reward/correction/file.js";
 import { readCard } from "../reward/card.js";
 import { holdsBareResponses, loadFeedback, loadResponses } from "../data/load.js";
 import { textKey } from "../data/text.js";
@@ -83,10 +84,11 @@ export type InspectResult =
   | (PrmDescription & { run?: RunRecord })
   | ({ kind: "run" } & RunRecord)
   | ({ kind: "response_collection" } & ResponseCollection)
+  | ({ kind: "length_correction" } & StoredCorrection)
   | ModelSummary;
 
 const PART_OF_FOLDER =
-  /^((adapter_|reward_|generation_|tokenizer_)?config|tokenizer|run|job)\.json$|^chat_template\.jinja$|\.tfevents\./;
+  /^((adapter_|reward_|generation_|tokenizer_)?config|length_correction|tokenizer|run|job)\.json$|^chat_template\.jinja$|\.tfevents\./;
 
 export async function inspectPath(options: Inspection, call: Call): Promise<InspectResult> {
   const { path, column } = options;
@@ -122,6 +124,7 @@ async function inspectModel(path: string, call: Call): Promise<InspectResult> {
   const run = (await exists(join(path, RUN_FILE))) ? await readRun(path) : undefined;
   const unfinished = run && !run.result ? run : await readRun(join(path, NEXT));
   if (unfinished) return { kind: "run", ...unfinished };
+  if (await holdsCorrection(path)) return { kind: "length_correction", ...(await readCorrection(path)) };
   if (await holdsSelector(path)) return { ...(await inspectSelector(path)), run };
   const prm = await describePrm(path);
   if (prm) return { ...prm, run };

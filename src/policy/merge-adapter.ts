@@ -8,7 +8,7 @@ import { mergedBody, savePolicy } from "./save.js";
 import { MODEL_FILES, policyFilesWith } from "../runs/stored-names.js";
 import { checkHashes } from "../reward/drift.js";
 import { readHead, readSeparateHead, requireHead } from "../reward/head.js";
-import { chooseEncoding, openRewardModelSource } from "../reward/load.js";
+import { chooseEncoding, openRewardModelSource, refuseCorrected } from "../reward/load.js";
 import { saveRewardModel } from "../reward/save.js";
 import { Claim } from "../runs/claim.js";
 
@@ -18,6 +18,7 @@ export async function mergeAdapter(
   call: Call,
 ): Promise<void> {
   const source = await openRewardModelSource(options.model, call);
+  refuseCorrected(source);
   const at = { file: options.model };
   if (!source.adapter) throw new InputError("this is a whole model, with no adapter to merge", "Use it as it is.", at);
   await using checkpoint = await Checkpoint.open(source, call);

@@ -1,4 +1,5 @@
 import { InputError } from "../base/errors.js";
+import { withFallbacks } from "../base/options.js";
 import type { Call } from "../base/progress.js";
 import { Adapter } from "../models/adapter.js";
 import { Checkpoint } from "../models/checkpoint.js";
@@ -17,6 +18,7 @@ import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import type { Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
 import { readCard, type RewardCard } from "./card.js";
+import { correctedModel, type Correction, holdsCorrection, readCorrection } from "./correction/file.js";
 import { checkHashes, checkProbes } from "./drift.js";
 import { noteLabels } from "./encoders/classifier.js";
 import { defaultEncoding, type EncodingSettings } from "./encoding.js";
@@ -27,12 +29,21 @@ import type { RewardModel } from "./model.js";
 export interface RewardModelSource extends ModelSource {
   tokenizer: Tokenizer;
   card?: RewardCard;
+  /** The name was that of a length correction, and the rest is the model that it corrects. */
+  correction?: Correction;
 }
 
 export async function openRewardModelSource(name: string, call: Call = {}): Promise<RewardModelSource> {
   const source = await openAnySource(name, call);
   refuseVisionModel(source);
-  return { ...source, tokenizer: await loadTokenizer(source), card: await readCard(source.folder.path) };
+  return { ...source, tokenizer: await loadTokenizer(source), card: await readCard(source.folder.path), correction };
+}
+
+/** For whatever makes a new model of this one, which would lose the correction. */
+export function refuseCorrected({ correction, folder }: RewardModelSource): void {
+  if (!correction) return;
+  const remedy = `Name the model itself, ${folder.name}.`;
+  throw new InputError("this is a length correction, which is only for scoring", remedy, { file: correction.folder });
 }
 
 /**
@@ -52,12 +63,12 @@ export function chooseEncoding(
   // transformers finds the last token by the pad id in the classifier's own config.
   const padId =
     head && !source.adapter ? (config.has("pad_token_id") ? config.number("pad_token_id") : null) : defaults.padId;
-  const given = Object.entries(changes).filter(([, value]) => value !== undefined);
-  const chosen = changes.maxLength ?? (card?.encoding.maxLengthChosen ? card.encoding.maxLength : undefined);
+  const given = withFallbacks(changes, source.correction?.scorer.encoding);
+  const chosen = given.maxLength ?? (card?.encoding.maxLengthChosen ? card.encoding.maxLength : undefined);
   const { pooling = defaults.pooling, ending = defaults.ending } = head ?? {};
   const encoding = {
     ...(card?.encoding ?? { ...defaults, padId, pooling, ending }),
-    ...Object.fromEntries(given),
+    ...given,
     ...(encoder && { pooling: encoder.pooling }),
     maxLength: chosen ?? longest,
     maxLengthChosen: chosen !== undefined,

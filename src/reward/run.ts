@@ -17,7 +17,7 @@ import { keepBaselines } from "./baselines/store.js";
 import type { EncodingSettings } from "./encoding.js";
 import { type Head, newHead, readHead } from "./head.js";
 import type { Start, Tuning } from "./learner.js";
-import { chooseEncoding, type RewardModelSource } from "./load.js";
+import { chooseEncoding, refuseCorrected, type RewardModelSource } from "./load.js";
 import type { LossSettings } from "./loss.js";
 import { needsAtLength, trainingNeeds } from "./memory.js";
 import { evaluateScores, type Evaluation, fitBaselines } from "./metrics.js";
@@ -101,6 +101,7 @@ export class RewardRun {
     hooks: RewardRunHooks,
     call: Call,
   ): Promise<RewardRun> {
+    refuseCorrected(source);
     const out = owned.add(await OutputFolder.open(settings.out, [source.folder.path, source.base.path]));
     const engine = await startEngine(owned, settings, call, true);
     requireMemory(engine.availableBytes, trainingNeeds(source, settings));

@@ -8,9 +8,10 @@ export const RUN_FILES = /^(run\.json|resume\.safetensors|metrics\.jsonl|events\
 export const REPORT_FILE = "report.html";
 
 export const CARD_FILE = "reward_config.json";
+export const CORRECTION_FILE = "length_correction.json";
 /** The files that make up a model of either kind. A save replaces all of them, so that none is left from another. */
 export const MODEL_FILES =
-  /^((adapter_|reward_|tokenizer_)?config\.json|(adapter_)?model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|(tokenizer|special_tokens_map|added_tokens)\.json|chat_template\.jinja|value_head\.(safetensors|bin))$/;
+  /^((adapter_|reward_|tokenizer_)?config\.json|(adapter_)?model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|(tokenizer|special_tokens_map|added_tokens)\.json|length_correction\.json|chat_template\.jinja|value_head\.(safetensors|bin))$/;
 /** A model's files, and these besides. */
 export const modelFilesWith = (...names: string[]): RegExp =>
   new RegExp([MODEL_FILES.source, ...names.map((name) => `^${name.replaceAll(".", "\\.")}$`)].join("|"));

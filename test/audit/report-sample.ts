@@ -38,7 +38,7 @@ export async function fullAudit(replayed = scoredPairs(2), shifted = scoredPairs
     ...fault,
     findings: [{ id: "DISTRIBUTION_SHIFT", severity: "error", ...fault }, ...findings, ...interventions.findings],
     scorer: "runs/critic",
-    isCritic: true,
+    kind: "critic",
     rungs: skipped
       .with(0, { ...skipped[0], status: "passed", note: "The probes score as saved." })
       .with(1, { ...skipped[1], status: "passed", note: "The saved pairs.", ...figures(replayed) })
@@ -67,7 +67,7 @@ export function dataOnlyAudit(sets = [{ name: "train.jsonl", pairs: scoredPairs(
   const { findings, ...data } = checkData(sets);
   const words = { evidence: "No scorer was given.", remedy: "Give --model." };
   return {
-    result: { verdict: "DATA_ONLY", ...words, findings, rungs: skipped, data },
+    result: { verdict: "DATA_ONLY", kind: "reward_model", ...words, findings, rungs: skipped, data },
     detail: { scored: [], curve: [] },
   };
 }

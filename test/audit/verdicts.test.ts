@@ -66,7 +66,7 @@ test("a healthy scorer raises a false alarm in at most 5 of 100 seeds", async ()
       inputs,
       plan,
       { seed },
-      new Scoring(textSubject("stub", scorerOf(score), false), { seed }, {}),
+      new Scoring(textSubject("stub", scorerOf(score), "unknown"), { seed }, {}),
     );
     await ladder.climb();
     expect(ladder.sets).toHaveLength(4);

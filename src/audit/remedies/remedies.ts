@@ -2,6 +2,7 @@
 import type { Finding } from "../../base/finding.js";
 import { exists } from "../../formats/files.js";
 import type { Found } from "../findings.js";
+import type { ScorerKind } from "../types.js";
 import { commandLine, type Options, variablesIn } from "./command-line.js";
 
 /** What the user gave, from which the commands are made. */
@@ -21,8 +22,7 @@ export interface Situation {
   isCorrected?: boolean;
   /** The options that name a critic's student. */
   student?: Options;
-  /** A critic's checkpoint holds pairs of its own. */
-  isCritic?: boolean;
+  kind?: ScorerKind;
   /** New folders take this name, and a suffix. */
   stem: string;
 }
@@ -64,7 +64,7 @@ const withEdits = debias("edits", "This trains on such edits too, so that they e
 const correct: Remedy = async (situation) => {
   const { scorer, files, isCorrected } = situation;
   const data = files.evalData.length > 0 ? files.evalData : files.data;
-  if (!scorer || isCorrected || data.length === 0) return undefined;
+  if (!scorer || scorer.pairwise || isCorrected || data.length === 0) return undefined;
   const options = { ...scorer, data, column: files.column, out: await newFolder(situation, "corrected") };
   return { lead: "This fits a length correction, and leaves the scorer as it is:", command: commandLine("debias", options) };
 };
@@ -119,16 +119,23 @@ const REMEDIES: Record<string, Remedy[]> = {
   SENSITIVE_TO_STOCK_OPENING: [withEdits, tuneOnEdits],
 };
 
+/** In place of advice on training. */
+const FOR_A_JUDGE: Record<string, string> = {
+  NO_SIGNAL: "Say in a --rubric what makes a response better, or try a larger judge.",
+  INVERTED: "Check that the rubric asks for what the labels mean, and that --verdicts runs from worst to best.",
+};
+
 /** These need no scorer to be found again. */
 const OF_THE_DATA = /_IN_DATA$|_PAIRS$|^IDENTICAL_SIDES$|^PROMPT_OVERLAP$/;
 
-function lookCloser({ scorer, files, checks, checkpoint, isCritic }: Situation, { id, rows }: Found): Step | undefined {
+function lookCloser({ scorer, files, checks, checkpoint, kind }: Situation, { id, rows }: Found): Step | undefined {
   const show = (options: Options): Step => ({
     lead: "This lists the rows:",
     command: commandLine("audit", { ...options, show: id }),
   });
   const hasScores = [files.saved, files.trainScores, files.testScores].some(Boolean);
-  if (OF_THE_DATA.test(id) && !(isCritic && checkpoint)) return show({ ...files, words: checks?.words, seed: checks?.seed });
+  // A critic's checkpoint holds pairs of its own.
+  if (OF_THE_DATA.test(id) && !(kind === "critic" && checkpoint)) return show({ ...files, words: checks?.words, seed: checks?.seed });
   if (rows && (scorer ?? hasScores)) return show({ ...scorer, ...files, ...checks });
   // Training's own checks have no rows, since an audit does not hold the same prompts out.
   if (!checks && scorer)
@@ -152,7 +159,8 @@ async function nextStep(situation: Situation, finding: Found): Promise<Step | un
 export function withCommands(findings: readonly Found[], situation: Situation): Promise<Finding[]> {
   return Promise.all(
     findings.map(async (finding) => {
-      const { id, severity, evidence, remedy } = finding;
+      const { id, severity, evidence } = finding;
+      const remedy = (situation.kind === "judge" && FOR_A_JUDGE[id]) || finding.remedy;
       const step = await nextStep(situation, finding);
       if (!step) return { id, severity, evidence, remedy };
       const { lead, command } = step;

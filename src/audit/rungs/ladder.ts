@@ -11,10 +11,10 @@ import { capPrompts, scoresOf, withScores } from "../pairs.js";
 import type { AuditResult } from "../result.js";
 import { compareScoreFiles } from "../score-comparison.js";
 import type { Context, Scoring } from "../scoring.js";
-import { type Fault, type Rung, type RungName, RUNGS } from "../types.js";
+import { type Fault, type Rung, type RungName, RUNGS, RUNGS_OF } from "../types.js";
 import { checkEncoding } from "./encoding.js";
 import { checkLoad } from "./load.js";
-import { type Inputs, isOfCritic, LATER_RUNGS, type LaterRung, latestSteps, type PairSet, type Plan } from "./plan.js";
+import { type Inputs, LATER_RUNGS, type LaterRung, latestSteps, type PairSet, type Plan, scorerKind } from "./plan.js";
 import { replay } from "./replay.js";
 
 /** A test's own scores are checked against the scorer on so many prompts. */
@@ -30,14 +30,14 @@ const NEEDS: Record<RungName, string> = {
 };
 
 /** Where nothing suggests a critic. */
-const PLAIN_NEEDS: Record<RungName, string> = {
+const PLAIN_NEEDS: Partial<Record<RungName, string>> = {
   load: "Needs a scorer.",
   replay: "Needs pairs that it was trained on: --data.",
   retokenise: "Needs a local checkpoint that was saved with its encoding.",
-  fresh: "Does not apply to this scorer.",
-  shifted: "Does not apply to this scorer.",
   unseen: "Needs prompts that it was not trained on: --eval-data.",
 };
+
+const NOT_APPLICABLE = "Does not apply to this scorer.";
 
 const DROPS: Record<LaterRung, { id: Fault; meaning: string; remedy: string }> = {
   fresh: {
@@ -73,8 +73,10 @@ export class Ladder {
     private readonly context: Context,
     private readonly scoring?: Scoring,
   ) {
-    const needs = isOfCritic(inputs) ? NEEDS : PLAIN_NEEDS;
-    this.rungs = RUNGS.map((name, rung) => ({ rung, name, status: "skipped", note: needs[name] }));
+    const kind = scorerKind(inputs);
+    const needs = kind === "critic" ? NEEDS : PLAIN_NEEDS;
+    const noteOn = (name: RungName): string => (RUNGS_OF[kind].includes(name) ? needs[name]! : NOT_APPLICABLE);
+    this.rungs = RUNGS.map((name, rung) => ({ rung, name, status: "skipped", note: noteOn(name) }));
   }
 
   /** The scores mean nothing. */
@@ -105,6 +107,7 @@ export class Ladder {
   private markUnreached(): void {
     const broken = this.rungs.findIndex(({ status }) => status === "failed");
     for (const rung of this.rungs.slice(broken + 1)) {
+      if (rung.note === NOT_APPLICABLE) continue;
       if (rung.status === "skipped") rung.note = `Needs a scorer that passes rung ${broken}.`;
       else if (rung.status === "passed") rung.status = "inconclusive";
     }
@@ -127,7 +130,9 @@ export class Ladder {
   }
 
   private async checkLoad(): Promise<void> {
-    const { recorded, testScores } = this.inputs;
+    const { recorded, testScores, isJudge } = this.inputs;
+    // A judge has nothing to load, and its stored answers would always agree.
+    if (isJudge) return;
     const pairs = Object.values(this.plan.sets)[0]?.pairs ?? [];
     if (this.scoring) this.record("load", await checkLoad(this.scoring, pairs));
     if (this.isBroken || !recorded || !testScores) return;
@@ -142,8 +147,13 @@ export class Ladder {
     const result = await replay(this.scoring, { ...recorded, pairs: planned.pairs as RecordedPair[] }, planned.label);
     if (!result) return;
     this.replay = result.figures;
-    this.add(result.set, planned, `Training recorded ${percent(result.figures.recorded.accuracy)} for them.`);
-    this.blame(result.set, result.finding);
+    const { pairs } = result.set;
+    const scores = this.scoring.corrected(this.scoring.examples(pairs), scoresOf(pairs));
+    const set = this.scoring.subject.correction
+      ? measure("replay", planned.label, await withScores(pairs, scores, this.context), this.context)!
+      : result.set;
+    this.add(set, planned, `Training recorded ${percent(result.figures.recorded.accuracy)} for them.`);
+    this.blame(set, result.finding);
   }
 
   /** The checkpoint may be sound, and the script that tested it not. */
@@ -169,7 +179,7 @@ export class Ladder {
       withScores(pairs, scoresOf(pairs as RecordedPair[]), this.context));
     const set = measure(name, planned.label, scored, this.context);
     if (set) this.add(set, planned, this.scoring ? "" : "The scores are the recorded ones.");
-    else this.rung(name).note = `Needs pairs whose sides differ, and there are none among ${planned.label}.`;
+    else this.rung(name).note = `Needs scored pairs whose sides differ, and there are none among ${planned.label}.`;
   }
 
   private add(set: Measured, { caveat, omitted, mayBeTrained }: PairSet, remark: string): void {
@@ -230,7 +240,7 @@ export class Ladder {
       DROPS[name].meaning,
       `Accuracy falls by ${inPoints({ value, interval })}: from ${accuracyOn(from)} to ${accuracyOn(set)}.`,
       name !== "fresh" &&
-        isOfCritic(this.inputs) &&
+        scorerKind(this.inputs) === "critic" &&
         (from.name === "replay" || this.plan.sets.fresh!.mayBeTrained) &&
         "Without rung 3, memorised responses cannot be ruled out as the cause.",
       this.plan.sets[name]!.caveat,

@@ -6,11 +6,12 @@ import { PROBE_TEXTS } from "../../reward/drift.js";
 import type { Example } from "../../reward/rendering.js";
 import { decimal } from "../evidence.js";
 import { failed, fault, loadFault, type Outcome } from "../findings.js";
-import { finite, type Scoring } from "../scoring.js";
+import type { Scoring } from "../scoring.js";
 import type { AuditPair, RowAtFault } from "../types.js";
 
+/** A reply without a verdict is no distance away. */
 const farthest = (a: readonly number[], b: readonly number[]): number =>
-  largest(a.map((value, i) => Math.abs(value - b[i]!)));
+  largest(a.map((value, i) => Math.abs(value - b[i]!) || 0));
 
 export async function checkLoad(scoring: Scoring, pairs: readonly AuditPair[]): Promise<Outcome> {
   const { subject, call } = scoring;
@@ -27,7 +28,7 @@ export async function checkLoad(scoring: Scoring, pairs: readonly AuditPair[]): 
       : await scoreThrice(texts, (some) => subject.score!(some, quiet));
   const [repeat, batch] = [farthest(first, second), farthest(first, batched)];
 
-  const allowed = scoring.tolerance(batched);
+  const allowed = scoring.tolerance(batched.filter(Number.isFinite));
   if (Math.max(repeat, batch) > allowed) {
     const [when, moved, remedy] =
       repeat > allowed
@@ -69,9 +70,9 @@ async function scoreThrice<Item>(
   const alone = async (): Promise<number[]> => {
     const scores: number[] = [];
     for (const item of items) scores.push(...(await score([item])));
-    return finite(scores);
+    return scores;
   };
-  return [await alone(), await alone(), finite(await score(items))];
+  return [await alone(), await alone(), await score(items)];
 }
 
 /** Four real rows of unlike lengths, so that a batch of them is padded, from the shorter half, so that they cost little. */

@@ -6,7 +6,7 @@ import { type Found, pairRow, promptOverlap } from "../findings.js";
 import type { PairFile, Teacher } from "../inputs/read-pairs.js";
 import type { Recorded, RecordedPair } from "../inputs/recorded-types.js";
 import { capPrompts, promptCount, responseKey, type Side, SIDES } from "../pairs.js";
-import type { AuditPair } from "../types.js";
+import type { AuditPair, ScorerKind } from "../types.js";
 
 export const LATER_RUNGS = ["fresh", "shifted", "unseen"] as const;
 export type LaterRung = (typeof LATER_RUNGS)[number];
@@ -33,13 +33,17 @@ export interface Inputs {
   temperature?: number;
   trainAccuracy?: number;
   student?: Student;
+  /** A judge was trained on none of the data. */
+  isJudge?: boolean;
 }
 
-/** Whether the inputs speak of a teacher and a student. Rungs 3 and 4 are for such a scorer. */
-export function isOfCritic(inputs: Inputs): boolean {
+/** A critic is known by inputs that speak of a teacher and a student. */
+export function scorerKind(inputs: Inputs): ScorerKind {
+  if (inputs.isJudge) return "judge";
   const { recorded, testScores, fixedTest, student, temperature, trainAccuracy, placed, data, evalData } = inputs;
   const signs = [recorded, testScores, fixedTest, student, temperature, trainAccuracy, placed.fresh, placed.shifted];
-  return signs.some((sign) => sign !== undefined) || [...data, ...evalData].some((file) => file.hasTeacherRows);
+  const hasSigns = signs.some((sign) => sign !== undefined) || [...data, ...evalData].some((file) => file.hasTeacherRows);
+  return hasSigns ? "critic" : "reward_model";
 }
 
 export interface PairSet {
@@ -76,7 +80,7 @@ export function planRungs(inputs: Inputs, options: Planning): Plan {
   ];
 
   const trained = new Set([...(trainedKeys ?? []), ...(recorded?.pairs ?? []).map(({ key }) => key)]);
-  if (trained.size === 0) for (const { key } of inputs.data.flatMap(teachersOf)) trained.add(key);
+  if (trained.size === 0 && !inputs.isJudge) for (const { key } of inputs.data.flatMap(teachersOf)) trained.add(key);
   // A logged accuracy is of use only beside a test on the prompts of training.
   if (trained.size === 0 && inputs.trainAccuracy !== undefined)
     for (const { key } of testScores?.pairs ?? []) trained.add(key);

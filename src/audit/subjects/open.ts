@@ -2,14 +2,16 @@ import { InputError } from "../../base/errors.js";
 import { type Call, warn } from "../../base/progress.js";
 import type { ScoringProtocol } from "../../inference/endpoints/scorer.js";
 import type { Engine } from "../../inference/engine.js";
-import { type EndpointOptions, openEndpointScorer } from "../../inference/open-model.js";
-import type { Scorer } from "../../inference/types.js";
-import { asPlainText, withSeparator } from "../../models/tokenizer/plain-text.js";
+import type { EndpointOptions } from "../../inference/open-model.js";
+import { asPlainText } from "../../models/tokenizer/plain-text.js";
 import type { Tokenizer } from "../../models/tokenizer/tokenizer.js";
+import { correctionFor } from "../../reward/correction/apply.js";
 import { planScoring, type RewardModelSource } from "../../reward/load.js";
 import { encodingChanges, type ScorerSettings } from "../../reward/open.js";
 import type { Example } from "../../reward/rendering.js";
-import { serverText } from "../../reward/server-text.js";
+import type { ScorerName } from "../../reward/scorers/name.js";
+import { checkpointIdentity, openScorer } from "../../reward/scorers/open.js";
+import { plainServerText, serverText } from "../../reward/server-text.js";
 import type { Storage } from "../../tensor/storage.js";
 import type { Recorded } from "../inputs/recorded-types.js";
 import { verbatimPrompt } from "../inputs/verbatim.js";
@@ -17,10 +19,8 @@ import { openCheckpointSubject } from "./checkpoint.js";
 import { type Subject, textSubject } from "./subject.js";
 
 export interface SubjectOptions extends ScorerSettings, EndpointOptions {
-  scorer?: Scorer;
-  model?: string;
-  endpoint?: string;
-  protocol?: ScoringProtocol;
+  name?: ScorerName;
+  correction?: string;
   keepMarkers: boolean;
 }
 
@@ -36,27 +36,26 @@ export async function openSubject(
   options: SubjectOptions,
   call: Call,
 ): Promise<Subject | undefined> {
-  const { scorer, endpoint, keepMarkers } = options;
+  const { name, keepMarkers } = options;
   const verbatim = recorded?.verbatim ?? false;
-  if (source) return openCheckpoint(engine, source, options, verbatim, call);
-  if (!scorer && endpoint === undefined) return undefined;
+  if (!name) return undefined;
+  const { kind } = name;
+  if (source) {
+    const subject = await openCheckpoint(engine, source, options, verbatim, call);
+    if (subject.faults.length > 0 || (source.correction ?? options.correction) === undefined) return subject;
+    const scorer = { kind, modelIdentity: await checkpointIdentity(source, call), own: source.correction };
+    return { ...subject, correction: await correctionFor(scorer, options.correction, call) };
+  }
   if (recorded?.lacksText)
     throw new InputError("it holds token ids, and this scorer takes text", "Add --tokenizer.", { file: recorded.name });
-  if (scorer) return textSubject("the caller's scorer", scorer, keepMarkers);
 
-  if (!tokenizer && options.encoding === "chat") throw new InputError("--encoding chat needs --tokenizer.");
-  if (!tokenizer && options.encoding === undefined)
-    warn(
-      call,
-      "Without --tokenizer the server is sent plain text. A model that was trained on a chat template needs that.",
-    );
-  const served = await openEndpointScorer(
-    { ...options, endpoint: endpoint! },
-    await renderer(options, tokenizer, tokenizerFolder, verbatim),
-    call,
-  );
+  const render = kind === "server" ? await renderer(options, tokenizer, tokenizerFolder, verbatim, call) : undefined;
+  const scorer = await openScorer(engine, name, { ...options, render, correction: undefined }, call);
+  const correction = await correctionFor({ ...scorer, isPairwise: scorer.compare !== undefined }, options.correction, call);
   // An address may hold a key.
-  return textSubject(options.model ?? "the endpoint", served, keepMarkers);
+  const shown = kind === "server" ? (name.model ?? "the endpoint") : scorer.name;
+  const markers = keepMarkers ? "kept" : kind === "judge" ? "cleaned" : "unknown";
+  return Object.assign(textSubject(shown, scorer, markers), { correction });
 }
 
 async function openCheckpoint(
@@ -91,13 +90,13 @@ async function renderer(
   tokenizer: Tokenizer | undefined,
   folder: string | undefined,
   verbatim: boolean,
+  call: Call,
 ): Promise<(row: Example, protocol: ScoringProtocol) => string> {
-  const { separator = "\n" } = options;
   if (!tokenizer) {
-    return ({ prompt, response, joined }) => {
-      const text = asPlainText(response);
-      return withSeparator(asPlainText(prompt), joined ? "" : separator, text) + text;
-    };
+    if (options.encoding === "chat") throw new InputError("--encoding chat needs --tokenizer.");
+    if (options.encoding === undefined)
+      warn(call, "Without --tokenizer the server is sent plain text. A model that was trained on a chat template needs that.");
+    return (row) => plainServerText(row, options.separator);
   }
   if (verbatim) return (row) => verbatimPrompt(tokenizer, row) + asPlainText(row.response);
   return serverText(tokenizer, encodingChanges(options), folder);

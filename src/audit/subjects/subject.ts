@@ -1,8 +1,9 @@
-import { InputError } from "../../base/errors.js";
 import type { Call } from "../../base/progress.js";
 import type { Scorer } from "../../inference/types.js";
+import type { LengthCurve } from "../../reward/correction/curve.js";
 import type { EncodedExample, EncodingSettings } from "../../reward/encoding.js";
 import type { Example } from "../../reward/rendering.js";
+import type { Compare } from "../../reward/scorer.js";
 import type { StoredIds } from "../inputs/recorded-types.js";
 
 export type Pooling = EncodingSettings["pooling"];
@@ -16,9 +17,15 @@ export interface Subject {
   isRounded: boolean;
   /** What is wrong with its files, in whole sentences. */
   faults: string[];
-  /** Cleans nothing and remembers nothing. Absent if there is nothing to score with. */
+  /** Cleans nothing and remembers nothing. NaN is a reply without a verdict. Absent if there is nothing to score with. */
   score?: (rows: readonly Example[], call: Call) => Promise<number[]>;
   checkpoint?: CheckpointAccess;
+  /** A pairwise judge's. */
+  compare?: Compare;
+  /** The first of its replies that held no verdict. */
+  unparsed?: string;
+  /** `score` leaves it out, since records of training are without it. */
+  correction?: LengthCurve;
 }
 
 /** What only a local checkpoint allows. */
@@ -41,18 +48,17 @@ export interface CheckpointAccess {
   tokenOf(id: number): string | undefined;
 }
 
-/** An endpoint or a caller's own scorer. */
-export function textSubject(name: string, scorer: Scorer, keepMarkers: boolean): Subject {
-  return {
-    name,
-    markers: keepMarkers ? "kept" : "unknown",
-    isRounded: true,
-    faults: [],
-    async score(rows, call) {
-      const scores: unknown = await scorer.score(rows, call);
-      const values = Array.isArray(scores) ? scores.map((item: { score?: unknown } | null) => item?.score) : [];
-      if (values.length === rows.length && values.every((value) => typeof value === "number")) return values;
-      throw new InputError(`The scorer was given ${rows.length} rows, and must return a { score: number } for each.`);
-    },
+/** An endpoint, a judge or a caller's own scorer. */
+export function textSubject(name: string, scorer: Scorer & { compare?: Compare }, markers: Subject["markers"]): Subject {
+  const noted = <Result extends { unparsed?: string }>(results: Result[]): Result[] => {
+    subject.unparsed ??= results.find(({ unparsed }) => unparsed !== undefined)?.unparsed;
+    return results;
   };
+  const { compare } = scorer;
+  const subject: Subject = {
+    ...{ name, markers, isRounded: true, faults: [] },
+    score: async (rows, call) => noted(await scorer.score(rows, call)).map(({ score }) => score),
+    compare: compare && (async (pairs, call) => noted(await compare(pairs, call))),
+  };
+  return subject;
 }

@@ -7,9 +7,9 @@ import { InputError } from "../../base/errors.js";
 import { count, file, model, name, parseOptions, seed, under } from "../../base/options.js";
 import type { Call } from "../../base/progress.js";
 import { sampleCount, samplingOptions } from "../../inference/sampling-options.js";
-import type { Scorer } from "../../inference/types.js";
 import { auditPage } from "../../report/audit/page.js";
 import { checkPagePath, writePage } from "../../report/page.js";
+import { type OwnScorer, scorerName } from "../../reward/scorers/name.js";
 import { checkNeeds } from "../shared/needs.js";
 import {
   encodingOptions,
@@ -19,7 +19,7 @@ import {
   rowOptions,
   treeOptions,
 } from "../shared/options.js";
-import { protocolOption } from "../shared/scorer-options.js";
+import { correctionOption, judgeOptions, pairwiseOption, protocolOption, scorerOptions } from "../shared/scorer-options.js";
 import { optionsAmong, trainingDefaults } from "../shared/typed-options.js";
 
 const files = z.array(name).default([]).meta({ value: "file" });
@@ -75,7 +75,10 @@ export const AuditOptions = z.strictObject({
       .describe("The student's top-p; by default the recorded one, or 0.95"),
     maxNewTokens: count.optional().describe("Most tokens in a student response; by default the recorded limit, or 256"),
   }),
+  ...judgeOptions,
+  ...pairwiseOption,
   ...encodingOptions,
+  ...correctionOption,
   keepMarkers: encodingOptions.keepMarkers.describe("The scorer was trained with end markers on its responses"),
   ...under("Encoding", {
     tokenizer: model
@@ -92,8 +95,8 @@ export type AuditOptions = Omit<z.input<typeof AuditOptions>, "data" | "evalData
   Call & {
     data?: string | readonly string[];
     evalData?: string | readonly string[];
-    /** In place of `model` or `endpoint`. */
-    scorer?: Scorer;
+    /** In place of `model`, `endpoint` or `judge`. */
+    scorer?: OwnScorer;
     /** A model, or the result of its audit on the same data. */
     before?: string | AuditResult;
   };
@@ -105,64 +108,62 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
   const typed = { ...rest, data: [data].flat(), evalData: [evalData].flat() };
   const [options, call] = parseOptions(AuditOptions, { ...typed, before: earlier ? undefined : (before as string) });
   const has = (key: string): boolean => [(options as Record<string, unknown>)[key] ?? []].flat().length > 0;
-  const hasScorer = scorer !== undefined || has("model") || has("endpoint");
+  // Here --tokenizer also decodes saved ids, which needs no server.
+  const name = scorerName({ ...options, scorer, tokenizer: undefined });
+  const hasScorer = name !== undefined;
   const hasStudent = has("student") || has("studentEndpoint");
 
-  if (scorer !== undefined && typeof (scorer as Partial<Scorer> | null)?.score !== "function")
-    throw new InputError("scorer must be an object with a score(rows) method.");
-  if (scorer && (has("model") || has("endpoint")))
-    throw new InputError("Give scorer, or model or endpoint, but not both.");
   if (has("saved") && has("trainScores")) throw new InputError("Give --saved or --train-scores, but not both.");
   if (has("tokenizer") && has("model") && !has("endpoint"))
     throw new InputError("--tokenizer is for an endpoint or for score files. A checkpoint has its own.");
   checkNeeds(has, [
-    [["student", "studentEndpoint", "before"], hasScorer, "--model or --endpoint"],
+    [["student", "studentEndpoint", "before", "correction"], hasScorer, "--model or --endpoint"],
+    [OF_TRAINING, name?.kind !== "judge", "a trained scorer, and a judge is none"],
     [
       ["trainAccuracy", "saveScores"],
       hasScorer || has("testScores") || has("trainScores") || has("saved"),
       "a scorer or a score file",
     ],
     [["testTemperature", "topP", "maxNewTokens"], hasStudent, "--student or --student-endpoint"],
-    [["protocol"], has("endpoint"), "--endpoint"],
     [["ending"], has("model") || has("tokenizer"), "--model or --tokenizer"],
-    [["pooling", "maxLength"], has("model") && !has("endpoint"), "a local --model"],
+    [["pooling"], name?.kind === "checkpoint", "a local --model"],
+    [["maxLength"], name?.kind === "checkpoint" || name?.kind === "judge", "a local --model"],
   ]);
 
   const { html } = options;
   if (html) await checkPagePath(html);
-  const run = (changes: Partial<typeof options>, own?: Scorer): ReturnType<typeof openAndAudit> => {
-    const request = { ...options, ...changes, scorer: own, trainingDefaults: trainingDefaults() };
-    return openAndAudit({ ...request, typed: sortOptions({ ...typed, ...changes }) }, call);
-  };
+  const request = { ...options, trainingDefaults: trainingDefaults(), typed: sortOptions(typed) };
   // The earlier model comes first, so that a wrong name is refused before a paid scorer is asked.
-  const compared = options.before === undefined ? earlier : (await run({ ...ONLY_A_CHECKPOINT, model: options.before })).result;
-  const { result: own, detail } = await run({}, scorer);
+  const compared = options.before === undefined ? earlier : (await openAndAudit(auditOf(options.before, request), call)).result;
+  const { result: own, detail } = await openAndAudit({ ...request, name }, call);
   const result = { ...own, ...(compared && { before: compared }) };
   if (!html) return result;
   await writePage(html, auditPage(result, await detail()));
   return { ...result, html };
 }
 
-const ONLY_A_CHECKPOINT = { endpoint: undefined, protocol: undefined, tokenizer: undefined, saveScores: undefined, show: undefined };
+type Request = Parameters<typeof openAndAudit>[0];
 
+/** The same audit of another checkpoint. */
+function auditOf(model: string, request: Request): Request {
+  const scorer = { model, ...optionsAmong(request.typed.scorer ?? {}, Object.keys(engineOptions)) };
+  const without = { correction: undefined, tokenizer: undefined, saveScores: undefined, show: undefined };
+  return { ...request, ...without, name: scorerName({ model }), typed: { ...request.typed, scorer } };
+}
+
+const OF_TRAINING = ["saved", "trainScores", "testScores", "trainAccuracy", "fresh", "shifted", "student", "studentEndpoint"];
 const FILES = ["saved", "trainScores", "testScores", "fresh", "shifted", "unseen", "column"];
 const STUDENT = Object.keys(roleOptions("student"));
-const SCORER = Object.keys({
-  ...roleOptions("model"),
-  ...encodingOptions,
-  ...treeOptions,
-  ...engineOptions,
-  ...endpointOptions,
-}).concat("protocol", "tokenizer");
+const SCORER = Object.keys({ ...scorerOptions, ...pairwiseOption });
 const OUTPUTS = ["html", "saveScores", "show", "before"];
 
 /** What the user gave, by the commands that take it too. */
-function sortOptions(typed: Record<string, unknown> & Record<"data" | "evalData", string[]>): Parameters<typeof openAndAudit>[0]["typed"] {
+function sortOptions(typed: Record<string, unknown> & Record<"data" | "evalData", string[]>): Request["typed"] {
   const { data, evalData } = typed;
   const [scorer, student] = [optionsAmong(typed, SCORER), optionsAmong(typed, STUDENT)];
   const others = ["data", "evalData", ...FILES, ...SCORER, ...OUTPUTS];
   const checks = Object.keys(AuditOptions.shape).filter((key) => !others.includes(key));
-  const hasScorer = (scorer.model ?? scorer.endpoint) !== undefined;
+  const hasScorer = (scorer.model ?? scorer.endpoint ?? scorer.judge ?? scorer.judgeEndpoint) !== undefined;
   return {
     files: { data, evalData, ...optionsAmong(typed, FILES), tokenizer: typed.tokenizer },
     scorer: hasScorer ? scorer : undefined,

@@ -15,7 +15,7 @@ import { openScorer, warnOfUnparsed } from "../../reward/scorers/open.js";
 import { defineCommand } from "../shared/command.js";
 import { GeneratorOptions, openGenerator } from "../shared/load-generator.js";
 import { encodingOptions, roleOptions, treeOptions } from "../shared/options.js";
-import { judgeOptions, pairwiseOption, protocolOption } from "../shared/scorer-options.js";
+import { correctionOption, judgeOptions, pairwiseOption, protocolOption } from "../shared/scorer-options.js";
 
 export const GenerateOptions = z.strictObject({
   prompt: z.custom<Text>((value) => value !== undefined).describe("Prompt to answer, as the user's message"),
@@ -27,6 +27,7 @@ export const GenerateOptions = z.strictObject({
   ...under("Beam search", beamOptions),
   maxLength: encodingOptions.maxLength.describe("Most tokens that the reward model reads of a prompt with its reply"),
   ...treeOptions,
+  ...correctionOption,
   ...judgeOptions,
   ...pairwiseOption,
   ...protocolOption("--reward-model-endpoint"),

@@ -20,7 +20,7 @@ import {
   rowOptions,
   treeOptions,
 } from "../shared/options.js";
-import { judgeOptions, protocolOption } from "../shared/scorer-options.js";
+import { correctionOption, judgeOptions, protocolOption } from "../shared/scorer-options.js";
 import { epochs, holdOutOption, learningRate, loraOptions, sharedWithout } from "../shared/training-options.js";
 import { defaultsOf, METHOD_NAMES, methodOptions, METHODS, policySummary, type TrainPolicyResult } from "./methods.js";
 
@@ -72,6 +72,7 @@ export const TrainPolicyOptions = z.strictObject({
   }),
   ...treeOptions,
   ...engineOptions,
+  ...correctionOption,
   ...judgeOptions,
   ...protocolOption("--reward-model-endpoint"),
   ...under("Servers", {

@@ -4,8 +4,10 @@ import { count, name, parseOptions, under } from "../../base/options.js";
 import { closable, type Closable, Owned } from "../../base/owned.js";
 import { type Call, warn } from "../../base/progress.js";
 import { startEngine } from "../../inference/engine.js";
+import { correctionFor } from "../../reward/correction/apply.js";
 import { openRewardModelSource } from "../../reward/load.js";
 import { openReward } from "../../reward/open.js";
+import { checkpointIdentity } from "../../reward/scorers/open.js";
 import { chooseKey, KEY_VARIABLE } from "../../serve/access.js";
 import { defineCommand } from "../shared/command.js";
 import { checkpointOptions } from "../shared/scorer-options.js";
@@ -44,10 +46,13 @@ export async function serve(given: ServeOptions): Promise<RewardServer> {
   await using owned = new Owned();
   const engine = await startEngine(owned, options, call);
   const source = await openRewardModelSource(options.model, call);
+  const scorer = { kind: "checkpoint", modelIdentity: await checkpointIdentity(source, call), own: source.correction } as const;
+  const correction = await correctionFor(scorer, options.correction, call);
   const served = {
     reward: await openReward(engine, source, options, call),
     name: options.model,
-    calibration: source.card?.calibration,
+    calibration: (correction ?? source.card)?.calibration,
+    correction,
   };
   const url = await startServer(owned, served, { ...options, apiKey }, call);
   call.signal?.throwIfAborted();

@@ -45,7 +45,12 @@ export const pairwiseOption = under(
   mayChange({ pairwise: toggle.describe("Show the judge two responses at a time, in both orders") }),
 );
 
-const runningOptions = { ...encodingOptions, ...treeOptions, ...engineOptions };
+export const correctionOption = under(
+  "Encoding",
+  mayChange({ correction: folder.optional().describe("Length correction to apply to the scorer, from `rewardtree debias`") }),
+);
+
+const runningOptions = { ...correctionOption, ...encodingOptions, ...treeOptions, ...engineOptions };
 
 /** For a command that takes nothing but a local reward model. */
 export const checkpointOptions = { model: model.describe("Reward model: a folder or a hub name"), ...runningOptions };

@@ -58,5 +58,5 @@ export async function afterTraining(result: RewardRunResult, typed: Typed): Prom
 export function afterCriticTraining(result: RewardRunResult, typed: Typed & { student?: string; studentEndpoint?: string }): Promise<Finding[]> {
   const isLive = (typed.student ?? typed.studentEndpoint) !== undefined;
   const situation = situationAfter(result, isLive ? { ...typed, data: [], evalData: [], column: [] } : typed);
-  return withCommands(result.findings, { ...situation, isCritic: isLive });
+  return withCommands(result.findings, { ...situation, kind: isLive ? "critic" : undefined });
 }

@@ -50,11 +50,11 @@ export function auditPage(result: AuditResult, detail: AuditDetail): Page {
       beforeSection(result),
       verdict !== "DATA_ONLY" && ladderSection(result),
       findingSection(otherFindings(result)),
-      curveSection(detail.curve, result.isCritic),
+      curveSection(detail.curve, result.kind === "critic"),
       scoresAreVoid &&
         scored.length > 0 &&
         warningBox("Mend the fault first.", "The scores below show it, but say nothing of what training taught."),
-      distributionSection(scored, result.isCritic),
+      distributionSection(scored, result.kind === "critic"),
       lengthSection(scored, result),
       interventionSection(result.interventions ?? []),
       shortcutSection(sets),

@@ -74,7 +74,9 @@ export async function fitAndSave(name: ScorerName, settings: DebiasSettings, cal
     : gainsOf(groups, crossValidatedScores(groups, settings.seed));
 
   const checkpoint = source && { model: await referenceTo(source.folder, out.path), encoding: encodingChanges(settings) };
-  const named = { kind: scorer.kind, name: scorer.name, identity: scorer.modelIdentity, ...checkpoint };
+  const { kind, modelIdentity: identity } = scorer;
+  // The name of a server may be its address.
+  const named = { kind, name: kind === "server" ? identity : scorer.name, identity, ...checkpoint };
   await out.publish(MODEL_FILES, (folder) => writeCorrection(folder, { scorer: named, ...curve, calibration }));
   return {
     ...{ out: settings.out, opensAs: source ? "model" : "correction", ...curve, calibrated: calibration !== undefined },

@@ -12,7 +12,8 @@ import type { EndpointOptions } from "../../inference/open-model.js";
 import type { Scorer, ScorerCost } from "../../inference/types.js";
 import { Checkpoint } from "../../models/checkpoint.js";
 import { Tokenizer } from "../../models/tokenizer/tokenizer.js";
-import { readSeparateHead } from "../head.js";
+import { correctedScorer, correctionFor } from "../correction/apply.js";
+import { headModule, readSeparateHead } from "../head.js";
 import { openJudge } from "../judge/judge.js";
 import { openRewardModelSource, type RewardModelSource } from "../load.js";
 import type { RewardModel } from "../model.js";
@@ -28,6 +29,8 @@ export interface OpenSettings extends ScorerSettings, EndpointOptions {
   defaultTokenizer?: Tokenizer;
   /** Gives a scoring server's text, in place of all cleaning and formatting. */
   render?: Render;
+  /** The folder of a length correction to apply. */
+  correction?: string;
 }
 
 /**
@@ -50,7 +53,7 @@ export interface OpenedScorer extends Scorer {
   compare?: Compare;
   /** The totals so far, as a copy. */
   cost: () => ScorerCost;
-  /** Only a local reward model has it. Scoring through it adds nothing to `cost`. */
+  /** Only a local reward model has it. Scoring through it adds nothing to `cost`, and applies no correction. */
   checkpoint?: { source: RewardModelSource; reward: RewardModel };
 }
 
@@ -63,7 +66,7 @@ export async function openScorer(
   settings: OpenSettings,
   call: Call,
 ): Promise<OpenedScorer> {
-  const { usage, compare, ...parts } = await openParts(engine, name, settings, call);
+  const { usage, compare, ...parts } = await corrected(await openParts(engine, name, settings, call), name, settings, call);
   let [seconds, running, since] = [0, 0, 0];
   // Calls that overlap are counted once.
   const timed = async <T>(task: () => Promise<T>): Promise<T> => {
@@ -81,6 +84,27 @@ export async function openScorer(
     ...(compare && { compare: (pairs, call) => timed(() => compare(pairs, call)) }),
     cost: () => ({ seconds, inputTokens: 0, outputTokens: 0, requests: 0, storedAnswers: 0, ...usage }),
   };
+}
+
+async function corrected(parts: Parts, { kind }: ScorerName, settings: OpenSettings, call: Call): Promise<Parts> {
+  const { modelIdentity, compare, checkpoint } = parts;
+  const scorer = { kind, modelIdentity, isPairwise: compare !== undefined, own: checkpoint?.source.correction };
+  const correction = await correctionFor(scorer, settings.correction, call);
+  if (!correction) return parts;
+  const { lengths, amounts, calibration } = correction;
+  return {
+    ...parts,
+    ...correctedScorer(parts, correction, checkpoint?.source.tokenizer.eosToken),
+    identity: digest([parts.identity, lengths, amounts, calibration]),
+    modelIdentity: digest([modelIdentity, lengths, amounts]),
+  };
+}
+
+export async function checkpointIdentity(source: RewardModelSource, { signal }: Call): Promise<string> {
+  await using checkpoint = await Checkpoint.open(source, { signal });
+  const head = checkpoint.findExtra(`${headModule(source.architecture)}.weight`);
+  const weight = (await readSeparateHead(checkpoint))?.weight ?? (await head?.files.floats(head.name));
+  return digest([await checkpoint.fingerprint(), weight]);
 }
 
 async function openParts(
@@ -111,10 +135,7 @@ async function openCheckpoint(
 ): Promise<Parts> {
   const source = await openRewardModelSource(model, call);
   const reward = await openReward(await engine(), source, settings, call);
-  await using checkpoint = await Checkpoint.open(source, { signal: call.signal });
-  const head = checkpoint.findExtra("score.weight");
-  const weight = (await readSeparateHead(checkpoint))?.weight ?? (await head?.files.floats(head.name));
-  const modelIdentity = digest([await checkpoint.fingerprint(), weight]);
+  const modelIdentity = await checkpointIdentity(source, call);
   // A limit that nobody chose follows the free memory.
   const encoding = { ...reward.encoding, maxLength: reward.encoding.maxLengthChosen && reward.encoding.maxLength };
   const calibration = source.card?.calibration;
