@@ -18,9 +18,8 @@ async function readValues(checkpoint: Checkpoint, spec: TensorSpec): Promise<Flo
   const { name, shape, role } = spec;
   const stored = findPoolerTensor(checkpoint, spec);
   if (!stored) {
-    const { gain } = checkpoint.source.architecture.encoder!.pooler;
     const values = new Float32Array(product(shape));
-    if (role === "matrix") return values.map((_, at) => (at % (shape[0]! + 1) === 0 ? gain : 0));
+    if (role === "matrix") return values.map((_, at) => Number(at % (shape[0]! + 1) === 0));
     return values.fill(Number(name.endsWith(".weight")));
   }
   const values = await expectShape(stored, shape).files.floats(stored.name);

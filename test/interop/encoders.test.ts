@@ -19,6 +19,8 @@ const ROW = {
 };
 const SHORT = { prompt: "Tea?", chosen: "Yes.", rejected: "No." };
 
+const relativeError = (actual, expected) => largestDifference(actual, expected) / largest(expected.map(Math.abs));
+
 test("published encoders agree with transformers and PEFT at f32, in scores and gradients", async ({ annotate }) => {
   const data = dataFile("rows.jsonl", jsonLines([ROW]));
   const rows = ROW.responses.map((response) => ({ prompt: ROW.prompt, response }));
@@ -39,11 +41,9 @@ test("published encoders agree with transformers and PEFT at f32, in scores and 
     const { gradients, train, scores } = await gradientsOf(adapters[i], { data });
     expect(train[0].examples.map(({ ids }) => [...ids])).toEqual(theirs[i].ids);
     await using stored = await TensorFiles.open(files[i]);
-    const errors = { scores: largestDifference(await scores(), theirs[i].scores), gradients: 0 };
+    const errors = { scores: relativeError(await scores(), theirs[i].scores), gradients: 0 };
     for (const [tensor, values] of gradients) {
-      const expected = await stored.floats(tensor);
-      const error = largestDifference(values, expected) / largest(expected.map(Math.abs));
-      errors.gradients = Math.max(errors.gradients, error);
+      errors.gradients = Math.max(errors.gradients, relativeError(values, await stored.floats(tensor)));
     }
     await annotate(`${name}: ${JSON.stringify(errors)}`);
     expect(errors.scores, name).toBeLessThan(1e-4);

@@ -49,8 +49,6 @@ export interface Encoder {
     module: string;
     /** With their whole names. */
     tensors: TensorSpec[];
-    /** A checkpoint that lacks the dense layer gets the identity times this. */
-    gain: number;
     forward(g: Graph, w: Weights, pooled: Tensor): Tensor;
   };
   /** The module that gives the logits. */

@@ -6,7 +6,7 @@ import { BERT_DEFAULTS, BERT_LAYERS, matrix, table, type Transformer, transforme
 /** Where a relative of BERT differs from it. */
 interface Variant extends Pick<Architecture, "family" | "prefix">, Pick<Encoder, "classifier" | "positionsOf"> {
   /** The dense layer before the classifier, and the module that holds it. */
-  pooler: { module: string; dense: string; gain: number };
+  pooler: { module: string; dense: string };
   /** The rows of the position table that come before the first token's. */
   unusedPositions: number;
   defaultVocabulary: number;
@@ -18,7 +18,7 @@ export function bert(config: Config): Architecture {
   return bertFamily(config, {
     family: "Bert",
     prefix: "bert.",
-    pooler: { module: "pooler", dense: "bert.pooler.dense", gain: 1 },
+    pooler: { module: "pooler", dense: "bert.pooler.dense" },
     classifier: "classifier",
     unusedPositions: 0,
     positionsOf: (ids) => range(ids.length),
@@ -32,8 +32,7 @@ export function roberta(config: Config): Architecture {
   return bertFamily(config, {
     family: "Roberta",
     prefix: "roberta.",
-    // A few outlying channels take most of its states' variance, and leave the others too small for a new head.
-    pooler: { module: "classifier", dense: "classifier.dense", gain: 6 },
+    pooler: { module: "classifier", dense: "classifier.dense" },
     classifier: "classifier.out_proj",
     unusedPositions: pad + 1,
     // Positions count up from the pad token's id, and pass over any pad token.
@@ -62,7 +61,7 @@ function bertFamily(config: Config, variant: Variant): Architecture {
   const tokens = table("embeddings.word_embeddings.weight", vocabulary, width);
   const positions = table("embeddings.position_embeddings.weight", positionRows, width);
   const types = table("embeddings.token_type_embeddings.weight", typeCount, width);
-  const { module, dense, gain } = variant.pooler;
+  const { module, dense } = variant.pooler;
 
   return {
     family: variant.family,
@@ -93,7 +92,6 @@ function bertFamily(config: Config, variant: Variant): Architecture {
       pooling: "first",
       pooler: {
         module,
-        gain,
         tensors: [matrix(`${dense}.weight`, width, width), vector(`${dense}.bias`, width)],
         forward: (g, w, x) => g.tanh(w.linear(dense, x)),
       },

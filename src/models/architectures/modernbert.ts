@@ -115,7 +115,6 @@ export function modernBert(config: Config): Architecture {
       pooling: config.text("classifier_pooling", "cls") === "mean" ? "all" : "first",
       pooler: {
         module: "head",
-        gain: 1,
         tensors: [...projection("head.dense", hiddenSize, hiddenSize, "classifier_bias"), ...normTensors("head.norm")],
         forward: (g, w, x) => norm(g, w, "head.norm", headActivation(g, w.linear("head.dense", x))),
       },
