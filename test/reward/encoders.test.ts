@@ -229,6 +229,8 @@ describe("other layouts", () => {
     writeFileSync(join(folder, "vocab.txt"), pieces.map(([piece]) => `${piece}\n`).join(""));
     for (const file of ["tokenizer.json", "tokenizer_config.json"]) rmSync(join(folder, file));
     expectScores(await scoresOf(folder), expectedOf("bert").scores);
+    writeFileSync(join(folder, "vocab.txt"), "");
+    expect(await refusal(scoresOf(folder))).toContain("the vocabulary lacks the token [UNK]");
   });
 
   test("a ModernBERT config of transformers 4 scores the same, and its window matters", async () => {

@@ -37,7 +37,6 @@ const SMALL_FILES = [
   "added_tokens.json",
   "vocab.json",
   "merges.txt",
-  "vocab.txt",
   "chat_template.jinja",
   "reward_config.json",
   "policy_config.json",
@@ -83,7 +82,9 @@ async function downloadModel(id: string, revision: string, options: ModelRequest
     throw new InputError(`model ${id} has no config.json`, "Choose a model in the format of transformers or PEFT.");
   }
   const weights = options.weights === false ? [] : await listWeights(snapshot);
-  await snapshot.fetch([...SMALL_FILES.filter((path) => snapshot.has(path)), ...weights]);
+  // BERT's vocab.txt is read only where there is no tokenizer.json.
+  const small = snapshot.has("tokenizer.json") ? SMALL_FILES : [...SMALL_FILES, "vocab.txt"];
+  await snapshot.fetch([...small.filter((path) => snapshot.has(path)), ...weights]);
   await snapshot.remember();
   return { path: snapshot.folder, name: id, revision: snapshot.commit };
 }

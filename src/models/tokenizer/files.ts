@@ -105,8 +105,8 @@ async function readChecked<T>(schema: z.ZodType<T>, file: string): Promise<T> {
 async function readBareDefinition(folder: string): Promise<Definition> {
   const [vocabFile, mergesFile] = [join(folder, "vocab.json"), join(folder, "merges.txt")];
   if (!(await exists(vocabFile)) && (await exists(join(folder, "vocab.txt")))) {
-    const pieces = (await readTextFile(join(folder, "vocab.txt"))).replace(/\r?\n$/, "").split(/\r?\n/);
-    const vocab = Object.fromEntries(pieces.map((piece, id) => [piece, id]));
+    const pieces = (await readTextFile(join(folder, "vocab.txt"))).trimEnd().split(/\r\n?|\n/);
+    const vocab = Object.fromEntries(pieces.map((piece, id) => [piece.trimEnd(), id]));
     return { version: "1.0", added_tokens: [], model: { type: "WordPiece", vocab } };
   }
   if (!(await exists(vocabFile)) || !(await exists(mergesFile))) {

@@ -1,6 +1,14 @@
 import { InputError } from "../../base/errors.js";
 import { chooseClass, type TokenizerClass } from "./classes.js";
-import { type AddedToken, addedToken, type Definition, type Role, ROLES, type TokenizerFiles } from "./files.js";
+import {
+  type AddedToken,
+  addedToken,
+  type Definition,
+  MEND_OR_FETCH,
+  type Role,
+  ROLES,
+  type TokenizerFiles,
+} from "./files.js";
 
 type RoleTokens = Partial<Record<Role, string>>;
 
@@ -87,6 +95,9 @@ export function buildPipeline(files: TokenizerFiles): Pipeline {
   }
   const byRole = tokensByRole(files, kind);
   const roles: RoleTokens = Object.fromEntries(byRole.map(([role, token]) => [role, token.content]));
+  const { unk_token: unknown } = roles;
+  if (kind.name === "BertTokenizer" && unknown && !Object.hasOwn(files.definition.model.vocab, unknown))
+    throw new InputError(`the vocabulary lacks the token ${unknown}`, MEND_OR_FETCH, { file: files.folder });
   const named = byRole.map(([, token]) => token);
   const tokens = addedTokens(files, kind, named);
 
