@@ -34,7 +34,8 @@ export interface RewardModelSource extends ModelSource {
 }
 
 export async function openRewardModelSource(name: string, call: Call = {}): Promise<RewardModelSource> {
-  const source = await openAnySource(name, call);
+  const correction = (await holdsCorrection(name)) ? await readCorrection(name) : undefined;
+  const source = await openAnySource(correction ? await correctedModel(correction) : name, call);
   refuseVisionModel(source);
   return { ...source, tokenizer: await loadTokenizer(source), card: await readCard(source.folder.path), correction };
 }

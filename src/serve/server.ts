@@ -43,7 +43,7 @@ export async function startServer(
 ): Promise<string> {
   const { reward, correction } = served;
   if (reward.encoding.pooling === "mean") warn(call, NEEDS_CONVERSATION);
-  else if (correction && reward.encoding.format === "plain") warn(call, NEEDS_RESPONSE);
+  else if (correction && reward.encoding.format !== "chat") warn(call, NEEDS_RESPONSE);
   const encoder = await InputEncoder.open(reward);
   const batcher = owned.add(
     new Batcher((examples) => scoreExamples(reward, examples), reward.maxTreeTokens, sharesPrefixes(reward.model)),

@@ -7,23 +7,24 @@ import type { Situation } from "./remedies.js";
 
 /** `defaults` has the options of `train reward` that a run records, each with its default. */
 export async function trainingOf(
-  { folder, card, tokenizer }: RewardModelSource,
+  { folder, card, tokenizer, architecture }: RewardModelSource,
   defaults: Options,
 ): Promise<Pick<Situation, "training" | "epochs">> {
   // A model that scores is worth auditing, whatever has become of its record.
   const settings = card && (await readRun(folder.path).catch(() => undefined))?.settings;
   if (!card || !settings) return {};
   const { base, encoding } = card;
+  const usualFormat = tokenizer.hasTemplate ? "chat" : architecture.encoder ? "pair" : "plain";
   const values: Options = {
     model: base.name,
     ...Object.fromEntries(Object.entries(settings).filter(([key]) => key !== "model" && Object.hasOwn(defaults, key))),
     // A critic counts its steps and batches otherwise.
     ...("warmupSteps" in settings && { epochs: undefined, batchSize: undefined }),
     maxLength: encoding.maxLengthChosen ? encoding.maxLength : undefined,
-    encoding: encoding.format === "plain" && tokenizer.hasTemplate ? "plain" : undefined,
+    encoding: encoding.format === usualFormat ? undefined : encoding.format,
     separator: encoding.separator === "\n" ? undefined : encoding.separator,
     ending: encoding.ending === "template" ? undefined : encoding.ending,
-    pooling: encoding.pooling === "last-non-pad" ? undefined : encoding.pooling,
+    pooling: encoding.pooling === "last-non-pad" || architecture.encoder ? undefined : encoding.pooling,
     keepMarkers: card.keepMarkers,
   };
   const training = Object.entries(values).filter(([key, value]) => value !== null && value !== defaults[key]);

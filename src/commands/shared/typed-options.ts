@@ -19,7 +19,7 @@ export const trainingDefaults = (): Options => ({
   epochs: undefined,
   batchSize: undefined,
   learningRate: undefined,
-  validationShare: undefined,
+  validationShare: 0,
   debias: undefined,
   ...Object.fromEntries(Object.entries(rewardRunOptions).map(([key, field]) => [key, field.safeParse(undefined).data])),
 });

@@ -7,7 +7,7 @@ import { exists, readJsonObject, writeJson } from "../../formats/files.js";
 import type { ModelFolder } from "../../formats/hub/index.js";
 import { checkVersion } from "../../formats/versions.js";
 import { CORRECTION_FILE } from "../../runs/stored-names.js";
-import { ENDINGS } from "../rendering.js";
+import { ENDINGS, FORMATS, POOLINGS } from "../rendering.js";
 
 const VERSION = 1;
 const RESTORE = "Restore the file as it was saved, or fit it again with `rewardtree debias`.";
@@ -27,11 +27,11 @@ const Stored = z
       /** The changes to a checkpoint's own encoding that it was fitted with. */
       encoding: z
         .object({
-          format: z.enum(["chat", "plain"]),
+          format: z.enum(FORMATS),
           separator: z.string(),
           ending: z.enum(ENDINGS),
           maxLength: z.int().positive(),
-          pooling: z.enum(["last-non-pad", "last", "mean"]),
+          pooling: z.enum(POOLINGS),
           keepMarkers: z.boolean(),
         })
         .partial()
