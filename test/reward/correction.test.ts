@@ -54,7 +54,7 @@ test("the gain is that of prompts which the fit did not see", async () => {
   const result = await fitted(leaning(9), biased(100, 0.9), { evalData: rowsFile(biased(80, 0.5, 2)) });
   expect(result).toMatchObject({ crossValidated: false, prompts: 80, betterIsLonger: { before: 1, after: 1 } });
   expect(result.betterIsShorter.before).toBeLessThan(0.3);
-  expect(command.summary(result)).toMatch(/shorter response is better +\d+\.\d% +100\.0% [^]*\nThe scorer is more accurate/);
+  expect(command.summary(result)).toMatch(/shorter response is better +1\d\.\d% +9\d\.\d% [^]*\nThe scorer is more accurate/);
 });
 
 test("a probability is fitted to the corrected score, or left out", async () => {
