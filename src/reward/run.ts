@@ -27,7 +27,7 @@ const DEFAULT_RATES = { lora: 1e-4, full: 1e-5, head: 1e-3 };
 
 /** What every run that trains a text reward model is given. */
 export interface RewardRunOptions
-  extends Tuning, LossSettings, EncodingOptions, EngineOptions, Permission, Omit<LoopSettings, "learningRate" | "maxGradNorm"> {
+  extends Tuning, LossSettings, EncodingOptions, EngineOptions, Permission, Omit<LoopSettings, "learningRate"> {
   model: string;
   out: string;
   holdOut: number;

@@ -19,7 +19,7 @@ import { saveRewardModel } from "./save.js";
 import { RewardTrainer } from "./trainer.js";
 import { dataFingerprints, encodeFeedback, formatForJoinedRows, splitFeedback, withValidation } from "./training-data.js";
 
-interface RewardTrainingOptions extends RewardRunOptions, FeedbackReading, Partial<Recipe> {
+interface RewardTrainingOptions extends Omit<RewardRunOptions, keyof Recipe>, FeedbackReading, Partial<Recipe> {
   data: string;
   evalData?: string;
   debias: Shortcut[];
@@ -39,7 +39,7 @@ export async function trainOnFeedback(
   call: Call,
 ): Promise<FeedbackRunResult> {
   const source = await openRewardModelSource(options.model, call);
-  const settings = completeSettings(options, source);
+  const settings = completeSettings({ ...options, maxGradNorm: 1 }, source);
   const reading = readingFor(source, options);
   const groups = await readFeedback(options.data, "train", reading, call);
   const evalGroups = options.evalData ? await readFeedback(options.evalData, "test", reading, call) : undefined;
