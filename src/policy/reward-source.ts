@@ -1,12 +1,13 @@
-import { errorMessage, InputError, RunError } from "../base/errors.js";
+import { InputError, RunError } from "../base/errors.js";
 import { mean } from "../base/numbers.js";
-import { type Call, warn } from "../base/progress.js";
+import { type Call, type Progress, warn } from "../base/progress.js";
 import type { Text } from "../base/text.js";
 import { textKey } from "../data/text.js";
 import { describeValue } from "../formats/rows/row.js";
 import type { Scorer } from "../inference/types.js";
 import { gradeAnswer } from "../grading/answers.js";
 import { warnOfUnparsed } from "../reward/scorers/open.js";
+import { applyToEach } from "../reward/scorers/own.js";
 
 /** A prompt to practise on. */
 export interface Prompt {
@@ -36,16 +37,20 @@ export const answerRewards: RewardSource = (replies) =>
   Promise.resolve(replies.map((reply) => Number(gradeReply(reply).correct)));
 
 export function scorerRewards(scorer: Scorer): RewardSource {
-  let hasWarned = false;
+  const said = new Set<string>();
   return async (replies, call) => {
+    // The scorer's count would replace that of the steps, and its warnings would come again at each step.
+    const onProgress = (event: Progress): void => {
+      if (!("message" in event) || said.has(event.message)) return;
+      said.add(event.message);
+      call.onProgress?.(event);
+    };
     const scores = await scorer.score(
       replies.map(({ prompt, response, turn }) => ({ prompt, response: turn ?? response })),
-      { signal: call.signal },
+      { signal: call.signal, onProgress },
     );
-    if (!hasWarned && scores.some(({ truncated }) => truncated)) {
-      hasWarned = true;
-      warn(call, "Some replies are over the reward model's length limit, and are scored without their end.");
-    }
+    if (scores.some(({ truncated }) => truncated))
+      warn({ onProgress }, "Some replies are over the reward model's length limit, and are scored without their end.");
     if (scores.length !== replies.length)
       throw new InputError(`The scorer gave ${scores.length} scores for ${replies.length} replies.`);
     warnOfUnparsed(call, scores);
@@ -64,6 +69,7 @@ function withNeutralGaps(replies: readonly Reply[], rewards: readonly (number | 
   if (!rewards.includes(undefined)) return rewards as number[];
   const keys = replies.map(({ prompt }) => textKey(prompt, "user"));
   const all = rewards.filter((reward) => reward !== undefined);
+  if (all.length === 0) throw new RunError("The judge gave no verdict, so there is no reward.");
   return rewards.map((reward, index) => {
     if (reward !== undefined) return reward;
     const own = rewards.flatMap((other, i) => (keys[i] === keys[index] ? (other ?? []) : []));
@@ -72,18 +78,7 @@ function withNeutralGaps(replies: readonly Reply[], rewards: readonly (number | 
 }
 
 export function functionRewards(reward: RewardFunction): RewardSource {
-  return async (replies, { signal }) => {
-    const rewards: unknown[] = [];
-    for (const reply of replies) {
-      signal?.throwIfAborted();
-      try {
-        rewards.push(await reward(reply));
-      } catch (error) {
-        throw new RunError(`The reward function failed: ${errorMessage(error)}`, { cause: error });
-      }
-    }
-    return rewards.map(checked);
-  };
+  return async (replies, call) => (await applyToEach(reward, "reward", replies, call)).map(checked);
 }
 
 function checked(reward: unknown): number {

@@ -144,6 +144,8 @@ export class PolicyRun {
         ...context.shared(options),
         separator: context.source.generation.separator,
         model: await this.checkpoint.fingerprint(),
+        // The first setting that differs is the one that a refusal names.
+        ...(options.scorer?.kind === "judge" && { judge: rewardModel }),
         rewardModel,
         data: digest(data.train),
         evalData: digest(data.heldOut),

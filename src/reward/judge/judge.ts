@@ -5,7 +5,8 @@ import { InputError } from "../../base/errors.js";
 import { type Call, warn } from "../../base/progress.js";
 import type { Text } from "../../base/text.js";
 import { cleanResponse } from "../../data/clean.js";
-import { isObject, readTextFile } from "../../formats/files.js";
+import { isObject } from "../../formats/files.js";
+import { readOpening } from "../../formats/text-file.js";
 import type { Engine } from "../../inference/engine.js";
 import type { EndpointOptions } from "../../inference/open-model.js";
 import type { Scorer } from "../../inference/types.js";
@@ -85,7 +86,7 @@ export async function openJudge(
 }
 
 async function readRubric(file: string, call: Call): Promise<string> {
-  const rubric = (await readTextFile(file)).replace(/\r\n?/g, "\n").trim();
+  const rubric = (await readOpening(file, Infinity, call)).trim();
   if (!rubric) throw new InputError("the rubric is empty", "Write in it what a good response is.", { file });
   const [placeholder] = /\{\{? ?(prompt|question|input|response|answer|output) ?\}\}?/.exec(rubric) ?? [];
   if (placeholder)

@@ -16,6 +16,7 @@ import { Checkpoint } from "../../models/checkpoint.js";
 import { graphBytes, LEAST_DEFAULT_LENGTH, longestThatFits, type Need, requireMemory } from "../../models/memory.js";
 import { openSource } from "../../models/source.js";
 import type { Tokenizer } from "../../models/tokenizer/tokenizer.js";
+import { logSumExp } from "../../stats/logistic.js";
 import { evaluate } from "../../tensor/run.js";
 import type { ScorerSettings } from "../open.js";
 import { type JudgeModel, judgeSampling, readReply, reportJudged } from "./model.js";
@@ -159,7 +160,7 @@ interface Spelling {
   ids: Int32Array;
 }
 
-/** Each verdict as it is written, and those of its variants in case and leading space that are one token. */
+/** Each verdict as it is written, and those of its variants in case and leading space that are one token. Longest first. */
 async function spellingsOf(tokenizer: Tokenizer, { verdicts }: Scale): Promise<Spelling[]> {
   const spellings = new Map<string, Spelling>();
   for (const [verdict, { label }] of verdicts.entries()) {
@@ -177,7 +178,7 @@ async function spellingsOf(tokenizer: Tokenizer, { verdicts }: Scale): Promise<S
       for (const ids of own) if (!spellings.has(ids.join())) spellings.set(ids.join(), { verdict, ids });
     }
   }
-  return [...spellings.values()];
+  return [...spellings.values()].sort((a, b) => b.ids.length - a.ids.length);
 }
 
 /** For each prompt, the probability that the reply starts with each verdict. Undefined if it starts with a thought. */
@@ -205,20 +206,23 @@ async function readVerdicts(
 
   return Promise.all(
     prompts.map(async (_, index) => {
-      const after = rows.slice(index * places.length, (index + 1) * places.length).map(softmax);
-      const likeliest = after[0]!.findIndex((probability) => probability > 0.5);
+      const after = rows.slice(index * places.length, (index + 1) * places.length);
+      const totals = after.map(logSumExp);
+      const likeliest = after[0]!.findIndex((logit) => logit - totals[0]! > Math.log(0.5));
       const first = likeliest < 0 ? "" : (await tokenizer.decode([likeliest], { skipSpecialTokens: false })).trim();
       if (first && THOUGHT_MARKS.some(([open]) => open.startsWith(first))) return undefined;
 
-      const chanceOf = ({ ids }: Spelling): number =>
-        ids.reduce((chance, id, n) => chance * after[places.indexOf(ids.subarray(0, n).join())]![id]!, 1);
+      const chanceOf = ({ ids }: Spelling): number => {
+        const steps = Array.from(ids, (id, n) => ({ id, at: places.indexOf(ids.subarray(0, n).join()) }));
+        return Math.exp(sum(steps.map(({ id, at }) => after[at]![id]! - totals[at]!)));
+      };
       const weights = scale.verdicts.map(() => 0);
+      const chances: number[] = [];
       for (const own of spellings) {
         // A reply that goes on from "1" to "10" does not count for 1.
-        const longer = spellings.filter(
-          ({ ids }) => ids.length === own.ids.length + 1 && sharedLength(own.ids, ids) === own.ids.length,
-        );
-        weights[own.verdict]! += Math.max(0, chanceOf(own) - sum(longer.map(chanceOf)));
+        const longer = chances.filter((_, i) => sharedLength(own.ids, spellings[i]!.ids) === own.ids.length);
+        chances.push(Math.max(0, chanceOf(own) - sum(longer)));
+        weights[own.verdict]! += chances.at(-1)!;
       }
       if (sum(weights) > 0) return weights;
       throw new ScoreNotFinite("The judge's probabilities are not finite. Its weights may be damaged.");
@@ -226,10 +230,3 @@ async function readVerdicts(
   );
 }
 
-/** In double precision, so that verdicts that are almost certain still differ. */
-function softmax(logits: Float32Array): Float64Array {
-  const top = largest(logits);
-  const weights = Float64Array.from(logits).map((logit) => Math.exp(logit - top));
-  const total = sum(weights);
-  return weights.map((weight) => weight / total);
-}

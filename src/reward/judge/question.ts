@@ -44,7 +44,7 @@ export function inert(text: string): string {
     text
       // Our tokenizers drop this mark, which would join what it parts.
       .replaceAll(ESCAPE_MARK, "\uFFFD")
-      .replace(/[<＜﹤](?=([^<＜﹤>]*))/g, (bracket, inside: string) => {
+      .replace(/[<＜﹤](?=([^<＜﹤>＞﹥]*))/g, (bracket, inside: string) => {
         const bare = inside.normalize("NFKC").replace(/\p{Cf}/gu, "");
         const spellings = [bare.replace(/\s/g, ""), bare.replace(/^\s*\/\s*/, "/")];
         return spellings.some((spelling) => DELIMITER.test(spelling)) ? "&lt;" : bracket;

@@ -35,7 +35,7 @@ export async function openServedJudge(settings: Settings, opening: Call): Promis
   note(opening, `The judge is ${chat.name} at ${address.origin}.`);
   const usage = Object.assign(client.usage, { storedAnswers: 0 });
   const sampling = judgeSampling(settings.think);
-  const identity = digest([address.fingerprint, chat.name, sampling]);
+  const identity = digest([chat.name, sampling]);
   let hasNotedText = false;
 
   const buy = async (content: string, scale: Scale, call: Call): Promise<Reply> => {
@@ -56,7 +56,8 @@ export async function openServedJudge(settings: Settings, opening: Call): Promis
   };
 
   const replyTo = async (content: string, scale: Scale, call: Call): Promise<Reply> => {
-    const key = keyOf([identity, content, scale]);
+    // A job may go on at another address, but two servers may mean different models by one name.
+    const key = keyOf([address.fingerprint, identity, content, scale]);
     const stored = await store?.read(key);
     if (stored) usage.storedAnswers++;
     const reply = stored ?? (await buy(content, scale, call));

@@ -72,8 +72,11 @@ export function findVerdict(scale: Scale, reply: string, wasCut = false): Verdic
     );
 
   const lead = `${TRIM}(?:(?:final |overall )?${HEADING})?`;
-  const isList = scale.isNumeric && /^\W*1[.)] [^]*\n\W*2[.)] /.test(reply);
-  const opening = isList ? [] : all(String.raw`^\s*${lead}${verdict}${END}`);
+  const [first] = all(String.raw`^\s*${lead}${verdict}${END}`);
+  // "A: …" and "B: …", or "1. …" and "2. …", are the items of a list.
+  const items = all(String.raw`(?:^|\n)${TRIM}${verdict}${TRIM}[:.)]${TRIM} `);
+  const opensList = items[0]?.index === first?.index && items.some((item) => item?.value !== first?.value);
+  const opening = first && !opensList ? [first] : [];
   if (wasCut) return opening[0];
   const closing = all(String.raw`\n${lead}${verdict}${TRIM}\.?${TRIM}\s*$`);
   const marked = [

@@ -138,7 +138,7 @@ async function openServer(name: ServerName, settings: OpenSettings, call: Call):
     score: async (rows, call) => scorer.score(checkedRows(rows), call),
     name: name.model ?? origin,
     modelIdentity: name.model ?? "an endpoint",
-    identity: digest([name.model, fingerprint, name.protocol, sample]),
+    identity: digest([name.model ?? fingerprint, name.protocol, sample]),
     usage: client.usage,
   };
 }

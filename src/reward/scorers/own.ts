@@ -1,5 +1,6 @@
 // A scorer that the caller wrote, held to the promises that ours keep.
 import { errorMessage, InputError, RunError, ScoreNotFinite } from "../../base/errors.js";
+import type { Call } from "../../base/progress.js";
 import { describeValue } from "../../formats/rows/row.js";
 import type { Score, ScoreFunction, Scorer } from "../../inference/types.js";
 import type { OwnScorer } from "./name.js";
@@ -27,21 +28,29 @@ function checked(score: Score): Score {
 
 function rowByRow(score: ScoreFunction): Scorer {
   return {
-    async score(rows, { signal } = {}) {
-      const scores: Score[] = [];
-      for (const row of rows) {
-        signal?.throwIfAborted();
-        let value: unknown;
-        try {
-          value = await score(row);
-        } catch (error) {
-          throw new RunError(`The scoring function failed: ${errorMessage(error)}`, { cause: error });
-        }
-        if (typeof value !== "number")
-          throw new InputError(`The scoring function gave ${describeValue(value)}.`, "Return a number for every row.");
-        scores.push({ score: value, truncated: false });
-      }
-      return scores;
-    },
+    score: async (rows, call = {}) =>
+      (await applyToEach(score, "scoring", rows, call)).map((value) => {
+        if (typeof value === "number") return { score: value, truncated: false };
+        throw new InputError(`The scoring function gave ${describeValue(value)}.`, "Return a number for every row.");
+      }),
   };
+}
+
+/** Calls a caller's function on one item at a time. The results are not yet checked. */
+export async function applyToEach<Item>(
+  own: (item: Item) => unknown,
+  purpose: "scoring" | "reward",
+  items: readonly Item[],
+  { signal }: Call,
+): Promise<unknown[]> {
+  const results: unknown[] = [];
+  for (const item of items) {
+    signal?.throwIfAborted();
+    try {
+      results.push(await own(item));
+    } catch (error) {
+      throw new RunError(`The ${purpose} function failed: ${errorMessage(error)}`, { cause: error });
+    }
+  }
+  return results;
 }
