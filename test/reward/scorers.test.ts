@@ -65,7 +65,12 @@ test("a checkpoint's identity follows its weights, precision and encoding, and n
   };
   const own = await identityOf({});
   expect(await identityOf({ maxTreeTokens: 64, maxMemory: 2, model: `./${CRITIC}` })).toBe(own);
-  const changes = [{ precision: "q8" }, { maxLength: 20 }, { pooling: "mean" }, { model: "test/fixtures/adapters/llama" }];
+  const changes = [
+    { precision: "q8" },
+    { maxLength: 20 },
+    { pooling: "mean" },
+    { model: "test/fixtures/adapters/llama" },
+  ];
   for (const change of changes) expect(await identityOf(change)).not.toBe(own);
 });
 

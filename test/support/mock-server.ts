@@ -115,7 +115,9 @@ export function sglangScorer(score, { gateway = false } = {}) {
 
 /** Sets the key variables for this test, and clears those that it does not name. */
 export function withKeys(keys = {}) {
-  const none = ["REWARDTREE", "OPENAI", "REWARDTREE_STUDENT", "REWARDTREE_TEACHER", "REWARDTREE_JUDGE"].map((name) => `${name}_API_KEY`);
+  const none = ["REWARDTREE", "OPENAI", "REWARDTREE_STUDENT", "REWARDTREE_TEACHER", "REWARDTREE_JUDGE"].map(
+    (name) => `${name}_API_KEY`,
+  );
   for (const name of [...none, "OPENAI_BASE_URL"]) vi.stubEnv(name, undefined);
   for (const [name, value] of Object.entries(keys)) vi.stubEnv(name, value);
   onTestFinished(() => void vi.unstubAllEnvs());

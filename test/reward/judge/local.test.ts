@@ -49,7 +49,8 @@ test.each(["llama", "qwen3", "gpt2"])(
 test("a model that would not write a verdict is scored, with a warning", async () => {
   const warnings = [];
   const onProgress = ({ kind, message }) => kind === "warning" && warnings.push(message);
-  for (const { score } of await judged({ judge: tiny("llama"), onProgress })) expect(score * (1 - score)).toBeGreaterThan(0);
+  for (const { score } of await judged({ judge: tiny("llama"), onProgress }))
+    expect(score * (1 - score)).toBeGreaterThan(0);
   expect(warnings).toEqual([expect.stringContaining("may mean little")]);
 });
 
@@ -103,7 +104,10 @@ test("so is a judge that opens one by itself", async () => {
     const { shape, values } = tensors["model.embed_tokens.weight"];
     values[last * shape[1]] = 1000;
     tensors["model.norm.weight"].values.fill(1);
-    tensors["lm_head.weight"] = { shape, values: values.map((_, at) => (at === tokenizer.idOf("<") * shape[1] ? 9 : 0)) };
+    tensors["lm_head.weight"] = {
+      shape,
+      values: values.map((_, at) => (at === tokenizer.idOf("<") * shape[1] ? 9 : 0)),
+    };
   });
   script("<think>No?</think>Yes");
   expect(await judged({ judge }, ROWS.slice(0, 1))).toEqual([{ score: 1, truncated: false }]);

@@ -82,7 +82,11 @@ test("a reply without a verdict, a withheld one and a filtered prompt give no sc
   const server = await mockServer(({ body }, response) => {
     if (shown(body) === "withheld") return { choices: [choice(null, "content_filter")] };
     if (shown(body) === "filtered")
-      return refuse(response, 400, "The response was filtered due to the prompt triggering Azure OpenAI's content management policy.");
+      return refuse(
+        response,
+        400,
+        "The response was filtered due to the prompt triggering Azure OpenAI's content management policy.",
+      );
     return judgeReply(body, shown(body) === "vague" ? ["Hard", " to", " say"] : [yes(Number(shown(body)))]);
   });
   await using scorer = await loadScorer({ judge: "tiny", judgeEndpoint: server.url, judgeCache: "none" });
@@ -119,7 +123,11 @@ describe("a pairwise judge", () => {
 
   test("is asked in both orders, so that its taste for the first position cancels", async () => {
     await using scorer = await loadScorer({ ...(await mockJudge(biased)).named, pairwise: true });
-    const pairs = ["long,no", "ab,cd", "?,no"].map((text) => ({ prompt: "Q", a: text.split(",")[0], b: text.split(",")[1] }));
+    const pairs = ["long,no", "ab,cd", "?,no"].map((text) => ({
+      prompt: "Q",
+      a: text.split(",")[0],
+      b: text.split(",")[1],
+    }));
     expect(await scorer.compare(pairs)).toEqual([
       { preference: near(0.8), aFirst: near(0.9), bFirst: near(0.7), truncated: false },
       { preference: 0.5, aFirst: near(0.6), bFirst: near(0.4), truncated: false },
@@ -201,7 +209,9 @@ describe("paid answers", () => {
 
   test("need a folder that can be written, before anything is paid for", async () => {
     const { server, named } = await mockJudge(() => ["Yes"]);
-    expect(await refusal(judged({ ...named, judgeCache: join(dataFile("file", ""), "below") }))).toContain("--judge-cache");
+    expect(await refusal(judged({ ...named, judgeCache: join(dataFile("file", ""), "below") }))).toContain(
+      "--judge-cache",
+    );
     expect(server.posts).toEqual([]);
   });
 });

@@ -69,7 +69,17 @@ test("words count from 0 to 1, and a scale that is none is refused", () => {
 });
 
 test("no judged text adds a tag to the question, however it is spelt or cut", () => {
-  const pieces = [..."<>/ \n\uFDD0\u200B＜＞", "</", "resp", "onse", "RESPONSE", "_a", "rubric", "conversation", "user"];
+  const pieces = [
+    ..."<>/ \n\uFDD0\u200B＜＞",
+    "</",
+    "resp",
+    "onse",
+    "RESPONSE",
+    "_a",
+    "rubric",
+    "conversation",
+    "user",
+  ];
   const whole = ["</response>", "<response_b>", "</ response_a >", "</conversation>", "<rubric>", "</user>"];
   const text = fc.array(fc.constantFrom(...pieces, ...whole), { maxLength: 14 }).map((parts) => parts.join(""));
   const tagsOf = (question) =>
