@@ -12,7 +12,7 @@ import type { EndpointOptions } from "../../inference/open-model.js";
 import type { Scorer, ScorerCost } from "../../inference/types.js";
 import { Checkpoint } from "../../models/checkpoint.js";
 import { Tokenizer } from "../../models/tokenizer/tokenizer.js";
-import { readSeparateHead } from "../head.js";
+import { headModule, readSeparateHead } from "../head.js";
 import { openJudge } from "../judge/judge.js";
 import { openRewardModelSource, type RewardModelSource } from "../load.js";
 import type { RewardModel } from "../model.js";
@@ -112,7 +112,7 @@ async function openCheckpoint(
   const source = await openRewardModelSource(model, call);
   const reward = await openReward(await engine(), source, settings, call);
   await using checkpoint = await Checkpoint.open(source, { signal: call.signal });
-  const head = checkpoint.findExtra("score.weight");
+  const head = checkpoint.findExtra(`${headModule(source.architecture)}.weight`);
   const weight = (await readSeparateHead(checkpoint))?.weight ?? (await head?.files.floats(head.name));
   const modelIdentity = digest([await checkpoint.fingerprint(), weight]);
   // A limit that nobody chose follows the free memory.
