@@ -137,5 +137,5 @@ function describe(set: Measured, { r, slope }: Trend, eosToken?: string): Shortc
   const evidence =
     `The scorer prefers ${liked} responses: score and length correlate${correlation} at ${decimal(r)} with the ` +
     `label held fixed. Its accuracy is ${accuracyOn(set)}, ${against}.`;
-  return { set, liked, finding: fault("LENGTH_SHORTCUT", evidence, "Take length out of the score.") };
+  return { set, liked, finding: fault("LENGTH_SHORTCUT", evidence, `A policy trained on this score can gain by writing ${liked} responses.`) };
 }

@@ -59,8 +59,7 @@ test("training's remedy repeats its options into a new folder, and the audit fin
   const expected = { ...options, debias: ["length"], out: `${out}-debiased-2` };
   expect([repair.name, repair.options]).toEqual(["train reward", expected]);
   const audited = await audit({ ...TINY, model: out, data, column: options.column, interventions: 0 });
-  const { threads: _, ...recorded } = expected;
-  expect((await pasted(findingOf(audited, "LENGTH_IN_DATA").command)).options).toMatchObject(recorded);
+  expect((await pasted(findingOf(audited, "LENGTH_IN_DATA").command)).options).toMatchObject(expected);
 
   const repaired = await repair.run();
   expect(findingOf(repaired, "LENGTH_IN_DATA")).toMatchObject({ severity: "info", command: expect.stringContaining("--show") });

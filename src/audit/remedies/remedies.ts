@@ -35,8 +35,9 @@ interface Step {
 type Remedy = (situation: Situation, finding: Found) => Promise<Step | undefined> | Step | undefined;
 
 async function newFolder({ stem }: Situation, suffix: string): Promise<string> {
+  const base = stem.replace(new RegExp(`-${suffix}(-\\d+)?$`), "");
   for (let attempt = 1; ; attempt++) {
-    const folder = `${stem}-${suffix}${attempt > 1 ? `-${attempt}` : ""}`;
+    const folder = `${base}-${suffix}${attempt > 1 ? `-${attempt}` : ""}`;
     if (!(await exists(folder))) return folder;
   }
 }
@@ -46,8 +47,9 @@ async function retrain(situation: Situation, lead: string, suffix: string, chang
   const { training, files } = situation;
   if (!training || files.data.length !== 1) return undefined;
   const data = { data: files.data, evalData: files.evalData.slice(0, 1), column: files.column };
-  const out = await newFolder(situation, suffix);
-  return { lead, command: commandLine("train reward", { model: undefined, ...data, ...training, ...changes, out }) };
+  const { device, threads, maxMemory } = situation.scorer ?? {};
+  const last = { device, threads, maxMemory, ...changes, out: await newFolder(situation, suffix) };
+  return { lead, command: commandLine("train reward", { model: undefined, ...data, ...training, ...last }) };
 }
 
 const debias =

@@ -117,7 +117,7 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
   if (has("tokenizer") && has("model") && !has("endpoint"))
     throw new InputError("--tokenizer is for an endpoint or for score files. A checkpoint has its own.");
   checkNeeds(has, [
-    [["student", "studentEndpoint", "before", "correction"], hasScorer, "--model or --endpoint"],
+    [["student", "studentEndpoint", "before"], hasScorer, "--model or --endpoint"],
     [OF_TRAINING, name?.kind !== "judge", "a trained scorer, and a judge is none"],
     [
       ["trainAccuracy", "saveScores"],

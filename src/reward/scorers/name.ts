@@ -42,6 +42,7 @@ interface NamingOptions extends Partial<
   pairwise?: boolean;
   judgeThink?: boolean;
   judgeCache?: string;
+  correction?: string;
 }
 
 /** In a list of endpoints, it stands beside a model that runs here. */
@@ -89,6 +90,7 @@ export function scorerNames(options: NamingOptions, role: Role = "model"): Score
     if (stray) throw new InputError(`${flagName(stray)} needs ${need}.`);
   };
   if (!models.some(({ kind }) => kind === "server")) refuseStray(["protocol", tokenizerKey], endpointFlag(role));
+  if (models.length + judges.length + own.length === 0) refuseStray(["correction"], `${flagName(role)} or --judge`);
   if (judges.length === 0) refuseStray(JUDGE_SETTINGS, "--judge");
   if (pairwise && verdicts !== undefined)
     throw new InputError("--verdicts and --pairwise exclude each other.", "A pairwise judge answers A or B.");
