@@ -18,44 +18,44 @@ export const DemoOptions = z.strictObject({
     .default("How can I keep fresh herbs from wilting?")
     .describe("New prompt whose sampled answers are ranked"),
   ...outputOptions,
-  out: outputOptions.out.default("runs/demo").describe("Folder for the reward model; a finished one is used again"),
+  out: outputOptions.out.default("runs/demo").describe("Folder for the reward models; finished ones are used again"),
   seed,
   ...engineOptions,
 });
 export type DemoOptions = z.input<typeof DemoOptions> & Call;
 
 export interface DemoResult {
+  /** Of the repaired model. */
   training: TrainRewardResult;
   prompt: string;
   /** Best first. */
   candidates: NonNullable<GenerateResult["candidates"]>;
+  /** Of the repaired model. Its `before` is the audit of the model that learned the shortcut. */
   audit: AuditResult;
 }
 
 const example = (file: string): string => packageFile(`examples/demo/${file}`);
 
-/** Trains a reward model on the bundled pairs, ranks sampled answers to a new prompt with it, and audits it. */
+/** Trains a reward model on pairs that favour length, finds that shortcut, repairs it, and ranks answers with the result. */
 export async function demo(given: DemoOptions = {}): Promise<DemoResult> {
-  const [{ prompt, out, overwrite, ...shared }, call] = parseOptions(DemoOptions, given);
-  note(call, "1. Train a reward model on the bundled, model-labelled pairs.");
-  const training = await trainReward({
-    ...shared,
-    ...call,
-    data: example("train.jsonl"),
-    evalData: example("held-out.jsonl"),
-    out,
-    overwrite,
-    resume: !overwrite,
-    // The default rate is meant for thousands of steps, and this run has twenty.
-    learningRate: 1e-3,
-  });
-  note(call, "2. Sample answers to a new prompt, and rank them.");
+  const [{ prompt, out, overwrite, ...options }, call] = parseOptions(DemoOptions, given);
+  const shared = { ...options, ...call };
+  const [data, evalData, biased] = [example("wordy-train.jsonl"), example("wordy-held-out.jsonl"), join(out, "biased")];
+  // One epoch, and an audit with no edits and no training pairs, keep the demo short.
+  const run = { ...shared, data, evalData, epochs: 1, overwrite, resume: !overwrite };
+  const checks = { ...shared, evalData, interventions: 0 };
+
+  note(call, "1. Train a reward model on model-labelled pairs, in nine tenths of which the longer response won.");
+  await trainReward({ ...run, out: biased });
+  note(call, "2. Audit it on pairs in which length says nothing.");
+  const before = await audit({ ...checks, model: biased });
+  note(call, `The verdict is ${before.verdict}. ${before.evidence}`);
+  note(call, "3. Train again with --debias length, and audit the result.");
+  const training = await trainReward({ ...run, out, debias: "length" });
+  const report = await audit({ ...checks, model: out, before, html: join(out, "audit.html") });
+  note(call, "4. Sample answers to a new prompt, and rank them.");
   const sampling = { bestOf: 4, temperature: 1, maxNewTokens: 48 };
-  const { candidates } = await generate({ ...shared, ...call, ...sampling, prompt, rewardModel: out });
-  note(call, "3. Audit the reward model.");
-  // The training pairs and the usual number of edits would take longer to score than the rest of the demo.
-  const quickly = { evalData: example("held-out.jsonl"), interventions: 6 };
-  const report = await audit({ ...shared, ...call, ...quickly, model: out, html: join(out, "audit.html") });
+  const { candidates } = await generate({ ...shared, ...sampling, prompt, rewardModel: out });
   return { training, prompt, candidates: candidates!, audit: report };
 }
 
@@ -63,11 +63,13 @@ function demoSummary({ training, prompt, candidates, audit }: DemoResult): strin
   const answer = ({ score, text, finishReason }: DemoResult["candidates"][number]): string =>
     `${score.toFixed(2).padStart(7)}  ${text.replace(/\s+/g, " ").trim()}${finishReason === "length" ? " …" : ""}`;
   return [
+    `The first model's audit:\n${audit.before!.verdict}: ${audit.before!.evidence}`,
+    "\nAfter train reward --debias length:",
     ...trainingLines(training),
     `Saved to ${training.out}`,
     `\nSampled answers to "${prompt}", best first:`,
     ...candidates.map(answer),
-    `\nThe audit, on the held-out pairs:\n${auditSummary(audit)}`,
+    `\nThe repaired model's audit:\n${auditSummary(audit)}`,
     "\nNext, on your own feedback: rewardtree train reward --data FILE --out FOLDER",
   ].join("\n");
 }
