@@ -10,9 +10,15 @@ export function flagName(option: string): string {
   return `--${snakeCase(option).replaceAll("_", "-")}`;
 }
 
+/** A record whose keys are the user's own values, and so are never respelled. */
+export const keyedByValue = <Value>(entries: Iterable<readonly [string, Value]>): Record<string, Value> =>
+  Object.assign(Object.create(null) as object, Object.fromEntries(entries));
+
 function renameKeys(value: unknown, rename: (key: string) => string): unknown {
   if (Array.isArray(value)) return value.map((inner) => renameKeys(inner, rename));
   if (typeof value !== "object" || value === null) return value;
+  if (Object.getPrototypeOf(value) === null)
+    return keyedByValue(Object.entries(value).map(([key, inner]) => [key, renameKeys(inner, rename)]));
   // A message is the user's data: the keys of its tools and arguments are not ours to respell.
   if ("role" in value && "content" in value) return value;
   return Object.fromEntries(Object.entries(value).map(([key, inner]) => [rename(key), renameKeys(inner, rename)]));

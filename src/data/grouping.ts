@@ -6,7 +6,7 @@ import { emptyCounts } from "./counts.js";
 import { sharedOpening } from "./implicit-prompt.js";
 import { promptKey } from "./prompt-key.js";
 import { simplest, textKey } from "./text.js";
-import type { Feedback, Judgement, PromptGroup } from "./types.js";
+import type { Feedback, Judgement, PromptGroup, RowTrace } from "./types.js";
 
 export interface GroupingOptions {
   /** The tokenizer's end-of-text string, removed along with the usual markers. */
@@ -15,6 +15,8 @@ export interface GroupingOptions {
   keepMarkers?: boolean;
   /** The margin of a ranked or scored pair, per unit of difference in value. Default 0. */
   marginScale?: number;
+  /** Records which row each pair and rating came from. */
+  traceRows?: boolean;
 }
 
 interface Grouped extends Feedback {
@@ -27,6 +29,7 @@ const MOST_COMPARED = 2000;
 
 interface Candidate extends Cleaned {
   key: string;
+  row: number;
 }
 
 interface Valued {
@@ -49,6 +52,7 @@ export class Grouping {
   /** The first spelling of each text prompt, by its trimmed text. */
   private readonly spellings = new Map<string, string>();
   private readonly counts = emptyCounts();
+  private readonly traces: (RowTrace | undefined)[] = [];
 
   constructor(private readonly options: GroupingOptions) {}
 
@@ -60,15 +64,19 @@ export class Grouping {
     const draft = this.draftFor(this.firstSpelling(row.prompt), false, [], at);
     switch (row.kind) {
       case "pair":
-        return this.addPair(draft, this.candidate(row.chosen), this.candidate(row.rejected), row.margin);
+        return this.addRivals(draft, this.candidate(row.chosen), [this.candidate(row.rejected)], row.margin);
       case "teacher": {
-        const teacher = this.candidate(row.teacher);
+        const students = row.students.map((student) => this.candidate(student));
         if (row.students.length === 0) this.counts.teacherRowsWithoutStudents++;
-        return row.students.forEach((student) => this.addPair(draft, teacher, this.candidate(student), 0));
+        return this.addRivals(draft, this.candidate(row.teacher), students, 0);
       }
       case "ranked": {
         const ranked = row.responses.map((text, i) => ({ candidate: this.candidate(text), value: row.values[i]! }));
-        return this.addComparisons(draft, ranked, at, row.sides);
+        this.addComparisons(draft, ranked, at, row.sides);
+        const best = largest(row.values);
+        const side = (isBest: boolean): Candidate[] =>
+          ranked.filter(({ value }) => (value === best) === isBest).map(({ candidate }) => candidate);
+        return this.trace(draft, side(true), side(false));
       }
       case "scored":
         draft.scored.push({ candidate: this.candidate(row.response), value: row.value });
@@ -82,7 +90,8 @@ export class Grouping {
     const drafts = [...this.drafts.values()];
     const scoreRange = this.settleScored(drafts.filter((draft) => draft.scored.length > 0));
     const groups = drafts.map((draft) => draft.group).filter((group) => group.responses.length > 0);
-    return { groups, counts: { ...this.counts, prompts: this.prompts.size }, scoreRange };
+    const counts = { ...this.counts, prompts: this.prompts.size };
+    return { groups, counts, scoreRange, ...(this.options.traceRows && { traces: this.traces }) };
   }
 
   private settleScored(drafts: Draft[]): [number, number] | undefined {
@@ -108,9 +117,20 @@ export class Grouping {
   private addJoined(chosenText: string, rejectedText: string, margin: number, at: Place): void {
     const [chosen, rejected] = [this.clean(chosenText), this.clean(rejectedText)];
     const prompt = sharedOpening(chosen.response as string, rejected.response as string);
-    const side = ({ response, hadMarker }: Cleaned): Candidate => keyed(response.slice(prompt.length), hadMarker);
+    const side = ({ response, hadMarker }: Cleaned): Candidate => this.keyed(response.slice(prompt.length), hadMarker);
     const draft = this.draftFor(prompt, true, [chosen.response, rejected.response], at);
-    this.addPair(draft, side(chosen), side(rejected), margin);
+    this.addRivals(draft, side(chosen), [side(rejected)], margin);
+  }
+
+  private addRivals(draft: Draft, chosen: Candidate, rejected: Candidate[], margin: number): void {
+    for (const rival of rejected) this.addPair(draft, chosen, rival, margin);
+    this.trace(draft, [chosen], rejected);
+  }
+
+  private trace({ group, indexByKey }: Draft, chosen: Candidate[], rejected: Candidate[]): void {
+    if (!this.options.traceRows || rejected.length === 0) return;
+    const indices = (side: Candidate[]): number[] => side.map(({ key }) => indexByKey.get(key) ?? -1);
+    this.traces[this.counts.rows - 1] = { group, chosen: indices(chosen), rejected: indices(rejected) };
   }
 
   private addComparisons(draft: Draft, valued: Valued[], at: Place, sides?: { margin: number }): void {
@@ -137,13 +157,15 @@ export class Grouping {
       this.counts.identicalPairs++;
       return;
     }
-    draft.group.pairs.push({ chosen: indexIn(draft, chosen), rejected: indexIn(draft, rejected), margin });
+    const origin = this.options.traceRows && { rows: [chosen.row, rejected.row] };
+    draft.group.pairs.push({ chosen: indexIn(draft, chosen), rejected: indexIn(draft, rejected), margin, ...origin });
     this.counts.pairs++;
   }
 
   private addRating(draft: Draft, candidate: Candidate, target: number): void {
     if (candidate.hadMarker) this.counts.markersRemoved.rated++;
-    draft.group.ratings.push({ response: indexIn(draft, candidate), target });
+    const origin = this.options.traceRows && { rows: [candidate.row] };
+    draft.group.ratings.push({ response: indexIn(draft, candidate), target, ...origin });
     this.counts.ratings++;
   }
 
@@ -153,7 +175,12 @@ export class Grouping {
 
   private candidate(text: Text): Candidate {
     const { response, hadMarker } = this.clean(text);
-    return keyed(response, hadMarker);
+    return this.keyed(response, hadMarker);
+  }
+
+  private keyed(response: Text, hadMarker: boolean): Candidate {
+    const key = textKey(response, "assistant");
+    return { response: simplest(response, "assistant"), hadMarker, key, row: this.counts.rows - 1 };
   }
 
   /** Prompts that differ only in the white space around them are one, or their responses could not be compared. */
@@ -177,10 +204,6 @@ export class Grouping {
     }
     return draft;
   }
-}
-
-function keyed(response: Text, hadMarker: boolean): Candidate {
-  return { response: simplest(response, "assistant"), hadMarker, key: textKey(response, "assistant") };
 }
 
 /** Adds the response to its group on first use. */

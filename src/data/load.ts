@@ -3,7 +3,7 @@ import { note, warn } from "../base/progress.js";
 import type { Text } from "../base/text.js";
 import { ColumnUsage } from "../formats/rows/field-names.js";
 import { firstField } from "../formats/rows/fields.js";
-import { readRows, type RowOptions } from "../formats/rows/read.js";
+import { readRows, type Row, type RowOptions } from "../formats/rows/read.js";
 import { Grouping, type GroupingOptions } from "./grouping.js";
 import { PromptlessPairs, unusedTexts } from "./promptless-pairs.js";
 import { FEEDBACK_FIELDS, isJudged, parseJudgement } from "./row-kinds.js";
@@ -11,7 +11,7 @@ import { CONVERSATION_FIELDS, exchangeOf, PROMPT_AND_SETTING, RESPONSE_FIELDS, T
 import type { Feedback } from "./types.js";
 
 export type SourceOptions = Omit<RowOptions, "expected">;
-type FeedbackOptions = SourceOptions & GroupingOptions;
+type FeedbackOptions = SourceOptions & GroupingOptions & { onRow?: (row: Row) => void };
 
 /** The pairs and ratings of a file or a hub data set, by prompt. Finding none is no error here: `groups` is empty. */
 export async function loadFeedback(source: string, options: FeedbackOptions = {}): Promise<Feedback> {
@@ -21,9 +21,11 @@ export async function loadFeedback(source: string, options: FeedbackOptions = {}
   for await (const row of readRows(source, { ...options, usage, expected: FEEDBACK_FIELDS })) {
     const judgement = parseJudgement(row);
     grouping.add(judgement, row.at);
+    options.onRow?.(row);
     if (judgement.prompt === undefined) promptless.add(row, judgement);
   }
-  const { groups, counts, scoreRange } = grouping.finish();
+  const { scoreRange, ...feedback } = grouping.finish();
+  const { groups } = feedback;
 
   promptless.check(usage, options);
   if (scoreRange) {
@@ -38,7 +40,7 @@ export async function loadFeedback(source: string, options: FeedbackOptions = {}
       });
     warn(options, `${source}: every response is empty. ${remedy}`);
   }
-  return { groups, counts };
+  return feedback;
 }
 
 /** Prompts and responses as written, in row order. */

@@ -15,12 +15,23 @@ export interface Pair {
   chosen: number;
   rejected: number;
   margin: number;
+  /** If rows are traced: the indices of those that hold its two sides. */
+  rows?: number[];
 }
 
 export interface Rating {
   response: number;
   /** From 0 (bad) to 1 (good). */
   target: number;
+  rows?: number[];
+}
+
+/** What became of a row that sets responses against each other. */
+export interface RowTrace {
+  group: PromptGroup;
+  /** The indices of its best responses, in the row's order. One that is in no pair, since its rivals equal it, is -1. */
+  chosen: number[];
+  rejected: number[];
 }
 
 /** What one row says, checked but not yet cleaned. In `values` and `value`, higher is better. */
@@ -55,4 +66,6 @@ export interface FeedbackCounts {
 export interface Feedback {
   groups: PromptGroup[];
   counts: FeedbackCounts;
+  /** If rows are traced: one entry for each row. */
+  traces?: (RowTrace | undefined)[];
 }

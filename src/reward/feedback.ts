@@ -2,8 +2,9 @@ import { InputError } from "../base/errors.js";
 import { type Call, note } from "../base/progress.js";
 import { describeCounts } from "../data/counts.js";
 import { loadFeedback } from "../data/load.js";
-import type { PromptGroup } from "../data/types.js";
+import type { Feedback, PromptGroup } from "../data/types.js";
 import { columnMap } from "../formats/rows/field-names.js";
+import type { Row } from "../formats/rows/row.js";
 import type { RewardModelSource } from "./load.js";
 
 export interface FeedbackReading {
@@ -21,22 +22,31 @@ export function readingFor<Options extends { keepMarkers: boolean }>(
 }
 
 /** Reads feedback and says what it found. A file with none is an error. */
-export async function readFeedback(
+export async function readFeedback(...args: Parameters<typeof readTracedFeedback>): Promise<PromptGroup[]> {
+  return (await readTracedFeedback(...args)).groups;
+}
+
+/** Rows are traced if there is an `onRow` to see them. */
+export async function readTracedFeedback(
   data: string,
   defaultSplit: "train" | "test",
   options: FeedbackReading & { eosToken?: string },
   call: Call,
-): Promise<PromptGroup[]> {
+  onRow?: (row: Row) => void,
+): Promise<Feedback> {
   const { marginScale, keepMarkers, eosToken } = options;
   const columns = columnMap(options.column);
-  const { groups, counts } = await loadFeedback(data, {
+  const feedback = await loadFeedback(data, {
     ...call,
     marginScale,
     keepMarkers,
     eosToken,
     columns,
     defaultSplit,
+    onRow,
+    traceRows: onRow !== undefined,
   });
+  const { groups, counts } = feedback;
   if (groups.length === 0) {
     const remedy = "Give pairs whose sides differ, responses with unequal scores, or ratings.";
     throw new InputError(`there is nothing to learn from or evaluate on: ${describeCounts(counts)}`, remedy, {
@@ -44,5 +54,5 @@ export async function readFeedback(
     });
   }
   note(call, `${data}: ${describeCounts(counts)}.`);
-  return groups;
+  return feedback;
 }

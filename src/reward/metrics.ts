@@ -48,7 +48,7 @@ export interface Evaluation extends LengthBaseline, Partial<BaselineFigures> {
   prompts: number;
   pairs: number;
   ratings: number;
-  /** The training loss without its centring term, with class weights from this data. */
+  /** The training loss without its centring term, with class weights from this data. NaN without scores. */
   loss: number;
 
   // Present if there are pairs.
@@ -81,28 +81,51 @@ export function fitBaselines(train: Groups): Baselines {
 /** Given `baselines`, even empty ones, the result has the `BaselineFigures`. */
 export function evaluateScores(groups: Groups, scores: Scores, baselines?: Baselines): Evaluation {
   checkScores(groups, scores);
-  const pairs = sum(groups.map((group) => group.pairs.length));
-  const ratings = sum(groups.map((group) => group.ratings.length));
-  const lengths = lengthsOf(groups);
   const rate = mainRate(groups, scores);
   if (!rate) throw nothingToCompare(groups);
-  const baseline = lengthRate(mainRate(groups, lengths)!, baselines?.lengthRule);
-  const lossOptions = { examples: pairs + ratings, centre: 0, classWeights: classWeights(groups) };
+  const controlled = (): Rate | undefined =>
+    metricOf(groups) === "auc"
+      ? styleControlledAuc(groups, scores)
+      : styleControlledAccuracy(groups, pairCredits(groups, scores));
+  const figures = againstBaselines(groups, rate, controlled, baselines);
+  const lossOptions = { examples: figures.pairs + figures.ratings, centre: 0, classWeights: classWeights(groups) };
+  return {
+    ...figures,
+    loss: sum(groups.map((group, g) => bradleyTerryLoss(group, scores[g]!, lossOptions).loss)),
+    ...(figures.pairs > 0 && pairDetails(pairScores(groups, scores).flat())),
+    ...ratingDetails(groups, scores, lengthsOf(groups), baselines?.lengthRule),
+  };
+}
 
+/** For a judge that compares and gives no scores. `credits[g][p]` is its `credit` on `groups[g].pairs[p]`. */
+export function evaluateVerdicts(groups: Groups, credits: readonly number[][], baselines: Baselines): Evaluation {
+  const all = credits.flat();
+  return {
+    ...againstBaselines(groups, clusteredRate(credits), () => styleControlledAccuracy(groups, credits), baselines),
+    loss: NaN,
+    strictAccuracy: all.filter((own) => own === 1).length / all.length,
+    ties: all.filter((own) => own === 0.5).length,
+  };
+}
+
+function againstBaselines(
+  groups: Groups,
+  rate: Rate,
+  controlled: () => Rate | undefined,
+  baselines?: Baselines,
+): Omit<Evaluation, "loss"> {
+  const length = lengthRate(mainRate(groups, lengthsOf(groups))!, baselines?.lengthRule);
   return {
     metric: metricOf(groups),
     accuracy: rate.value,
     interval: rateInterval(rate),
-    lengthBaseline: baseline.rate.value,
-    lengthRule: baseline.rule,
-    beatsBaseline: beats(rate, baseline.rate),
-    ...(baselines && baselineFigures(groups, scores, rate, baseline.rate, baselines)),
+    lengthBaseline: length.rate.value,
+    lengthRule: length.rule,
+    beatsBaseline: beats(rate, length.rate),
+    ...(baselines && baselineFigures(groups, rate, length.rate, controlled(), baselines)),
     prompts: groups.length,
-    pairs,
-    ratings,
-    loss: sum(groups.map((group, g) => bradleyTerryLoss(group, scores[g]!, lossOptions).loss)),
-    ...(pairs > 0 && pairDetails(pairScores(groups, scores).flat())),
-    ...ratingDetails(groups, scores, lengths, baselines?.lengthRule),
+    pairs: sum(groups.map((group) => group.pairs.length)),
+    ratings: sum(groups.map((group) => group.ratings.length)),
   };
 }
 
@@ -120,11 +143,11 @@ export function fitCalibration(groups: Groups, scores: Scores): Calibration | un
   return plattScaling(ratedScores(groups, scores).flat());
 }
 
-function metricOf(groups: Groups): LengthBaseline["metric"] {
+export function metricOf(groups: Groups): LengthBaseline["metric"] {
   return groups.some((group) => group.pairs.length > 0) ? "pair_accuracy" : "auc";
 }
 
-function mainRate(groups: Groups, scores: Scores): Rate | undefined {
+export function mainRate(groups: Groups, scores: Scores): Rate | undefined {
   if (metricOf(groups) === "auc") return clusteredAuc(ratedScores(groups, scores));
   return clusteredRate(pairCredits(groups, scores));
 }
@@ -146,16 +169,18 @@ function beats(rate: Rate, baseline: Rate): boolean {
   return differenceInterval(rate, baseline.value < 0.5 ? chance : baseline)[0] > 0;
 }
 
-function baselineFigures(groups: Groups, scores: Scores, rate: Rate, length: Rate, fitted: Baselines): BaselineFigures {
+function baselineFigures(
+  groups: Groups,
+  rate: Rate,
+  length: Rate,
+  controlled: Rate | undefined,
+  fitted: Baselines,
+): BaselineFigures {
   const { wordCounts } = fitted;
   const wordScores =
     wordCounts && groups.map(({ responses }) => responses.map((text) => wordCountScore(wordCounts, text)));
   const words = wordScores && mainRate(groups, wordScores)!;
   const strongest = words && words.value > length.value ? words : length;
-  const controlled =
-    metricOf(groups) === "auc"
-      ? styleControlledAuc(groups, scores)
-      : styleControlledAccuracy(groups, pairCredits(groups, scores));
   return {
     lengthRuleFrom: fitted.lengthRule ? "training" : "evaluation",
     wordCountBaseline: words?.value ?? null,
@@ -222,7 +247,7 @@ function checkScores(groups: Groups, scores: Scores): void {
   }
 }
 
-function nothingToCompare(groups: Groups): InputError {
+export function nothingToCompare(groups: Groups): InputError {
   const targets = groups.flatMap((group) => group.ratings.map((rating) => rating.target));
   if (targets.length === 0) {
     return new InputError("there are no pairs or ratings to evaluate", "Give data with at least one pair.");

@@ -1,56 +1,189 @@
 import { z } from "zod";
-import { file, parseOptions } from "../../base/options.js";
+import { InputError } from "../../base/errors.js";
+import { file, name, parseOptions } from "../../base/options.js";
 import { Owned } from "../../base/owned.js";
 import { type Call, note } from "../../base/progress.js";
-import { startEngine } from "../../inference/engine.js";
+import { lazyEngine } from "../../inference/engine.js";
+import { MOST_SLICES } from "../../report/evaluation/facts.js";
+import { evaluationPage } from "../../report/evaluation/page.js";
+import { checkPagePath, writePage } from "../../report/page.js";
 import { keptBaselines } from "../../reward/baselines/store.js";
-import { encodeGroups } from "../../reward/encoded-groups.js";
-import { readFeedback, readingFor } from "../../reward/feedback.js";
-import { openRewardModelSource } from "../../reward/load.js";
-import { evaluateScores, type Evaluation, fitBaselines } from "../../reward/metrics.js";
-import { openReward, warnOfCuts } from "../../reward/open.js";
-import { scoreGroups } from "../../reward/trainer.js";
+import { type Benchmark, checkRows } from "../../reward/benchmarks/benchmark.js";
+import { BENCHMARKS } from "../../reward/benchmarks/published.js";
+import { ask, requirePairs } from "../../reward/evaluation/ask.js";
+import { type EvaluationData, readEvaluationData } from "../../reward/evaluation/data.js";
+import {
+  differencesOf,
+  type EvalRewardResult,
+  evaluationFigures,
+  gatedAccuracy,
+  type Measured,
+  worstFirst,
+} from "../../reward/evaluation/figures.js";
+import { answered } from "../../reward/evaluation/judged.js";
+import { worstMistakes } from "../../reward/evaluation/mistakes.js";
+import { readFeedback } from "../../reward/feedback.js";
+import { openRewardModelSource, type RewardModelSource } from "../../reward/load.js";
+import { type Baselines, fitBaselines, lengthBaselineOf, nothingToCompare } from "../../reward/metrics.js";
+import { noScorer, type OwnScorer, type ScorerName, scorerNames } from "../../reward/scorers/name.js";
+import { openScorer } from "../../reward/scorers/open.js";
 import { defineCommand } from "../shared/command.js";
 import { feedbackData, feedbackOptions } from "../shared/feedback.js";
-import { ScorerOptions } from "../shared/load-scorer.js";
-import { evaluationSummary } from "./summaries.js";
+import {
+  pairwiseOption,
+  severalScorerOptions,
+  withScorerLists,
+  type WithScorerLists,
+} from "../shared/scorer-options.js";
+import { evalRewardSummary } from "./summaries.js";
+
+export type { EvalRewardResult };
 
 export const EvalRewardOptions = z.strictObject({
-  data: feedbackData,
-  trainData: file.optional().describe("Data to fit the word-count baseline and the length rule on"),
+  data: z
+    .array(feedbackData)
+    .default([])
+    .meta({ value: "file" })
+    .describe(`${feedbackData.description}; may be repeated`),
+  benchmark: z
+    .enum(Object.keys(BENCHMARKS) as (keyof typeof BENCHMARKS)[])
+    .optional()
+    .describe("Also score by this benchmark's official rule; without --data, its rows come from the hub"),
+  by: name.meta({ value: "column" }).optional().describe("Column for each of whose values the accuracy is given"),
+  trainData: file
+    .optional()
+    .describe(
+      "Data to fit the word-count baseline and the length rule on; by default the model's own, if trained here",
+    ),
+  html: file.optional().describe("File to write a report to, with plots and the worst mistakes"),
+  minAccuracy: z
+    .number()
+    .min(0)
+    .max(1, "expected a fraction, such as 0.8")
+    .optional()
+    .describe("Exit with status 1 if an accuracy, an AUC or a benchmark's score is below this fraction"),
   ...feedbackOptions,
-  ...ScorerOptions.shape,
+  ...severalScorerOptions,
+  ...pairwiseOption,
 });
-export type EvalRewardOptions = z.input<typeof EvalRewardOptions> & Call;
+export type EvalRewardOptions = WithScorerLists<Omit<z.input<typeof EvalRewardOptions>, "data">> &
+  Call & { data?: string | readonly string[]; scorer?: OwnScorer | readonly OwnScorer[] };
+type Options = z.output<typeof EvalRewardOptions>;
 
-export interface EvalRewardResult extends Evaluation {
-  /** Responses that were over the length limit, and were cut. */
-  truncatedResponses: number;
+export async function evalReward(typed: EvalRewardOptions): Promise<EvalRewardResult> {
+  const { scorer: own, data = [], ...given } = { ...typed };
+  const [options, call] = parseOptions(EvalRewardOptions, { ...withScorerLists(given), data: [data].flat() });
+  const { html, by, minAccuracy } = options;
+  const names = scorerNames({ ...options, scorer: own });
+  const benchmark = options.benchmark && BENCHMARKS[options.benchmark];
+  const files = dataNames(options.data, benchmark);
+  if (names.length === 0) throw noScorer();
+  if (options.pairwise) requireScores(benchmark);
+  if (html) await checkPagePath(html);
+
+  const sources: (RewardModelSource | undefined)[] = [];
+  for (const scorer of names)
+    sources.push(scorer.kind === "checkpoint" ? await openRewardModelSource(scorer.model, call) : undefined);
+  // All scorers meet the same pairs. Markers stay if one of them reads them, and each of the others removes them itself.
+  const reading = {
+    ...options,
+    keepMarkers: options.keepMarkers || sources.some((source) => source?.card?.keepMarkers),
+    eosToken: sources.find(Boolean)?.tokenizer.eosToken,
+  };
+  const sets: EvaluationData[] = [];
+  for (const source of files) {
+    const set = await readEvaluationData(source, reading, benchmark?.columns ?? [], call);
+    if (benchmark) checkRows(benchmark, set);
+    if (!lengthBaselineOf(set.groups)) throw nothingToCompare(set.groups);
+    if (options.pairwise) requirePairs(set);
+    sets.push(set);
+  }
+  const fitted = options.trainData && fitBaselines(await readFeedback(options.trainData, "train", reading, call));
+  const baselines = fitted ? names.map(() => fitted) : await ownBaselines(sources);
+  if (!baselines.some(({ wordCounts }) => wordCounts)) note(call, "For a word-count baseline, give --train-data.");
+
+  const measured: Measured[] = [];
+  for (const [index, scorer] of names.entries())
+    measured.push(...(await measure(scorer, sets, baselines[index]!, measured, options, call)));
+  const ordered = sets.flatMap((set) => measured.filter((one) => one.set === set));
+  const results = ordered.map(({ figures }) => figures);
+  const differences = differencesOf(ordered);
+  if (html) {
+    const details = ordered.map(({ figures, judged, set }) => {
+      const shown = worstFirst(figures.groups)
+        .slice(0, MOST_SLICES)
+        .map(([value]) => value);
+      return { figures, mistakes: worstMistakes(answered(judged), set.rows, by, shown) };
+    });
+    await writePage(html, evaluationPage(details, differences, by));
+  }
+  const { scorer: _scorer, data: _data, costPerRow, ...first } = results[0]!;
+  return {
+    ...first,
+    ...(names[0]!.kind === "judge" && { costPerRow }),
+    ...(results.length > 1 && { results }),
+    ...(names.length > 1 && { differences }),
+    ...(minAccuracy !== undefined && {
+      minAccuracy,
+      passed: results.every((one) => gatedAccuracy(one) >= minAccuracy),
+    }),
+    ...(html && { html }),
+  };
 }
 
-export async function evalReward(given: EvalRewardOptions): Promise<EvalRewardResult> {
-  const [options, call] = parseOptions(EvalRewardOptions, given);
-  const source = await openRewardModelSource(options.model, call);
-  const feedback = await readFeedback(options.data, "test", readingFor(source, options), call);
-  const baselines = options.trainData
-    ? fitBaselines(await readFeedback(options.trainData, "train", readingFor(source, options), call))
-    : source.card
-      ? await keptBaselines(source.card)
-      : {};
-  if (!baselines.wordCounts) note(call, "For a word-count baseline, give --train-data.");
-  await using owned = new Owned();
-  const reward = await openReward(await startEngine(owned, options, call), source, options, call);
-  const groups = await encodeGroups(reward.tokenizer, reward.encoding, feedback, call);
-  const truncatedResponses = warnOfCuts(
-    call,
-    groups.flatMap(({ examples }) => examples),
+/** A benchmark's name on the hub stands for the split that its published scores use. */
+function dataNames(given: readonly string[], benchmark?: Benchmark): string[] {
+  if (!benchmark && given.length === 0)
+    throw new InputError("--data is required.", `${feedbackData.description}. Or name a --benchmark.`);
+  const names = given.length > 0 ? given : [benchmark!.dataset];
+  return [...new Set(names)].map((data) => (data === benchmark?.dataset ? `${data}:${benchmark.split}` : data));
+}
+
+function requireScores(benchmark?: Benchmark): void {
+  if (benchmark?.needsScores)
+    throw new InputError(
+      `${benchmark.title} compares the gaps between scores, and a pairwise judge gives none.`,
+      "Leave --pairwise out.",
+    );
+}
+
+/** A scorer without training data of its own is held to the baselines of the first that has some. */
+async function ownBaselines(sources: readonly (RewardModelSource | undefined)[]): Promise<Baselines[]> {
+  const kept = await Promise.all(
+    sources.map(async (source): Promise<Baselines> => (source?.card ? keptBaselines(source.card) : {})),
   );
-  return { ...evaluateScores(groups, await scoreGroups(reward, groups, call), baselines), truncatedResponses };
+  const shared = kept.find(({ wordCounts }) => wordCounts) ?? kept.find(({ lengthRule }) => lengthRule) ?? {};
+  return kept.map((own) => (own.lengthRule ? own : shared));
+}
+
+/** Only one scorer is in memory at a time. */
+async function measure(
+  named: ScorerName,
+  sets: readonly EvaluationData[],
+  baselines: Baselines,
+  earlier: readonly Measured[],
+  options: Options,
+  call: Call,
+): Promise<Measured[]> {
+  await using owned = new Owned();
+  const opened = await openScorer(lazyEngine(owned, options, call), named, options, call);
+  const benchmark = options.benchmark && BENCHMARKS[options.benchmark];
+  if (opened.compare) requireScores(benchmark);
+  const isTaken = earlier.some(({ figures }) => figures.scorer === opened.name);
+  const scorer = isTaken ? `${opened.name} (${earlier.length / sets.length + 1})` : opened.name;
+  const measured: Measured[] = [];
+  for (const set of sets) {
+    const { judged, ...facts } = await ask(opened, set, call);
+    const figures = evaluationFigures(set, judged, baselines, { by: options.by, benchmark });
+    measured.push({ set, judged, figures: { scorer, data: set.name, ...figures, ...facts } });
+  }
+  return measured;
 }
 
 export const command = defineCommand({
   options: EvalRewardOptions,
   example: "--model runs/reward --data test.jsonl",
   run: evalReward,
-  summary: evaluationSummary,
+  summary: evalRewardSummary,
+  status: ({ passed }) => Number(passed === false),
 });

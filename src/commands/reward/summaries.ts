@@ -1,46 +1,77 @@
 import { hasOverlap } from "../../audit/findings.js";
 import { percent } from "../../base/numbers.js";
-import { counted, duration } from "../../base/words.js";
+import { counted, duration, printable } from "../../base/words.js";
+import {
+  baselineFacts,
+  benchmarkFact,
+  benchmarkTable,
+  costOf,
+  differenceLine,
+  furtherFacts,
+  lengthFact,
+  metricName,
+  MOST_SLICES,
+  resultTable,
+  sizeOf,
+  sliceTable,
+  type Table,
+  thresholdTable,
+  verdictOf,
+} from "../../report/evaluation/facts.js";
 import { between } from "../../report/figures.js";
+import { type EvaluationFigures, type EvalRewardResult, worstFirst } from "../../reward/evaluation/figures.js";
 import type { Evaluation, LengthBaseline } from "../../reward/metrics.js";
 import type { RewardRunResult } from "../../reward/run.js";
 import { findingLines } from "../audit/summary.js";
+import { columns, factLine } from "../shared/layout.js";
 
-export const baselineLine = ({ lengthBaseline, lengthRule }: LengthBaseline): string =>
-  `Length baseline: ${percent(lengthBaseline)} (always prefer the ${lengthRule} response)`;
-
-const BASELINE_NAMES = { length: "length", word_counts: "word counts", chance: "chance" };
-
-/** The result of a stored run may have the length baseline alone. */
-function baselineLines(evaluation: Evaluation): string[] {
-  const { wordCountBaseline, styleControlledAccuracy: controlled, strongestBaseline = "length" } = evaluation;
-  const lines = [baselineLine(evaluation)];
-  if (typeof wordCountBaseline === "number")
-    lines.push(`Word-count baseline: ${percent(wordCountBaseline)} (fitted on the training data)`);
-  if (controlled !== undefined) {
-    const figure =
-      controlled === null
-        ? "unknown, since they never favour both right and wrong answers here"
-        : `${percent(controlled)} (${between(evaluation.styleControlledInterval!)})`;
-    lines.push(`With length and Markdown controlled for: ${figure}`);
-  }
-  const claim = `model beats the strongest baseline, ${BASELINE_NAMES[strongestBaseline]}.`;
-  const wins = evaluation.beatsStrongestBaseline ?? evaluation.beatsBaseline;
-  return [...lines, wins ? `The ${claim}` : `This does not show that the ${claim}`];
-}
+export const baselineLine = (baseline: LengthBaseline): string => factLine(lengthFact(baseline));
 
 export function evaluationSummary(evaluation: Evaluation, heldOut = false): string {
-  const { metric, accuracy, interval, prompts, pairs, ratings, auc, aucInterval, lengthAuc } = evaluation;
-  const [what, size] = metric === "auc" ? ["AUC", counted(ratings, "rating")] : ["Accuracy", counted(pairs, "pair")];
+  const { metric, accuracy, interval, prompts, ratings, auc, aucInterval, lengthAuc } = evaluation;
   const lines = [
-    `${what}: ${percent(accuracy)} (${between(interval)}) on ${size} from ${counted(prompts, heldOut ? "held-out prompt" : "prompt")}`,
-    ...baselineLines(evaluation),
+    `${metricName(evaluation)}: ${percent(accuracy)} (${between(interval)}) on ${sizeOf(evaluation)} from ${counted(prompts, heldOut ? "held-out prompt" : "prompt")}`,
+    ...baselineFacts(evaluation).map(factLine),
+    verdictOf(evaluation),
   ];
   if (metric !== "auc" && auc !== undefined) {
     lines.push(
       `AUC: ${percent(auc)} (${between(aucInterval!)}) on ${counted(ratings, "rating")}; length alone: ${percent(lengthAuc!)}`,
     );
   }
+  return lines.join("\n");
+}
+
+const tableLines = (table: Table): string[] => [
+  "",
+  ...columns(table.map((row) => row.map((cell) => printable(cell).replace(/\s+/g, " ")))),
+];
+
+function figureLines(figures: EvaluationFigures): string[] {
+  const { benchmark, groups, thresholds } = figures;
+  const slices = worstFirst(groups);
+  const lines = [evaluationSummary(figures), ...furtherFacts(figures).map(factLine)];
+  if (benchmark) lines.push("", factLine(benchmarkFact(benchmark)), ...tableLines(benchmarkTable(benchmark)));
+  if (groups) lines.push(...tableLines(sliceTable(slices.slice(0, MOST_SLICES))));
+  if (slices.length > MOST_SLICES) lines.push(`These are the worst of ${slices.length} groups; --json has them all.`);
+  if (thresholds) lines.push(...tableLines(thresholdTable(thresholds)));
+  return lines;
+}
+
+export function evalRewardSummary(result: EvalRewardResult): string {
+  const { results, differences = [], costPerRow, minAccuracy, passed, html } = result;
+  const unparsed = (results ?? [result]).some((own) => own.unparsed > 0);
+  const lines = results
+    ? results.flatMap((own) => ["", printable(`${own.scorer} on ${own.data}`), ...figureLines(own)]).slice(1)
+    : figureLines(result);
+  if (results) lines.push(...tableLines(resultTable(results)), ...differences.map(differenceLine).map(printable));
+  else if (costPerRow) lines.push("", `Cost per row: ${costOf(costPerRow)}`);
+  if (minAccuracy !== undefined)
+    lines.push(
+      "",
+      `${passed ? "Passed: no" : "Failed: a"} result is below --min-accuracy ${minAccuracy}${unparsed ? ", with unparsed replies as wrong" : ""}.`,
+    );
+  if (html) lines.push("", `Report: ${html}`);
   return lines.join("\n");
 }
 
