@@ -118,14 +118,12 @@ describe.skipIf(!folder)("picking the longer gives the figures that come with", 
 
   test("RM-Bench", async () => {
     const result = await longer("rm-bench", "rm-bench/chat_filtered.json.gz");
-    console.log(result);
     expect(scores(result, "tiesAsHalf")).toEqual(close({ easy: 0.811, normal: 0.32, hard: 0.026 }, 3));
     expect(scores(result, "longerBaseline")).toEqual(scores(result));
   });
 
   test("JudgeBench", async () => {
     const result = await longer("judgebench", "judgebench/pairs.jsonl.gz");
-    console.log(result);
     expect(result).toMatchObject({ rows: 270, tiesAsHalf: expect.closeTo(0.441, 3) });
   });
 });
