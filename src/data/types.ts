@@ -23,6 +23,8 @@ export interface Rating {
   response: number;
   /** From 0 (bad) to 1 (good). */
   target: number;
+  /** What the loss adds to the score. */
+  offset?: number;
   rows?: number[];
 }
 

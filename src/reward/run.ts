@@ -27,11 +27,10 @@ const DEFAULT_RATES = { lora: 1e-4, full: 1e-5, head: 1e-3 };
 
 /** What every run that trains a text reward model is given. */
 export interface RewardRunOptions
-  extends Tuning, LossSettings, EncodingOptions, EngineOptions, Permission, Omit<LoopSettings, "learningRate"> {
+  extends Tuning, LossSettings, EncodingOptions, EngineOptions, Permission, Omit<LoopSettings, "learningRate" | "maxGradNorm"> {
   model: string;
   out: string;
   holdOut: number;
-  batchSize: number;
   learningRate?: number;
   truncate: boolean;
   keepMarkers: boolean;
@@ -139,7 +138,7 @@ export class RewardRun {
 
   start(encoding: EncodingSettings): Start {
     const { source, checkpoint, settings, call } = this;
-    if (encoding.pooling !== "last-non-pad") {
+    if (encoding.pooling !== "last-non-pad" && !source.architecture.encoder) {
       warn(call, `transformers has no "${encoding.pooling}" pooling, so it may give this model other scores.`);
     }
     if (encoding.ending !== "template")
