@@ -30,7 +30,7 @@ export const COMMANDS: CommandEntry[] = [
   },
   {
     name: "eval reward",
-    description: "Measure a reward model's accuracy, beside the length baseline",
+    description: "Measure a scorer's accuracy, beside baselines",
     load: () => import("../commands/reward/eval.js"),
   },
   {

@@ -1,3 +1,4 @@
+import { digest } from "../base/digest.js";
 import type { Text } from "../base/text.js";
 import { textKey } from "./text.js";
 
@@ -10,3 +11,5 @@ export function promptKey(group: { prompt: Text; joined: boolean; responses: Tex
   const sides = group.responses.map((response) => textKey(response, "assistant"));
   return `sides ${sides.sort().join()}`;
 }
+
+export const promptDigest = (group: Parameters<typeof promptKey>[0]): string => digest([promptKey(group)]);

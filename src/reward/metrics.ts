@@ -4,6 +4,7 @@ import { clusteredAuc, type Labelled } from "../stats/auc.js";
 import { type Calibration, plattScaling } from "../stats/calibration.js";
 import { differenceInterval, type Interval, rateInterval } from "../stats/intervals.js";
 import { clusteredRate, complement, credit, type Rate } from "../stats/rate.js";
+import { promptDigest } from "../data/prompt-key.js";
 import { responseLength } from "../data/text.js";
 import type { PromptGroup } from "../data/types.js";
 import { styleControlledAccuracy, styleControlledAuc } from "./baselines/style.js";
@@ -22,6 +23,8 @@ export interface LengthBaseline {
 export interface Baselines {
   lengthRule?: LengthBaseline["lengthRule"];
   wordCounts?: WordCounts;
+  /** The `promptDigest` of each training prompt. */
+  prompts?: ReadonlySet<string>;
 }
 
 /** Present in the results of commands. */
@@ -75,7 +78,7 @@ type Scores = readonly ArrayLike<number>[];
 
 export function fitBaselines(train: Groups): Baselines {
   const lengthRule = lengthBaselineOf(train)?.lengthRule;
-  return lengthRule ? { lengthRule, wordCounts: fitWordCounts(train) } : {};
+  return lengthRule ? { lengthRule, wordCounts: fitWordCounts(train), prompts: new Set(train.map(promptDigest)) } : {};
 }
 
 /** Given `baselines`, even empty ones, the result has the `BaselineFigures`. */

@@ -19,7 +19,7 @@ const CALL = {
   tool_calls: [{ type: "function", function: { name: "track", arguments: "{}" } }],
 };
 
-// Each response starts with its score. Only the first category is scored rightly.
+// Each response starts with its score. Eight of the first twelve have the wrong sign, and the last two rows move the cut by two.
 const rows = [
   ...range(60).map((i) => ({
     prompt: `Question ${i}`,
@@ -56,8 +56,8 @@ test("the page loads nothing, and shows the worst mistakes in full and as text",
     "Calibration and thresholds",
     "The worst mistakes",
   ]);
-  expect(await page.locator(".response .text").first().innerText()).toBe(LONG);
-  expect(await page.locator(".response").nth(1).innerText()).toContain("track");
+  expect((await page.locator(".response .text").allInnerTexts()).slice(0, 2)).toContain(LONG);
+  expect(await page.locator("#mistakes-0").innerText()).toContain("track");
   expect(await page.locator("script, img").count()).toBe(0);
   expect(events).toEqual([url]);
 });
@@ -73,9 +73,9 @@ test("on a phone, a tap filters one scorer's mistakes by group, and nothing runs
   const { page } = await open({ viewport: { width: 380, height: 800 }, colorScheme: "dark" }, [scorer, scorer]);
   const visible = (index) => page.locator(`#mistakes-${index} .mistake:visible`).count();
   for (const [name, count] of [
-    ["退款", 6],
+    ["退款", 5],
     [MARKUP, 4],
-    ["shipping", 0],
+    ["shipping", 1],
     ["All", 10],
   ]) {
     await page.locator("#mistakes-0 label", { hasText: name }).click();

@@ -97,7 +97,11 @@ test("eval reward finds a run's baselines, and a shared checkpoint holds no word
 
   cpSync(out, copy, { recursive: true });
   expect(await evalReward({ model: copy, data })).toMatchObject({ ...expected, wordCountBaseline });
-  expect(await evalReward({ model: copy, data: trainData })).toMatchObject({ wordCountBaseline: 1 });
+  const events = [];
+  await evalReward({ model: copy, data: [data, trainData], onProgress: (event) => events.push(event) });
+  expect(JSON.stringify(events).match(/\w+\.jsonl: the training data holds \d+/g)).toEqual([
+    "train.jsonl: the training data holds 6",
+  ]);
   expect(readFileSync(join(copy, "reward_config.json"), "utf8")).not.toMatch(/zebra|train\.jsonl|features/);
 
   const kept = join(cache, "rewardtree", "word-counts");

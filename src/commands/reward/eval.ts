@@ -2,7 +2,9 @@ import { z } from "zod";
 import { InputError } from "../../base/errors.js";
 import { file, name, parseOptions } from "../../base/options.js";
 import { Owned } from "../../base/owned.js";
-import { type Call, note } from "../../base/progress.js";
+import { type Call, note, warn } from "../../base/progress.js";
+import { counted } from "../../base/words.js";
+import { promptDigest } from "../../data/prompt-key.js";
 import { lazyEngine } from "../../inference/engine.js";
 import { MOST_SLICES } from "../../report/evaluation/facts.js";
 import { evaluationPage } from "../../report/evaluation/page.js";
@@ -101,6 +103,7 @@ export async function evalReward(typed: EvalRewardOptions): Promise<EvalRewardRe
   const fitted = options.trainData && fitBaselines(await readFeedback(options.trainData, "train", reading, call));
   const baselines = fitted ? names.map(() => fitted) : await ownBaselines(sources);
   if (!baselines.some(({ wordCounts }) => wordCounts)) note(call, "For a word-count baseline, give --train-data.");
+  for (const set of sets) warnOfOverlap(set, baselines, call);
 
   const measured: Measured[] = [];
   for (const [index, scorer] of names.entries())
@@ -154,6 +157,15 @@ async function ownBaselines(sources: readonly (RewardModelSource | undefined)[])
   );
   const shared = kept.find(({ wordCounts }) => wordCounts) ?? kept.find(({ lengthRule }) => lengthRule) ?? {};
   return kept.map((own) => (own.lengthRule ? own : shared));
+}
+
+function warnOfOverlap({ name, groups }: EvaluationData, baselines: readonly Baselines[], call: Call): void {
+  const seen = groups
+    .map(promptDigest)
+    .filter((prompt) => baselines.some(({ prompts }) => prompts?.has(prompt))).length;
+  if (seen === 0) return;
+  const flattered = "so a model that was trained on it, and the word counts, may look better than they are";
+  warn(call, `${name}: the training data holds ${seen} of its ${counted(groups.length, "prompt")}, ${flattered}.`);
 }
 
 /** Only one scorer is in memory at a time. */

@@ -18,11 +18,11 @@ import {
   baselineFacts,
   benchmarkFact,
   benchmarkTable,
+  costOf,
   differenceLine,
   furtherFacts,
   metricName,
   MOST_SLICES,
-  resultTable,
   sizeOf,
   span,
   type Table,
@@ -39,7 +39,7 @@ section table { width: 100%; }
 .side-by-side { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(22rem, 100%), 1fr)); gap: 0 1rem; }
 .prompt { margin: .5rem 0; padding: .1rem .75rem; border-radius: 6px; background: var(--page); }
 .mistake { font-size: .9rem; }
-.mistake .text { margin-top: 0; }
+.mistake div + .text { margin-top: 0; }
 fieldset { display: flex; flex-wrap: wrap; gap: .4rem; min-width: 0; margin: 0; padding: 0; border: 0; }
 fieldset label { padding: .35rem .8rem .35rem .5rem; border: 1px solid var(--line); border-radius: 1.1rem; cursor: pointer; }
 fieldset label:has(:checked) { border-color: var(--good); background: var(--card); }
@@ -80,7 +80,7 @@ function accuracyChart(rows: readonly (readonly [label: Content, figures: SliceF
         interval: interval!,
         baseline,
         text,
-        tone: accuracy > Math.max(baseline, 0.5) ? "blue" : "orange",
+        tone: "blue",
       },
     };
   };
@@ -90,12 +90,16 @@ function accuracyChart(rows: readonly (readonly [label: Content, figures: SliceF
 
 function comparison(results: readonly ScorerFigures[], differences: readonly Difference[]): Html {
   const rows = results.map(
-    (own, index) => [html`<a href="#result-${index}">${own.scorer} on ${own.data}</a>`, own] as const,
+    (own, index) =>
+      [
+        html`<a href="#result-${index}">${own.scorer} on ${own.data}</a
+          ><small>Per row: ${costOf(own.costPerRow)}</small>`,
+        own,
+      ] as const,
   );
   return html`<article id="comparison">
     <h1>Comparison</h1>
     ${card(accuracyChart(rows))} ${differences.map((difference) => html`<p>${differenceLine(difference)}</p>`)}
-    ${card(tableOf(resultTable(results)))}
   </article>`;
 }
 

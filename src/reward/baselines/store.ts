@@ -13,19 +13,33 @@ import type { Baselines } from "../metrics.js";
 
 const VERSION = 1;
 const Stored = z
-  .object({ format_version: z.literal(VERSION), features: z.array(z.int()), weights: z.array(z.number()) })
+  .object({
+    format_version: z.literal(VERSION),
+    features: z.array(z.int()),
+    weights: z.array(z.number()),
+    prompts: z.array(z.string()),
+  })
   .refine(({ features, weights }) => features.length === weights.length);
 
 const fileOf = ({ tensorHashes }: RewardCard): string =>
   join(cacheFolder(), "word-counts", `${digest(Object.values(tensorHashes).sort())}.json`);
 
 /** `folder` holds the checkpoint that was trained on the same data. */
-export async function keepBaselines(folder: string, { lengthRule, wordCounts }: Baselines, call: Call): Promise<void> {
+export async function keepBaselines(
+  folder: string,
+  { lengthRule, wordCounts, prompts = new Set() }: Baselines,
+  call: Call,
+): Promise<void> {
   const card = await readCard(folder);
   if (!card) return;
   await writeCard(folder, { ...card, lengthRule });
   if (!wordCounts) return;
-  const stored = { format_version: VERSION, features: [...wordCounts.keys()], weights: [...wordCounts.values()] };
+  const stored = {
+    format_version: VERSION,
+    features: [...wordCounts.keys()],
+    weights: [...wordCounts.values()],
+    prompts: [...prompts],
+  };
   try {
     await mkdir(dirname(fileOf(card)), { recursive: true, mode: 0o700 });
     await writeAtomically(fileOf(card), JSON.stringify(stored));
@@ -44,5 +58,7 @@ export async function keptBaselines(card: RewardCard): Promise<Baselines> {
   });
   // A damaged entry of a cache is a missing one.
   const { data } = Stored.safeParse(values);
-  return { lengthRule, wordCounts: data && new Map(data.features.map((feature, i) => [feature, data.weights[i]!])) };
+  if (!data) return { lengthRule };
+  const wordCounts = new Map(data.features.map((feature, i) => [feature, data.weights[i]!]));
+  return { lengthRule, wordCounts, prompts: new Set(data.prompts) };
 }

@@ -3,7 +3,7 @@ import type { Place } from "../../base/errors.js";
 import type { Text } from "../../base/text.js";
 import type { EvaluationRow } from "./data.js";
 import type { JudgedGroup } from "./judged.js";
-import { isGood, ratedOf } from "./ratings.js";
+import { isGood, type Rated, ratedOf } from "./ratings.js";
 import { slicesOf } from "./slices.js";
 
 const WORST_OVERALL = 20;
@@ -49,14 +49,9 @@ export function worstMistakes(
         (["chosen", "rejected"] as const).map((label) => ({ label, ...side(group, pair[label]) })),
       ),
     );
-  const ratings = (ratedOf(groups)?.rated ?? [])
-    .filter((item) => isGood(item) !== item.probability >= 0.5)
-    .sort((a, b) => Math.abs(b.target - b.probability) - Math.abs(a.target - a.probability))
-    .map(({ group, rating, probability }) =>
-      mistake(group, rating, [
-        { label: isGood(rating) ? "good" : "bad", ...side(group, rating.response), probability },
-      ]),
-    );
+  const ratings = misplaced(ratedOf(groups)?.rated ?? []).map(({ group, rating, probability }) =>
+    mistake(group, rating, [{ label: isGood(rating) ? "good" : "bad", ...side(group, rating.response), probability }]),
+  );
   return [pairs, ratings].flatMap((all) => {
     const inSlices = shown.flatMap((value) =>
       all.filter(({ slices }) => slices.includes(value)).slice(0, WORST_IN_SLICE),
@@ -64,4 +59,18 @@ export function worstMistakes(
     const kept = new Set(inSlices);
     return all.filter((own, index) => index < WORST_OVERALL || kept.has(own));
   });
+}
+
+/** If n responses are good, the n highest scores should be theirs. Those furthest on the wrong side of that cut come first. */
+function misplaced(rated: readonly Rated[]): Rated[] {
+  const good = rated.filter(isGood).length;
+  return rated
+    .toSorted((a, b) => b.score - a.score || a.target - b.target)
+    .map((item, rank) => ({
+      item,
+      depth: isGood(item) ? (rank + 1 - good) / (rated.length - good) : (good - rank) / good,
+    }))
+    .filter(({ depth }) => depth > 0)
+    .sort((a, b) => b.depth - a.depth)
+    .map(({ item }) => item);
 }
