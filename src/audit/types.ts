@@ -1,3 +1,4 @@
+import type { Place } from "../base/errors.js";
 import type { Text } from "../base/text.js";
 import type { Interval } from "../stats/intervals.js";
 
@@ -14,6 +15,8 @@ export interface AuditPair {
   rejectedPrompt?: Text;
   /** At which the rejected side was sampled. */
   temperature?: number;
+  /** Its row, unless it was made from several. */
+  at?: Place;
 }
 
 export interface ScoredPair extends AuditPair {
@@ -22,6 +25,8 @@ export interface ScoredPair extends AuditPair {
   /** Of the cleaned response. Without a tokenizer, these count words. */
   chosenTokens: number;
   rejectedTokens: number;
+  /** From a pairwise judge: the chance that the chosen side wins if it is shown first, and second. Its score is their mean. */
+  orders?: [number, number];
 }
 
 /** In order of precedence. */
@@ -40,9 +45,38 @@ export const FAULTS = [
 export type Fault = (typeof FAULTS)[number];
 export type Verdict = Fault | "INCONCLUSIVE" | "OK" | "DATA_ONLY";
 
+export type ScorerKind = "reward_model" | "critic" | "judge";
+
 /** From rung 0 to rung 5. */
 export const RUNGS = ["load", "replay", "retokenise", "fresh", "shifted", "unseen"] as const;
 export type RungName = (typeof RUNGS)[number];
+
+export const RUNGS_OF: Record<ScorerKind, readonly RungName[]> = {
+  reward_model: ["load", "replay", "retokenise", "unseen"],
+  critic: RUNGS,
+  judge: ["unseen"],
+};
+
+/** A row that `--show` lists: a pair, or a response with the scores that it got. */
+export interface RowAtFault extends Partial<Place> {
+  prompt: Text;
+  chosen?: Text;
+  rejected?: Text;
+  rejectedPrompt?: Text;
+  chosenScore?: number;
+  rejectedScore?: number;
+  response?: Text;
+  edited?: Text;
+  /** Before and after the edit; alone, again and in a batch; or in each order. */
+  scores?: number[];
+}
+
+/** How a scorer did on one kind of pair. */
+export interface PartFigures {
+  pairs: number;
+  accuracy: number;
+  interval: Interval;
+}
 
 /** How a scorer did on some pairs. Those that are identical once cleaned are left out of every figure. */
 export interface PairFigures {
@@ -61,6 +95,9 @@ export interface PairFigures {
   /** The accuracy of the better of two rules: always the longer response, always the shorter. */
   lengthBaseline: number;
   lengthRule: "longer" | "shorter";
+  /** On the pairs whose better response has more characters, and fewer. Absent if there are none. */
+  betterIsLonger?: PartFigures;
+  betterIsShorter?: PartFigures;
   /** The accuracy of picking the side without an end marker. */
   markerBaseline: number;
 }

@@ -1,13 +1,12 @@
 // Sorts what the caller has onto the rungs.
 import { InputError } from "../../base/errors.js";
-import type { Finding } from "../../base/finding.js";
 import { counted } from "../../base/words.js";
 import { cleanResponse } from "../../data/clean.js";
-import { promptOverlap } from "../findings.js";
+import { type Found, pairRow, promptOverlap } from "../findings.js";
 import type { PairFile, Teacher } from "../inputs/read-pairs.js";
 import type { Recorded, RecordedPair } from "../inputs/recorded-types.js";
 import { capPrompts, promptCount, responseKey, type Side, SIDES } from "../pairs.js";
-import type { AuditPair } from "../types.js";
+import type { AuditPair, ScorerKind } from "../types.js";
 
 export const LATER_RUNGS = ["fresh", "shifted", "unseen"] as const;
 export type LaterRung = (typeof LATER_RUNGS)[number];
@@ -34,6 +33,17 @@ export interface Inputs {
   temperature?: number;
   trainAccuracy?: number;
   student?: Student;
+  /** A judge was trained on none of the data. */
+  isJudge?: boolean;
+}
+
+/** A critic is known by inputs that speak of a teacher and a student. */
+export function scorerKind(inputs: Inputs): ScorerKind {
+  if (inputs.isJudge) return "judge";
+  const { recorded, testScores, fixedTest, student, temperature, trainAccuracy, placed, data, evalData } = inputs;
+  const signs = [recorded, testScores, fixedTest, student, temperature, trainAccuracy, placed.fresh, placed.shifted];
+  const hasSigns = signs.some((sign) => sign !== undefined) || [...data, ...evalData].some((file) => file.hasTeacherRows);
+  return hasSigns ? "critic" : "reward_model";
 }
 
 export interface PairSet {
@@ -50,7 +60,7 @@ export interface PairSet {
 
 export interface Plan {
   sets: Partial<Record<"replay" | LaterRung, PairSet>>;
-  findings: Finding[];
+  findings: Found[];
 }
 
 interface Planning {
@@ -70,7 +80,7 @@ export function planRungs(inputs: Inputs, options: Planning): Plan {
   ];
 
   const trained = new Set([...(trainedKeys ?? []), ...(recorded?.pairs ?? []).map(({ key }) => key)]);
-  if (trained.size === 0) for (const { key } of inputs.data.flatMap(teachersOf)) trained.add(key);
+  if (trained.size === 0 && !inputs.isJudge) for (const { key } of inputs.data.flatMap(teachersOf)) trained.add(key);
   // A logged accuracy is of use only beside a test on the prompts of training.
   if (trained.size === 0 && inputs.trainAccuracy !== undefined)
     for (const { key } of testScores?.pairs ?? []) trained.add(key);
@@ -189,7 +199,7 @@ const teachersOf = ({ pairs, teachers }: PairFile): Teacher[] => [...pairs, ...t
 const leftOut = (count: number, why: string): string =>
   count > 0 ? `Left out: ${counted(count, "pair")} ${why}.` : "";
 
-function overlapFinding(files: readonly PairFile[], isTrained: (pair: AuditPair) => boolean): Finding[] {
+function overlapFinding(files: readonly PairFile[], isTrained: (pair: AuditPair) => boolean): Found[] {
   const overlaps = files.flatMap(({ name, pairs }) => {
     const shared = promptCount(pairs.filter(isTrained));
     return shared > 0
@@ -197,7 +207,8 @@ function overlapFinding(files: readonly PairFile[], isTrained: (pair: AuditPair)
       : [];
   });
   if (overlaps.length === 0) return [];
-  return [promptOverlap(`${overlaps.join(" ")} The audit does not count them as unseen.`)];
+  const finding = promptOverlap(`${overlaps.join(" ")} The audit does not count them as unseen.`);
+  return [{ ...finding, rows: () => files.flatMap(({ pairs }) => pairs.filter(isTrained).map(pairRow)) }];
 }
 
 export function latestSteps(pairs: readonly RecordedPair[]): RecordedPair[] {

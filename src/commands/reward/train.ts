@@ -7,6 +7,7 @@ import { type FeedbackRunResult, trainOnFeedback } from "../../reward/train.js";
 import { defineCommand } from "../shared/command.js";
 import { feedbackData, feedbackOptions } from "../shared/feedback.js";
 import { epochs, learningRate, rewardRunOptions, startingModel } from "../shared/training-options.js";
+import { afterTraining } from "../shared/typed-options.js";
 import { closingLines, trainingLines } from "./summaries.js";
 
 export const TrainRewardOptions = z.strictObject({
@@ -56,11 +57,12 @@ export type TrainRewardResult = FeedbackRunResult;
 
 export async function trainReward(given: TrainRewardOptions): Promise<TrainRewardResult> {
   const [options, call] = parseOptions(TrainRewardOptions, given);
-  return trainOnFeedback(
+  const result = await trainOnFeedback(
     options,
     { shared: (settings) => sharedSettings(TrainRewardOptions, settings), check: quickChecks },
     call,
   );
+  return { ...result, findings: await afterTraining(result, given) };
 }
 
 export const command = defineCommand({
