@@ -15,6 +15,8 @@ export interface Pair {
   chosen: number;
   rejected: number;
   margin: number;
+  /** If rows are traced: the indices of those that hold its two sides. */
+  rows?: number[];
 }
 
 export interface Rating {
@@ -23,6 +25,15 @@ export interface Rating {
   target: number;
   /** What the loss adds to the score. */
   offset?: number;
+  rows?: number[];
+}
+
+/** What became of a row that sets responses against each other. */
+export interface RowTrace {
+  group: PromptGroup;
+  /** The indices of its best responses, in the row's order. One that is in no pair, since its rivals equal it, is -1. */
+  chosen: number[];
+  rejected: number[];
 }
 
 /** What one row says, checked but not yet cleaned. In `values` and `value`, higher is better. */
@@ -57,4 +68,6 @@ export interface FeedbackCounts {
 export interface Feedback {
   groups: PromptGroup[];
   counts: FeedbackCounts;
+  /** If rows are traced: one entry for each row. */
+  traces?: (RowTrace | undefined)[];
 }
