@@ -99,7 +99,8 @@ function trendOf(points: readonly Point[]): Trend | undefined {
   const slope = allProducts / allSquares;
   const moves = squares.map((own, i) => (allProducts - products[i]!) / (allSquares - own) - slope);
   // On a few prompts the jackknife can come out small by luck, so the textbook variance is a floor.
-  const floor = sum(points.map(({ length, score }) => (score - slope * length) ** 2)) / (points.length - 2) / allSquares;
+  const floor =
+    sum(points.map(({ length, score }) => (score - slope * length) ** 2)) / (points.length - 2) / allSquares;
   const variance = Math.max(floor, sum(moves.map((move) => move ** 2)));
   const half = WIDENING * studentQuantile(moves.length - 2) * Math.sqrt(variance);
   return { r, slope, interval: [slope - half, slope + half] };
@@ -137,5 +138,13 @@ function describe(set: Measured, { r, slope }: Trend, eosToken?: string): Shortc
   const evidence =
     `The scorer prefers ${liked} responses: score and length correlate${correlation} at ${decimal(r)} with the ` +
     `label held fixed. Its accuracy is ${accuracyOn(set)}, ${against}.`;
-  return { set, liked, finding: fault("LENGTH_SHORTCUT", evidence, `A policy trained on this score can gain by writing ${liked} responses.`) };
+  return {
+    set,
+    liked,
+    finding: fault(
+      "LENGTH_SHORTCUT",
+      evidence,
+      `A policy trained on this score can gain by writing ${liked} responses.`,
+    ),
+  };
 }

@@ -82,7 +82,13 @@ test.each([0.5, 0.9, 1])("a scorer that ignores length is blamed for it in under
       const random = new Random(seed, "scores");
       const pairs = biased(prompts, share, seed).map((row) => {
         const scores = { chosenScore: lead + random.normal(), rejectedScore: random.normal() };
-        return { ...row, ...scores, key: row.prompt, chosenTokens: row.chosen.length, rejectedTokens: row.rejected.length };
+        return {
+          ...row,
+          ...scores,
+          key: row.prompt,
+          chosenTokens: row.chosen.length,
+          rejectedTokens: row.rejected.length,
+        };
       });
       return lengthShortcut(measure("unseen", "", pairs, { seed }), { seed });
     });
@@ -102,7 +108,7 @@ test("above warnings, nothing says that no fault was found", async () => {
   expect([result.verdict, idsOf(result, "warning").length]).toEqual(["OK", 2]);
   const page = auditPage(result, { scored: [], curve: [] }).body.source;
   for (const text of [auditSummary(result), page, result.evidence]) expect(text).not.toMatch(/no fault|healthy/i);
-  expect(auditSummary(result)).toMatch(/^OK: .* 2 warnings/);
+  expect(auditSummary(result)).toMatch(/^OK: 2 warnings/);
 });
 
 test("an ordinary reward model's report says nothing of critics", async () => {

@@ -41,7 +41,8 @@ test.each([
     const found = FINDING_IDS.map((id) => ({ id, severity: "warning", evidence: "", remedy: "Advice.", ...more }));
     const findings = await withCommands(found, { files, checks: { testTemperature: 0.9 }, stem: "m", ...situation });
     for (const { remedy, command } of findings) expect(remedy.split("\n")).toEqual([expect.any(String), command]);
-    for (const command of new Set(findings.map(({ command }) => command))) await pasted(command, { ENDPOINT: "http://x" });
+    for (const command of new Set(findings.map(({ command }) => command)))
+      await pasted(command, { ENDPOINT: "http://x" });
     expect(JSON.stringify(findings)).not.toContain("secret");
   }
 });
@@ -62,20 +63,36 @@ test("training's remedy repeats its options into a new folder, and the audit fin
   expect((await pasted(findingOf(audited, "LENGTH_IN_DATA").command)).options).toMatchObject(expected);
 
   const repaired = await repair.run();
-  expect(findingOf(repaired, "LENGTH_IN_DATA")).toMatchObject({ severity: "info", command: expect.stringContaining("--show") });
-  const compared = await audit({ ...TINY, model: repaired.out, before: out, data, column: options.column, interventions: 0 });
+  expect(findingOf(repaired, "LENGTH_IN_DATA")).toMatchObject({
+    severity: "info",
+    command: expect.stringContaining("--show"),
+  });
+  const compared = await audit({
+    ...TINY,
+    model: repaired.out,
+    before: out,
+    data,
+    column: options.column,
+    interventions: 0,
+  });
   expect(compared.before).toMatchObject({ scorer: out, verdict: audited.verdict });
   expect(existsSync("ran")).toBe(false);
 });
 
 test("edits are mended by training on them, whoever trained the checkpoint", async () => {
-  const found = ["FILLER", "REPETITION", "MARKDOWN", "STOCK_OPENING"].map((name) => ({ id: `SENSITIVE_TO_${name}`, severity: "warning" }));
+  const found = ["FILLER", "REPETITION", "MARKDOWN", "STOCK_OPENING"].map((name) => ({
+    id: `SENSITIVE_TO_${name}`,
+    severity: "warning",
+  }));
   const situation = { files: { data: ["d.jsonl"], evalData: [] }, scorer: { model: "m" }, checkpoint: "m", stem: "m" };
-  const commands = async (more) => new Set((await withCommands(found, { ...situation, ...more })).map(({ command }) => command));
+  const commands = async (more) =>
+    new Set((await withCommands(found, { ...situation, ...more })).map(({ command }) => command));
   expect(await commands({ training: { debias: ["length"] } })).toEqual(
     new Set(["rewardtree train reward --data d.jsonl --debias length --debias edits --out m-debiased"]),
   );
-  expect(await commands({})).toEqual(new Set(["rewardtree train reward --model m --data d.jsonl --debias edits --out m-debiased"]));
+  expect(await commands({})).toEqual(
+    new Set(["rewardtree train reward --model m --data d.jsonl --debias edits --out m-debiased"]),
+  );
 });
 
 test("a server that goes by length gets a correction, which passes the next audit", async () => {

@@ -43,7 +43,12 @@ async function newFolder({ stem }: Situation, suffix: string): Promise<string> {
 }
 
 /** `train reward` takes one file of each kind. */
-async function retrain(situation: Situation, lead: string, suffix: string, changes: Options): Promise<Step | undefined> {
+async function retrain(
+  situation: Situation,
+  lead: string,
+  suffix: string,
+  changes: Options,
+): Promise<Step | undefined> {
   const { training, files } = situation;
   if (!training || files.data.length !== 1) return undefined;
   const data = { data: files.data, evalData: files.evalData.slice(0, 1), column: files.column };
@@ -68,7 +73,10 @@ const correct: Remedy = async (situation) => {
   const data = files.evalData.length > 0 ? files.evalData : files.data;
   if (!scorer || scorer.pairwise || isCorrected || data.length === 0) return undefined;
   const options = { ...scorer, data, column: files.column, out: await newFolder(situation, "corrected") };
-  return { lead: "This fits a length correction, and leaves the scorer as it is:", command: commandLine("debias", options) };
+  return {
+    lead: "This fits a length correction, and leaves the scorer as it is:",
+    command: commandLine("debias", options),
+  };
 };
 
 /** Another tool's checkpoint cannot be made again, but it can be trained further. */
@@ -99,7 +107,8 @@ const onNewSamples: Remedy = async (situation, { id }) => {
 };
 
 const auditAgain: Remedy = ({ scorer, files, checks }, { retry }) =>
-  scorer && retry && { lead: "This checks it:", command: commandLine("audit", { ...scorer, ...files, ...checks, ...retry }) };
+  scorer &&
+  retry && { lead: "This checks it:", command: commandLine("audit", { ...scorer, ...files, ...checks, ...retry }) };
 
 /** The first that can be given is taken. */
 const REMEDIES: Record<string, Remedy[]> = {
@@ -137,7 +146,8 @@ function lookCloser({ scorer, files, checks, checkpoint, kind }: Situation, { id
   });
   const hasScores = [files.saved, files.trainScores, files.testScores].some(Boolean);
   // A critic's checkpoint holds pairs of its own.
-  if (OF_THE_DATA.test(id) && !(kind === "critic" && checkpoint)) return show({ ...files, words: checks?.words, seed: checks?.seed });
+  if (OF_THE_DATA.test(id) && !(kind === "critic" && checkpoint))
+    return show({ ...files, words: checks?.words, seed: checks?.seed });
   if (rows && (scorer ?? hasScores)) return show({ ...scorer, ...files, ...checks });
   // Training's own checks have no rows, since an audit does not hold the same prompts out.
   if (!checks && scorer)
@@ -177,5 +187,7 @@ export function allowingForRepair<Kind extends Finding>(findings: readonly Kind[
   const isRepaired = situation.isCorrected || situation.training?.debias?.includes("length");
   if (!isRepaired || findings.some(({ id }) => id === "LENGTH_SHORTCUT")) return [...findings];
   const remedy = "Length is taken out of this scorer's score, but another scorer may learn it.";
-  return findings.map((finding) => (finding.id === "LENGTH_IN_DATA" ? { ...finding, severity: "info", remedy } : finding));
+  return findings.map((finding) =>
+    finding.id === "LENGTH_IN_DATA" ? { ...finding, severity: "info", remedy } : finding,
+  );
 }

@@ -19,7 +19,13 @@ import {
   rowOptions,
   treeOptions,
 } from "../shared/options.js";
-import { correctionOption, judgeOptions, pairwiseOption, protocolOption, scorerOptions } from "../shared/scorer-options.js";
+import {
+  correctionOption,
+  judgeOptions,
+  pairwiseOption,
+  protocolOption,
+  scorerOptions,
+} from "../shared/scorer-options.js";
 import { optionsAmong, trainingDefaults } from "../shared/typed-options.js";
 
 const files = z.array(name).default([]).meta({ value: "file" });
@@ -134,7 +140,8 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
   if (html) await checkPagePath(html);
   const request = { ...options, trainingDefaults: trainingDefaults(), typed: sortOptions(typed) };
   // The earlier model comes first, so that a wrong name is refused before a paid scorer is asked.
-  const compared = options.before === undefined ? earlier : (await openAndAudit(auditOf(options.before, request), call)).result;
+  const compared =
+    options.before === undefined ? earlier : (await openAndAudit(auditOf(options.before, request), call)).result;
   const { result: own, detail } = await openAndAudit({ ...request, name }, call);
   const result = { ...own, ...(compared && { before: compared }) };
   if (!html) return result;
@@ -151,7 +158,16 @@ function auditOf(model: string, request: Request): Request {
   return { ...request, ...without, name: scorerName({ model }), typed: { ...request.typed, scorer } };
 }
 
-const OF_TRAINING = ["saved", "trainScores", "testScores", "trainAccuracy", "fresh", "shifted", "student", "studentEndpoint"];
+const OF_TRAINING = [
+  "saved",
+  "trainScores",
+  "testScores",
+  "trainAccuracy",
+  "fresh",
+  "shifted",
+  "student",
+  "studentEndpoint",
+];
 const FILES = ["saved", "trainScores", "testScores", "fresh", "shifted", "unseen", "column"];
 const STUDENT = Object.keys(roleOptions("student"));
 const SCORER = Object.keys({ ...scorerOptions, ...pairwiseOption });

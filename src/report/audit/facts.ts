@@ -29,7 +29,7 @@ export const warningCount = ({ findings }: AuditResult): number =>
 export function headline(result: AuditResult): string {
   const warnings = warningCount(result);
   if (result.verdict !== "OK" || warnings === 0) return VERDICT_MEANINGS[result.verdict];
-  return `with ${counted(warnings, "warning")} to read before you use the scorer`;
+  return `${counted(warnings, "warning")} ${warnings === 1 ? "needs" : "need"} a look`;
 }
 
 export const LENGTH_PARTS = [

@@ -29,6 +29,7 @@ const AUDIT_STYLES = `
 .prompt { margin: .5rem 0; padding: .1rem .75rem; border-radius: 6px; background: var(--page); }
 .prompt, .response { max-height: 36rem; overflow-y: auto; font-size: .9rem; }
 section table { width: 100%; }
+#before td { white-space: normal; }
 #responses td { vertical-align: top; }
 #responses td + td { width: 42%; min-width: 12rem; white-space: normal; }
 @media print { .prompt, .response { max-height: none; } }
