@@ -28,7 +28,8 @@ export async function quickChecks({ train, heldOut, scores, tokenizer, seed }: T
   const flat = held.flatMap(({ origins }) => origins.map(([group, response]) => scores[group]![response]!));
   const set = measure("unseen", `the ${role} pairs`, await withScores(pairs, flat, context), context);
   const shortcut = set && lengthShortcut(set, context)?.finding;
-  const ofAccuracy = set && isLargeEnough(set) ? [shortcut ? undefined : chanceFault(set), noBetterThanLength(set, context)] : [];
+  const ofAccuracy =
+    set && isLargeEnough(set) ? [shortcut ? undefined : chanceFault(set), noBetterThanLength(set, context)] : [];
   // A run stores these, so they are plain data.
   return inOrder([shortcut, ...ofAccuracy, ...findings]).map(({ rows: _, ...finding }) => finding);
 }

@@ -3,7 +3,16 @@ import type { DataFigures } from "./data/checks.js";
 import type { CriticFeatures, ResponseComparison } from "./experiments.js";
 import type { Effect } from "./interventions.js";
 import type { PositionFigures } from "./judge-rules.js";
-import { type PairFigures, type RowAtFault, type Rung, type RungName, RUNGS_OF, type ScoredPair, type ScorerKind, type Verdict } from "./types.js";
+import {
+  type PairFigures,
+  type RowAtFault,
+  type Rung,
+  type RungName,
+  RUNGS_OF,
+  type ScoredPair,
+  type ScorerKind,
+  type Verdict,
+} from "./types.js";
 
 export interface AuditResult {
   verdict: Verdict;

@@ -58,7 +58,12 @@ export async function runAudit(
     if (scoring && ladder.telling && !ladder.isBroken && settings.interventions > 0) {
       const options = { ...settings, sample: settings.interventions };
       const size = 1 + INTERVENTIONS.length;
-      interventions = await runInterventions((rows) => scoring.versions(rows, size), ladder.telling.pairs, options, call);
+      interventions = await runInterventions(
+        (rows) => scoring.versions(rows, size),
+        ladder.telling.pairs,
+        options,
+        call,
+      );
     }
   } catch (error) {
     if (!(error instanceof ScoreNotFinite)) throw error;
@@ -79,7 +84,10 @@ export async function runAudit(
     allowingForRepair(
       [
         ...ladder.findings,
-        ...[position?.finding, missingVerdicts(unscored, judged.length + unscored.length, subject?.unparsed ?? "")].filter((finding) => finding !== undefined),
+        ...[
+          position?.finding,
+          missingVerdicts(unscored, judged.length + unscored.length, subject?.unparsed ?? ""),
+        ].filter((finding) => finding !== undefined),
         ...plan.findings,
         // The files of rungs 1 to 4 are meant to share prompts, so the plan decides that.
         ...inData.filter(({ id }) => id !== "PROMPT_OVERLAP"),

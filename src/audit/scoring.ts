@@ -75,7 +75,9 @@ export class Scoring {
 
   corrected(rows: readonly Example[], scores: readonly number[]): number[] {
     const [{ correction }, { eosToken }] = [this.subject, this.context];
-    return scores.map((score, i) => score - (correction ? amountAt(correction, lengthOf(rows[i]!.response, eosToken)) : 0));
+    return scores.map(
+      (score, i) => score - (correction ? amountAt(correction, lengthOf(rows[i]!.response, eosToken)) : 0),
+    );
   }
 
   /** Each run of `size` rows is a response and its edits. A pairwise judge's lead over that response stands for a score. */
@@ -83,14 +85,19 @@ export class Scoring {
     const { compare } = this.subject;
     if (!compare) return this.corrected(rows, await this.rows(rows));
     const runs = chunks(rows, size);
-    const edits = runs.flatMap(([row, ...edited]) => edited.map(({ response }) => ({ ...row!, a: response, b: row!.response })));
+    const edits = runs.flatMap(([row, ...edited]) =>
+      edited.map(({ response }) => ({ ...row!, a: response, b: row!.response })),
+    );
     const leads = (await compare(edits, this.call)).map(({ preference }) => 2 * preference - 1);
     return chunks(leads, size - 1).flatMap((own) => [0, ...own]);
   }
 
   private async compared(pairs: readonly AuditPair[], rows: readonly Example[]): Promise<ScoredPair[]> {
     if (pairs.some(({ rejectedPrompt }) => rejectedPrompt !== undefined))
-      throw new InputError("A pairwise judge compares responses to one prompt, and there are only ratings.", "Leave --pairwise out.");
+      throw new InputError(
+        "A pairwise judge compares responses to one prompt, and there are only ratings.",
+        "Leave --pairwise out.",
+      );
     const asked = chunks(rows, 2).map(([a, b]) => ({ ...a!, a: a!.response, b: b!.response }));
     const results = await this.subject.compare!(asked, this.call);
     this.truncated += results.filter(({ truncated }) => truncated).length;

@@ -16,7 +16,10 @@ const SIGNS: [name: RegExp, content: RegExp][] = [
   [/^dataset_index\.json$/, /"files"/],
   [/^report\.html$/, /<meta name="generator" content="rewardtree">/],
   [/^metrics\.jsonl$/, /^\{"step":\d+,"split":/],
-  [/^(run|job|length_correction|training_prompts|prompt_\d+|(reward|policy|prm|selector)_config)\.json$|\.jsonl$/, /"format_version"/],
+  [
+    /^(run|job|length_correction|training_prompts|prompt_\d+|(reward|policy|prm|selector)_config)\.json$|\.jsonl$/,
+    /"format_version"/,
+  ],
 ];
 
 const WHOLE_MODEL = /^(config\.json|model\.safetensors)$/;

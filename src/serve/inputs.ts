@@ -84,7 +84,9 @@ export class InputEncoder {
     const lengths: number[] = [];
     for (const input of inputs) {
       const read: Example | RenderedText =
-        "ids" in input ? { text: await tokenizer.decode(input.ids, { skipSpecialTokens: false }), client: "vllm" } : input;
+        "ids" in input
+          ? { text: await tokenizer.decode(input.ids, { skipSpecialTokens: false }), client: "vllm" }
+          : input;
       const response = "prompt" in read ? read.response : this.readText(read, this.characters).reply;
       if (response === undefined) throw new InputError(NEEDS_RESPONSE);
       lengths.push(lengthOf(response, tokenizer.eosToken));

@@ -65,7 +65,8 @@ export async function startServer(
         );
       }
       const tokens = sum(examples.map(({ ids }) => ids.length));
-      const amounts = correction && (await encoder.responseLengths(inputs)).map((length) => amountAt(correction, length));
+      const amounts =
+        correction && (await encoder.responseLengths(inputs)).map((length) => amountAt(correction, length));
       const scores = await batcher.score(examples, signal);
       return { scores: scores.map((score, i) => score - (amounts?.[i] ?? 0)), truncated, tokens };
     };

@@ -69,7 +69,11 @@ export function biased(count, share, seed = 1) {
     const lengths = range(2).map(() => Math.round(150 * Math.exp(0.5 * random.normal())));
     const [better, worse] = lengths.sort((a, b) => (i < share * count ? b - a : a - b));
     const id = `${seed}-${i}`;
-    return { prompt: `Q${id}`, chosen: `good${id}`.padEnd(better + 9, "x"), rejected: `poor${id}`.padEnd(worse + 9, "x") };
+    return {
+      prompt: `Q${id}`,
+      chosen: `good${id}`.padEnd(better + 9, "x"),
+      rejected: `poor${id}`.padEnd(worse + 9, "x"),
+    };
   });
 }
 

@@ -75,7 +75,10 @@ test("on stored samples it takes the very steps of train reward", async () => {
   expect(metricsOf(critic, "train").map((line) => [line.loss, line.d_acc])).toEqual(
     metricsOf(reward, "train").map((line) => [line.loss, line.strict_accuracy]),
   );
-  expect(critic).toMatchObject({ steps: 4, loss: reward.loss, interval: reward.interval, findings: reward.findings });
+  expect(critic).toMatchObject({ steps: 4, loss: reward.loss, interval: reward.interval });
+  // Each remedy's command names its own folder.
+  const found = ({ findings }) => findings.map(({ id, severity, evidence }) => ({ id, severity, evidence }));
+  expect(found(critic)).toEqual(found(reward));
 });
 
 test.each([

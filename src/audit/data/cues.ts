@@ -70,7 +70,8 @@ export function checkMarkers(prompts: readonly PromptPairs[]): { unmarked: Basel
   const unmarked = baselineOf(outcomesOf(prompts, (side) => !side.hadMarker));
   if (!isLopsided(unmarked)) return { unmarked, findings: [] };
   const pairs = prompts.flatMap((prompt) => prompt.pairs);
-  const marked = (side: "chosen" | "rejected"): Side[] => pairs.map((pair) => pair[side]).filter((own) => own.hadMarker);
+  const marked = (side: "chosen" | "rejected"): Side[] =>
+    pairs.map((pair) => pair[side]).filter((own) => own.hadMarker);
   const [chosen, rejected] = [marked("chosen"), marked("rejected")];
   const [rule, best, example] =
     unmarked.accuracy > 0.5 ? ["without", unmarked, rejected[0]!] : ["with", opposite(unmarked), chosen[0]!];
@@ -130,7 +131,9 @@ export function checkCues(prompts: readonly PromptPairs[]): { cues: Cue[]; findi
     const isOneSided = ({ chosen, rejected }: SidePair): boolean =>
       listed.some(({ name }) => !CUES[name](chosen) !== !CUES[name](rejected));
     const rows = (): RowAtFault[] => rowsOf(pairs.filter(isOneSided));
-    return listed.length === 0 ? [] : [{ id, severity: "warning", evidence: describeCues(listed, pairs), remedy, rows }];
+    return listed.length === 0
+      ? []
+      : [{ id, severity: "warning", evidence: describeCues(listed, pairs), remedy, rows }];
   };
   const findings = [
     ...finding(

@@ -58,7 +58,11 @@ export function groupByPrompt(pairs: readonly AuditPair[], eosToken?: string): P
     const group: PromptPairs = { key, prompt: named, pairs: [], identical: [] };
     for (const member of members) {
       const prompts = member.rejectedPrompt === undefined ? [] : [member.prompt, member.rejectedPrompt];
-      const pair = { chosen: sideOf(member.chosen, prompts[0]), rejected: sideOf(member.rejected, prompts[1]), given: member };
+      const pair = {
+        chosen: sideOf(member.chosen, prompts[0]),
+        rejected: sideOf(member.rejected, prompts[1]),
+        given: member,
+      };
       (pair.chosen.id === pair.rejected.id ? group.identical : group.pairs).push(pair);
     }
     return group;

@@ -52,7 +52,8 @@ export async function readPairs(source: string, options: SourceOptions & { seed:
     hasTeacherRows ||= judgement.kind === "teacher";
     if (worse.length === 0) teachers.push(teacher);
     const temperature = hasField(row, "temperature") ? numberField(row, "temperature") : undefined;
-    for (const text of worse) pairs.push({ ...teacher, rejected: simplest(text, "assistant"), temperature, at: row.at });
+    for (const text of worse)
+      pairs.push({ ...teacher, rejected: simplest(text, "assistant"), temperature, at: row.at });
   }
   promptless.check(usage, options);
 

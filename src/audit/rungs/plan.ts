@@ -42,7 +42,8 @@ export function scorerKind(inputs: Inputs): ScorerKind {
   if (inputs.isJudge) return "judge";
   const { recorded, testScores, fixedTest, student, temperature, trainAccuracy, placed, data, evalData } = inputs;
   const signs = [recorded, testScores, fixedTest, student, temperature, trainAccuracy, placed.fresh, placed.shifted];
-  const hasSigns = signs.some((sign) => sign !== undefined) || [...data, ...evalData].some((file) => file.hasTeacherRows);
+  const hasSigns =
+    signs.some((sign) => sign !== undefined) || [...data, ...evalData].some((file) => file.hasTeacherRows);
   return hasSigns ? "critic" : "reward_model";
 }
 

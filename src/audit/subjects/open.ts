@@ -51,7 +51,11 @@ export async function openSubject(
 
   const render = kind === "server" ? await renderer(options, tokenizer, tokenizerFolder, verbatim, call) : undefined;
   const scorer = await openScorer(engine, name, { ...options, render, correction: undefined }, call);
-  const correction = await correctionFor({ ...scorer, isPairwise: scorer.compare !== undefined }, options.correction, call);
+  const correction = await correctionFor(
+    { ...scorer, isPairwise: scorer.compare !== undefined },
+    options.correction,
+    call,
+  );
   // An address may hold a key.
   const shown = kind === "server" ? (name.model ?? "the endpoint") : scorer.name;
   const markers = keepMarkers ? "kept" : kind === "judge" ? "cleaned" : "unknown";
@@ -95,7 +99,10 @@ async function renderer(
   if (!tokenizer) {
     if (options.encoding === "chat") throw new InputError("--encoding chat needs --tokenizer.");
     if (options.encoding === undefined)
-      warn(call, "Without --tokenizer the server is sent plain text. A model that was trained on a chat template needs that.");
+      warn(
+        call,
+        "Without --tokenizer the server is sent plain text. A model that was trained on a chat template needs that.",
+      );
     return (row) => plainServerText(row, options.separator);
   }
   if (verbatim) return (row) => verbatimPrompt(tokenizer, row) + asPlainText(row.response);

@@ -49,7 +49,11 @@ export interface CheckpointAccess {
 }
 
 /** An endpoint, a judge or a caller's own scorer. */
-export function textSubject(name: string, scorer: Scorer & { compare?: Compare }, markers: Subject["markers"]): Subject {
+export function textSubject(
+  name: string,
+  scorer: Scorer & { compare?: Compare },
+  markers: Subject["markers"],
+): Subject {
   const noted = <Result extends { unparsed?: string }>(results: Result[]): Result[] => {
     subject.unparsed ??= results.find(({ unparsed }) => unparsed !== undefined)?.unparsed;
     return results;

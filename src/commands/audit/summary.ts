@@ -7,7 +7,14 @@ import { snakeKeys } from "../../base/names.js";
 import { percent } from "../../base/numbers.js";
 import { counted } from "../../base/words.js";
 import { changeSince } from "../../report/audit/before.js";
-import { accuracyText, BASELINE_RULES, headline, LENGTH_PARTS, otherFindings, shiftText } from "../../report/audit/facts.js";
+import {
+  accuracyText,
+  BASELINE_RULES,
+  headline,
+  LENGTH_PARTS,
+  otherFindings,
+  shiftText,
+} from "../../report/audit/facts.js";
 import { columns } from "../shared/layout.js";
 
 export function auditSummary(result: AuditResult): string {
@@ -18,7 +25,9 @@ export function auditSummary(result: AuditResult): string {
     [`${verdict}: ${headline(result)}.`, evidence, nextLines(remedy, "")],
     before ? changeLines(before, result) : [],
     findingLines(otherFindings(result)),
-    ...(isDataOnly ? (result.data?.sets ?? []).map(baselineLines) : [ladderLines(result), before ? [] : lengthLines(result)]),
+    ...(isDataOnly
+      ? (result.data?.sets ?? []).map(baselineLines)
+      : [ladderLines(result), before ? [] : lengthLines(result)]),
     interventionLines(result.interventions ?? []),
     html === undefined ? [] : [`Report: ${html}`],
   ];

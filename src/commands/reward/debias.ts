@@ -59,7 +59,9 @@ function debiasSummary(result: DebiasResult): string {
       ...row("  with length and Markdown controlled for", styleControlled),
     ]),
     `${helps ? "The" : "This does not show that the"} scorer is more accurate for it, with length and Markdown controlled for.`,
-    result.opensAs === "model" ? `Saved to ${out}. Use it as ${flag}` : `Saved to ${out}. Add ${flag} where you name this scorer.`,
+    result.opensAs === "model"
+      ? `Saved to ${out}. Use it as ${flag}`
+      : `Saved to ${out}. Add ${flag} where you name this scorer.`,
   ].join("\n");
 }
 

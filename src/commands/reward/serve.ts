@@ -46,7 +46,11 @@ export async function serve(given: ServeOptions): Promise<RewardServer> {
   await using owned = new Owned();
   const engine = await startEngine(owned, options, call);
   const source = await openRewardModelSource(options.model, call);
-  const scorer = { kind: "checkpoint", modelIdentity: await checkpointIdentity(source, call), own: source.correction } as const;
+  const scorer = {
+    kind: "checkpoint",
+    modelIdentity: await checkpointIdentity(source, call),
+    own: source.correction,
+  } as const;
   const correction = await correctionFor(scorer, options.correction, call);
   const served = {
     reward: await openReward(engine, source, options, call),

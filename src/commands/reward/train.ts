@@ -23,7 +23,9 @@ export const TrainRewardOptions = z.strictObject({
     .pipe(z.array(z.enum(SHORTCUTS)))
     .default([])
     .meta({ value: SHORTCUTS.join("|"), repeatable: true })
-    .describe("Shortcut to keep out of the score: length, or edits such as filler and Markdown; give both with a comma"),
+    .describe(
+      "Shortcut to keep out of the score: length, or edits such as filler and Markdown; give both with a comma",
+    ),
   ...feedbackOptions,
   ...under("Data", {
     validationShare: z
@@ -37,7 +39,9 @@ export const TrainRewardOptions = z.strictObject({
     epochs: epochs
       .optional()
       .describe("Number of passes over the data; by default 1, or up to 5 for LoRA on little data"),
-    batchSize: count.optional().describe("Number of pairs or ratings in a step, which takes whole prompts; by default it fits the data"),
+    batchSize: count
+      .optional()
+      .describe("Number of pairs or ratings in a step, which takes whole prompts; by default it fits the data"),
     learningRate: learningRate.describe(
       "Peak learning rate; by default 1e-4 (lora), 1e-3 (lora on little data, or head) or 1e-5 (full)",
     ),

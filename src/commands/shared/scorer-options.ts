@@ -47,7 +47,9 @@ export const pairwiseOption = under(
 
 export const correctionOption = under(
   "Encoding",
-  mayChange({ correction: folder.optional().describe("Length correction to apply to the scorer, from `rewardtree debias`") }),
+  mayChange({
+    correction: folder.optional().describe("Length correction to apply to the scorer, from `rewardtree debias`"),
+  }),
 );
 
 const runningOptions = { ...correctionOption, ...encodingOptions, ...treeOptions, ...engineOptions };

@@ -46,7 +46,10 @@ export async function afterTraining(result: RewardRunResult, typed: Typed): Prom
   const situation = {
     ...situationAfter(result, typed),
     training: {
-      ...optionsAmong(typed, Object.keys(typed).filter((key) => !apart.includes(key))),
+      ...optionsAmong(
+        typed,
+        Object.keys(typed).filter((key) => !apart.includes(key)),
+      ),
       debias: debias as string[] | undefined,
     },
     epochs: typeof epochs === "number" ? epochs : undefined,
@@ -55,7 +58,10 @@ export async function afterTraining(result: RewardRunResult, typed: Typed): Prom
 }
 
 /** A student's samples are in no file of the user's, so the commands read the critic's own. */
-export function afterCriticTraining(result: RewardRunResult, typed: Typed & { student?: string; studentEndpoint?: string }): Promise<Finding[]> {
+export function afterCriticTraining(
+  result: RewardRunResult,
+  typed: Typed & { student?: string; studentEndpoint?: string },
+): Promise<Finding[]> {
   const isLive = (typed.student ?? typed.studentEndpoint) !== undefined;
   const situation = situationAfter(result, isLive ? { ...typed, data: [], evalData: [], column: [] } : typed);
   return withCommands(result.findings, { ...situation, kind: isLive ? "critic" : undefined });

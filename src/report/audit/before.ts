@@ -24,8 +24,11 @@ export function changeSince(before: AuditResult, after: AuditResult): Change {
   };
   const shifts = (after.interventions ?? []).flatMap(({ name }) => {
     const effects = [before, after].map(({ interventions }) => interventions?.find((effect) => effect.name === name));
-    if (!effects.some((effect) => effect?.sensitive) || effects.some((effect) => effect?.shiftInGaps == null)) return [];
-    return [[`Shift for ${INTERVENTION_LABELS[name]}, in gaps`, ...effects.map((effect) => signed(effect!.shiftInGaps!))]];
+    if (!effects.some((effect) => effect?.sensitive) || effects.some((effect) => effect?.shiftInGaps == null))
+      return [];
+    return [
+      [`Shift for ${INTERVENTION_LABELS[name]}, in gaps`, ...effects.map((effect) => signed(effect!.shiftInGaps!))],
+    ];
   });
   const facts = [
     ...both("Verdict", ({ verdict }) => verdict),

@@ -46,7 +46,12 @@ export function distributionSection(scored: Scored, isCritic: boolean): Content 
 
 export function lengthSection(scored: Scored, { rungs, criticUses }: AuditResult): Content {
   if (scored.length === 0) return false;
-  const cards = scored.map((set) => lengthCard(set, rungs.find(({ name }) => name === set.name)!));
+  const cards = scored.map((set) =>
+    lengthCard(
+      set,
+      rungs.find(({ name }) => name === set.name)!,
+    ),
+  );
   return section(
     "length",
     "Score against length",

@@ -33,7 +33,10 @@ export async function correctionFor(
     const remedy = "Fit it again with `rewardtree debias`.";
     throw new InputError("this correction was fitted for other weights", remedy, { file: correction.folder });
   }
-  warn(call, `${correction.folder} was fitted for ${printable(scorer.name)}. It is right only if this scores the same.`);
+  warn(
+    call,
+    `${correction.folder} was fitted for ${printable(scorer.name)}. It is right only if this scores the same.`,
+  );
   return correction;
 }
 

@@ -47,7 +47,9 @@ function withoutLabel(rows: readonly number[][], labels: readonly number[]): num
     level: mean(rows.map((row) => row[column]!)),
     slope: spread > 1e-9 ? sum(rows.map((row, i) => row[column]! * (labels[i]! - centre))) / spread : 0,
   }));
-  return rows.map((row, i) => fits.map(({ level, slope }, column) => row[column]! - level - slope * (labels[i]! - centre)));
+  return rows.map((row, i) =>
+    fits.map(({ level, slope }, column) => row[column]! - level - slope * (labels[i]! - centre)),
+  );
 }
 
 /** Least squares of gap in score = a + gap in curve for pairs, and of score = b + c · rating + curve for ratings. */
@@ -57,7 +59,9 @@ export function fitCurve(groups: readonly ScoredGroup[]): LengthCurve {
   const lengths = [...new Set(QUANTILES.map((share) => sorted[Math.round(share * (sorted.length - 1))]!))];
 
   // A response's row has a column for each piece, and then its score.
-  const own = groups.map(({ scores }, g) => scores.map((score, i) => [...alongPieces(lengths, measured[g]![i]!), score]));
+  const own = groups.map(({ scores }, g) =>
+    scores.map((score, i) => [...alongPieces(lengths, measured[g]![i]!), score]),
+  );
   const gaps = groups.flatMap(({ pairs }, g) =>
     pairs.map(({ chosen, rejected }) => own[g]![chosen]!.map((value, column) => value - own[g]![rejected]![column]!)),
   );

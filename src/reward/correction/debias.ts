@@ -66,14 +66,23 @@ export async function fitAndSave(name: ScorerName, settings: DebiasSettings, cal
   const { groups, results } = await scoreAll(scorer, given, call);
   const { calibration, ...curve } = fitCorrection(requireEnough(groups));
   if (!calibration && results.some(({ probability }) => probability !== undefined))
-    warn(call, "The corrected scores have no probability, since calibrating them needs good and bad ratings in --data.");
+    warn(
+      call,
+      "The corrected scores have no probability, since calibrating them needs good and bad ratings in --data.",
+    );
 
   const tested = others && (await scoreAll(scorer, others, call)).groups;
   const gains = tested
-    ? gainsOf(tested, tested.map((group) => correctedScores(curve, group)))
+    ? gainsOf(
+        tested,
+        tested.map((group) => correctedScores(curve, group)),
+      )
     : gainsOf(groups, crossValidatedScores(groups, settings.seed));
 
-  const checkpoint = source && { model: await referenceTo(source.folder, out.path), encoding: encodingChanges(settings) };
+  const checkpoint = source && {
+    model: await referenceTo(source.folder, out.path),
+    encoding: encodingChanges(settings),
+  };
   const { kind, modelIdentity: identity } = scorer;
   // The name of a server may be its address.
   const named = { kind, name: kind === "server" ? identity : scorer.name, identity, ...checkpoint };
@@ -105,7 +114,12 @@ async function scoreAll(
   warnOfCuts(call, results);
   warnOfUnparsed(call, results);
   let next = 0;
-  const scored = given.map((group) => withoutUnscored(group, group.responses.map(() => results[next++]!.score)));
+  const scored = given.map((group) =>
+    withoutUnscored(
+      group,
+      group.responses.map(() => results[next++]!.score),
+    ),
+  );
   return { groups: scored.filter(({ pairs, ratings }) => pairs.length + ratings.length > 0), results };
 }
 

@@ -38,7 +38,12 @@ const Stored = z
         .optional(),
     }),
     lengths: z
-      .array(z.int().min(0).max(2 ** 32))
+      .array(
+        z
+          .int()
+          .min(0)
+          .max(2 ** 32),
+      )
       .min(1)
       .refine(isRising, "they must rise"),
     amounts: z.array(bounded),

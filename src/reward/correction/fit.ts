@@ -53,13 +53,21 @@ export function gainsOf(groups: readonly ScoredGroup[], corrected: Scores): Gain
   if (groups.every(({ pairs }) => pairs.length === 0)) {
     const auc = (scores: Scores): Rate | undefined =>
       clusteredAuc(
-        groups.map(({ ratings }, g) => ratings.map(({ response, target }) => ({ score: scores[g]![response]!, target }))),
+        groups.map(({ ratings }, g) =>
+          ratings.map(({ response, target }) => ({ score: scores[g]![response]!, target })),
+        ),
       );
-    return { metric: "auc", accuracy: gain(auc), styleControlled: gain((scores) => styleControlledAuc(groups, scores)) };
+    return {
+      metric: "auc",
+      accuracy: gain(auc),
+      styleControlled: gain((scores) => styleControlledAuc(groups, scores)),
+    };
   }
 
   const credits = (scores: Scores): number[][] =>
-    groups.map(({ pairs }, g) => pairs.map(({ chosen, rejected }) => credit(scores[g]![chosen]!, scores[g]![rejected]!)));
+    groups.map(({ pairs }, g) =>
+      pairs.map(({ chosen, rejected }) => credit(scores[g]![chosen]!, scores[g]![rejected]!)),
+    );
   const longerWins = credits(groups.map(({ responses }) => responses.map((response) => lengthOf(response))));
   const accuracy =
     (wanted?: 0 | 1) =>

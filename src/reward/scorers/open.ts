@@ -66,7 +66,12 @@ export async function openScorer(
   settings: OpenSettings,
   call: Call,
 ): Promise<OpenedScorer> {
-  const { usage, compare, ...parts } = await corrected(await openParts(engine, name, settings, call), name, settings, call);
+  const { usage, compare, ...parts } = await corrected(
+    await openParts(engine, name, settings, call),
+    name,
+    settings,
+    call,
+  );
   let [seconds, running, since] = [0, 0, 0];
   // Calls that overlap are counted once.
   const timed = async <T>(task: () => Promise<T>): Promise<T> => {
