@@ -9,6 +9,7 @@ import { range } from "../../src/base/numbers.js";
 import { audit } from "../../src/commands/audit/audit.js";
 import { loadScorer } from "../../src/commands/shared/load-scorer.js";
 import { trainCritic } from "../../src/commands/critic/train.js";
+import { debias } from "../../src/commands/reward/debias.js";
 import { Tokenizer } from "../../src/models/tokenizer/tokenizer.js";
 import { newHead } from "../../src/reward/head.js";
 import { dataFolder, jsonLines, refusal } from "../support/data-files.js";
@@ -202,4 +203,12 @@ test("a loaded scorer is given whole texts as its checkpoint is", async () => {
     await audit({ scorer, data, interventions: 0 }),
   ];
   expect(byScorer.rungs[1].meanChosen).toBeCloseTo(byModel.rungs[1].meanChosen, 4);
+});
+
+test("a corrected critic replays its saved scores, and is then judged by the corrected ones", async () => {
+  const { out } = await debias({ ...ENGINE, model: critic, data: rowsFile(rows(30, 100)), out: dataFolder() });
+  editJson(join(out, "length_correction.json"), { lengths: [0], amounts: [7] });
+  const [plain, corrected] = [await audited(), await audited({ model: out })];
+  expect([corrected.verdict, corrected.replay]).toEqual([plain.verdict, plain.replay]);
+  expect(corrected.rungs[1].meanChosen).toBeCloseTo(plain.rungs[1].meanChosen - 7, 5);
 });
