@@ -7,7 +7,7 @@ import { debiased, type Shortcut } from "./debias/index.js";
 import { type FeedbackReading, readFeedback, readingFor } from "./feedback.js";
 import { openRewardModelSource } from "./load.js";
 import { trainingNeeds } from "./memory.js";
-import { chooseRecipe, type Recipe } from "./recipe.js";
+import { chooseRecipe, type Recipe } from "./recipe/defaults.js";
 import {
   completeSettings,
   RewardRun,
@@ -59,7 +59,7 @@ export async function trainOnFeedback(
   if (finished) return finished;
   requireMemory(run.engine.availableBytes, trainingNeeds(source, settings, lessons));
 
-  const scheduled = { ...settings, ...recipe };
+  const scheduled = { ...settings, ...recipe, fitsHead: !run.storedHead };
   const trainer = await RewardTrainer.load(run.engine.storage, run.start(encoding), lessons, scheduled, call);
   const position = await train(trainer, scheduled, folder, call);
   await saveRewardModel(folder.folder, { ...(await trainer.toSave()), keepMarkers: reading.keepMarkers }, call);

@@ -11,12 +11,15 @@ import { type EncodedGroup, judgementCount, regroup } from "./encoded-groups.js"
 import { RewardLearner, type Start, type Tuning } from "./learner.js";
 import { bradleyTerryLoss, type LossSettings, type Objective, objectiveOf } from "./loss.js";
 import { evaluateScores, type Evaluation, fitCalibration } from "./metrics.js";
-import { type RewardModel, scoreExamples } from "./model.js";
+import { exampleFeatures, type RewardModel, scoreExamples } from "./model.js";
+import { fitProbe, probeSample } from "./recipe/first-head.js";
 import type { RewardToSave } from "./save.js";
 
 interface RewardTraining extends Tuning, LossSettings {
   batchSize: number;
   epochs: number;
+  /** The head is new, and starts as a probe. */
+  fitsHead?: boolean;
 }
 
 export interface TrainingData {
@@ -35,6 +38,7 @@ export class RewardTrainer implements Trainer<Evaluation> {
   readonly reward: RewardModel;
   readonly parameters: ReadonlyMap<string, Tensor>;
   readonly evaluate?: (call: Call) => Promise<Evaluation>;
+  readonly prepare?: (call: Call) => Promise<void>;
   readonly validation: Trainer<Evaluation>["validation"];
   readonly state?: ReadonlyMap<string, Tensor>;
   readonly memo?: object;
@@ -53,6 +57,7 @@ export class RewardTrainer implements Trainer<Evaluation> {
     this.parameters = learner.parameters;
     this.batches = new Batches(data.train, settings, judgementCount);
     this.objective = objectiveOf(settings, data.train);
+    if (settings.fitsHead) this.prepare = (call) => this.fitHead(settings.seed, call);
     if (data.heldOut.length > 0) this.evaluate = (call) => this.evaluateHeldOut(call);
     if (!data.validation?.length) return;
     const best = new BestWeights(storage, this.parameters, Math.ceil(this.steps / VALIDATIONS));
@@ -84,6 +89,13 @@ export class RewardTrainer implements Trainer<Evaluation> {
 
   async toSave(): Promise<Omit<RewardToSave, "keepMarkers">> {
     return { ...(await this.learner.toSave()), calibration: fitCalibration(this.data.heldOut, this.heldOutScores) };
+  }
+
+  private async fitHead(seed: number, call: Call): Promise<void> {
+    const { reward, data, objective } = this;
+    const sample = probeSample(data.train, seed);
+    const examples = sample.flatMap((group) => group.examples);
+    reward.head.write(fitProbe(sample, await exampleFeatures(reward, examples, call), objective));
   }
 
   /** The loss is taken at the best scale of the scores, since a model grows overconfident well before it ranks worse. */

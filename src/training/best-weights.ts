@@ -13,7 +13,7 @@ const PATIENCE = 3;
  */
 export class BestWeights {
   readonly state: ReadonlyMap<string, Tensor>;
-  /** `lowest` has each prompt's share of the lowest loss. `step` is that of the kept weights, or 0. */
+  /** `lowest` has each prompt's share of the lowest loss. `step` is that of the kept weights. */
   readonly memo = { step: 0, lowest: [] as number[] };
   private readonly snapshot: Snapshot;
 
@@ -37,8 +37,9 @@ export class BestWeights {
     this.snapshot.take();
   }
 
+  /** A run gets one more validation to beat its starting weights, since its rate is then at its highest. */
   isPast(step: number): boolean {
-    return step - this.memo.step >= PATIENCE * this.every;
+    return step - Math.max(this.memo.step, this.every) >= PATIENCE * this.every;
   }
 
   restore(): void {

@@ -20,6 +20,8 @@ export interface Trainer<Evaluation extends object> {
    * A step of no tokens leaves the weights alone, and is not logged.
    */
   accumulate(step: number, call: Call): Promise<StepMetrics>;
+  /** Sets the weights that the run starts from. A resumed run has its own. */
+  prepare?: (call: Call) => Promise<void>;
   /** The last step trained another model only. It is logged, but leaves these weights and their moments alone. */
   lacksGradient?: boolean;
   evaluate?: (call: Call, step: number) => Promise<Evaluation>;
@@ -91,7 +93,7 @@ export async function train<Evaluation extends object>(
   // It follows its step's save, so a resumed run does it again. Returns whether the run is past its best.
   const validate = async (): Promise<boolean> => {
     const [{ validation }, { step }] = [trainer, position];
-    if (!validation || step === 0 || (step < steps && step % validation.best.every !== 0)) return false;
+    if (!validation || (step < steps && step % validation.best.every !== 0)) return false;
     const { losses, metrics } = await validation.run(call);
     validation.best.consider(step, losses);
     await log.add(step, "validation", metrics);
@@ -101,6 +103,7 @@ export async function train<Evaluation extends object>(
     call.onProgress?.({ kind: "advance", task: "Training", done: position.step, total, unit: "steps", detail });
 
   try {
+    if (position.step === 0) await trainer.prepare?.(call);
     if (owesEvaluation) await evaluate();
     report();
     while (!(await validate()) && position.step < steps && !trainer.hasStopped) {

@@ -1,11 +1,11 @@
 // The defaults of `train reward` that follow from the data. docs/results.md has the runs that chose them.
-import { sum } from "../base/numbers.js";
-import { type Call, note } from "../base/progress.js";
-import type { PromptGroup } from "../data/types.js";
-import { Batches } from "./batches.js";
-import { judgementCount } from "./encoded-groups.js";
-import type { Tuning } from "./learner.js";
-import type { RewardRun } from "./run.js";
+import { sum } from "../../base/numbers.js";
+import { type Call, note } from "../../base/progress.js";
+import type { PromptGroup } from "../../data/types.js";
+import { Batches } from "../batches.js";
+import { judgementCount } from "../encoded-groups.js";
+import type { Tuning } from "../learner.js";
+import type { RewardRun } from "../run.js";
 
 export interface Recipe {
   epochs: number;
