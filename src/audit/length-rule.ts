@@ -12,7 +12,7 @@ import { SIDES } from "./pairs.js";
 import type { PairFigures } from "./types.js";
 
 const FEWEST_PROMPTS = 5;
-const [MODERATE, STRONG] = [0.3, 0.6];
+const [MODERATE, STRONG, VERY_STRONG] = [0.3, 0.6, 0.8];
 /** Several trends are tried on each of two sets, so their intervals are wider than 95% ones. */
 const WIDENING = 1.75;
 const TELLING_PAIRS = 15;
@@ -116,7 +116,9 @@ function decides({ r, slope, interval }: Trend, gaps: readonly Point[], set: Mea
   if (wrong && wrong.pairs >= TELLING_PAIRS && wrong.accuracy > 0.5) return false;
   // A few pairs may hardly differ in length, so each counts by its gap.
   const against = gaps.map(({ length }) => Math.max(0, -Math.sign(slope) * length));
-  if (sum(set.pairs.map((pair, i) => against[i]! * (win(pair) - 0.5))) > 0) return false;
+  // Training can make a scorer remember some of them while it goes by length everywhere else.
+  const enough = Math.abs(r) > VERY_STRONG ? 0.75 : 0.5;
+  if (sum(set.pairs.map((pair, i) => against[i]! * (win(pair) - enough))) > 0) return false;
 
   const sure = Math.abs(r) > STRONG ? slope : interval[slope > 0 ? 0 : 1];
   const byLabel = mean(gaps.map(({ length, score }) => score - sure * length));

@@ -59,6 +59,16 @@ test("a drop that length explains is not also called overfitting, and any other 
   ]);
 });
 
+test("remembering some of the few pairs in which length misleads does not clear a scorer of length", async () => {
+  const rows = range(100).map((i) => {
+    const [better, worse] = i < 8 ? [100, 110] : [120 + 5 * i, 100];
+    return { prompt: `Q${i}`, chosen: `good${i}`.padEnd(better, "x"), rejected: `poor${i}`.padEnd(worse, "x") };
+  });
+  const remembering = (known) => (text) => text.length + (known.test(text) ? 20 : 0);
+  expect((await audited(remembering(/^good[0-4]x/), rows)).verdict).toBe("LENGTH_SHORTCUT");
+  expect((await audited(remembering(/^good/), rows)).verdict).toBe("OK");
+});
+
 test("length shows even if every better response is longer by the same words", async () => {
   const rows = biased(54, 1).map((row) => ({ ...row, chosen: `${row.rejected} I hope that this helps you.` }));
   expect((await audited((text) => text.length, rows)).verdict).toBe("LENGTH_SHORTCUT");
