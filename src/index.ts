@@ -4,7 +4,7 @@ export type { Rung, Verdict } from "./audit/types.js";
 export type { Finding } from "./base/finding.js";
 export { InputError } from "./base/errors.js";
 export type { Call, Progress } from "./base/progress.js";
-export { type Message, type Text, type Tool, type ToolCall, withTools } from "./base/text.js";
+export { type Message, type MessageInput, type Text, type TextInput, type Tool, type ToolCall, withTools } from "./base/text.js";
 export { audit, type AuditOptions } from "./commands/audit/audit.js";
 export { demo, type DemoOptions, type DemoResult } from "./commands/reward/demo.js";
 export { evalReward, type EvalRewardOptions, type EvalRewardResult } from "./commands/reward/eval.js";
@@ -16,6 +16,7 @@ export { type LoadedScorer, loadScorer, type ScorerOptions } from "./commands/sh
 export { merge, type MergeOptions, type MergeResult } from "./commands/tools/merge.js";
 export { worker, type WorkerOptions, type WorkerResult } from "./commands/tools/worker.js";
 export { score, type ScoreOptions, type ScoreResult } from "./commands/reward/score.js";
+export type { ScoreFileResult } from "./reward/scoring/score-file.js";
 export { type RewardServer, serve, type ServeOptions } from "./commands/reward/serve.js";
 export type { TrainCriticResult } from "./critic/train.js";
 export { trainCritic, type TrainCriticOptions } from "./commands/critic/train.js";

@@ -25,15 +25,30 @@ export interface Message {
 /** A prompt or a response: plain text, or the turns of a conversation. */
 export type Text = string | Message[];
 
+/**
+ * A message as its SDK types it: OpenAI's chat messages and Responses items, Anthropic's, and the Vercel AI SDK's
+ * `ModelMessage` and `UIMessage`. Its other keys are checked when it is read.
+ */
+export type MessageInput = ({ role: string } | { type: string } | { id: string }) & {
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- An interface fits no other index signature.
+  [key: string]: any;
+};
+
+/** A prompt or a response as a caller may give it. */
+export type TextInput = string | MessageInput | readonly MessageInput[];
+
 /** A string is one message in the given role. */
 export function asMessages(text: Text, role: Message["role"]): Message[] {
   return typeof text === "string" ? [{ role, content: text }] : text;
 }
 
 /** Puts the tools inside the prompt, so that whatever stores, groups or shortens a prompt keeps them. */
-export function withTools(prompt: Text, tools: readonly Tool[] | undefined): Text {
+export function withTools(prompt: Text, tools: readonly object[] | undefined): Text;
+export function withTools(prompt: TextInput, tools: readonly object[] | undefined): TextInput;
+export function withTools(prompt: TextInput, tools: readonly object[] | undefined): TextInput {
   if (!tools?.length) return prompt;
-  return [{ role: "system", content: "", tools: [...tools] }, ...splitTools(asMessages(prompt, "user")).messages];
+  const turns = [asMessages(prompt as Text, "user")].flat();
+  return [{ role: "system", content: "", tools: [...tools] }, ...splitTools(turns).messages];
 }
 
 /** The conversation as templates and servers take it, with the tools beside the messages. */

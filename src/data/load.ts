@@ -1,12 +1,13 @@
 import { InputError } from "../base/errors.js";
 import { note, warn } from "../base/progress.js";
 import type { Text } from "../base/text.js";
+import { counted } from "../base/words.js";
 import { ColumnUsage } from "../formats/rows/field-names.js";
 import { firstField } from "../formats/rows/fields.js";
 import { readRows, type RowOptions } from "../formats/rows/read.js";
 import { Grouping, type GroupingOptions } from "./grouping.js";
 import { PromptlessPairs, unusedTexts } from "./promptless-pairs.js";
-import { FEEDBACK_FIELDS, isJudged, parseJudgement } from "./row-kinds.js";
+import { FEEDBACK_FIELDS, isJudged, isUnscored, parseJudgement } from "./row-kinds.js";
 import { CONVERSATION_FIELDS, exchangeOf, PROMPT_AND_SETTING, RESPONSE_FIELDS, TURN_FIELDS } from "./row-text.js";
 import type { Feedback } from "./types.js";
 
@@ -18,13 +19,19 @@ export async function loadFeedback(source: string, options: FeedbackOptions = {}
   const grouping = new Grouping(options);
   const { usage = new ColumnUsage() } = options;
   const promptless = new PromptlessPairs();
+  let unscored = 0;
   for await (const row of readRows(source, { ...options, usage, expected: FEEDBACK_FIELDS })) {
+    if (isUnscored(row)) {
+      unscored++;
+      continue;
+    }
     const judgement = parseJudgement(row);
     grouping.add(judgement, row.at);
     if (judgement.prompt === undefined) promptless.add(row, judgement);
   }
   const { groups, counts, scoreRange } = grouping.finish();
 
+  if (unscored > 0) warn(options, `${source}: skipped ${counted(unscored, "row")} that the judge gave no score.`);
   promptless.check(usage, options);
   if (scoreRange) {
     const scaling = `with ${scoreRange[0]} as 0 and ${scoreRange[1]} as 1`;
@@ -41,18 +48,16 @@ export async function loadFeedback(source: string, options: FeedbackOptions = {}
   return { groups, counts };
 }
 
+/** All that `exchangeOf` reads. */
+export const EXCHANGE_FIELDS = [...PROMPT_AND_SETTING, ...RESPONSE_FIELDS, ...TURN_FIELDS];
+
 /** Prompts and responses as written, in row order. */
 export async function loadResponses(
   source: string,
   options: SourceOptions = {},
 ): Promise<{ prompt: Text; response: Text }[]> {
   const rows = [];
-  for await (const row of readRows(source, {
-    ...options,
-    expected: [...PROMPT_AND_SETTING, ...RESPONSE_FIELDS, ...TURN_FIELDS],
-  })) {
-    rows.push(exchangeOf(row));
-  }
+  for await (const row of readRows(source, { ...options, expected: EXCHANGE_FIELDS })) rows.push(exchangeOf(row));
   return rows;
 }
 

@@ -5,6 +5,7 @@ import type { Message } from "../base/text.js";
 import { exactJson } from "../formats/exact-json.js";
 import { isObject } from "../formats/files.js";
 import { describeValue, isEmptyValue } from "../formats/rows/row.js";
+import { commonTurns } from "./sdk-turns.js";
 import { identifier, parseCalls, parseTools } from "./tool-calls.js";
 
 /** The content of a "call" turn is a tool call, which the assistant makes. */
@@ -38,7 +39,7 @@ const firstFilled = (fields: Fields, keys: string[]): unknown =>
 /** What it returns parses to itself. */
 export function parseMessages(turns: readonly unknown[], field: string, at?: Place): Message[] {
   const messages: Message[] = [];
-  for (const [index, given] of turns.entries()) {
+  for (const [index, given] of commonTurns(turns)) {
     const fault: Fault = (cause, remedy) => new InputError(`in "${field}", message ${index + 1} ${cause}`, remedy, at);
     if (!isObject(given)) throw fault(`is ${describeValue(given)}, not a message`, TEXT_FORMS);
     const turn = withCommonKeys(given);
@@ -123,7 +124,7 @@ function parseTurn(turn: Fields, role: Message["role"], fault: Fault): Message[]
 }
 
 const TEXT_PART = /^(?:(?:input_|output_|summary_|reasoning_)?text|refusal)$/;
-const MEDIA_PART = /image|audio|video|^(?:input_)?file$|^document$/;
+const MEDIA_PART = /image|audio|video|^(?:input_|reasoning-)?file(?:$|-)|^media$|^document$/;
 
 /** A tool may return any JSON value in place of text. */
 function isData(content: unknown): boolean {

@@ -59,6 +59,9 @@ const SHAPES: Shape[] = [
   single("rated", ["label", "rating", "kto_tag", "thumbs_up"], parseLabel),
 ];
 
+/** Where `score --out` says why a row has no score. */
+export const UNSCORED_FIELD = "score_error";
+
 const JUDGEMENT_FIELDS = [...new Set(SHAPES.flatMap(({ marks, reads = [] }) => [...marks, ...reads]))];
 export const FEEDBACK_FIELDS = [
   ...PROMPT_AND_SETTING,
@@ -66,7 +69,11 @@ export const FEEDBACK_FIELDS = [
   ...RESPONSE_FIELDS,
   ...TURN_FIELDS,
   ...JUDGEMENT_FIELDS,
+  UNSCORED_FIELD,
 ];
+
+/** A row that a judge gave no verdict on. Any other feedback in it is of another kind than the file's scores. */
+export const isUnscored = (row: Row): boolean => hasField(row, UNSCORED_FIELD) && !hasField(row, "score");
 
 export const isJudged = (row: Row): boolean => SHAPES.some(({ marks }) => firstField(row, marks));
 

@@ -43,7 +43,7 @@ export function withSetting(row: Row, prompt: Text | undefined): Text | undefine
 
   const own = splitTools(asMessages(prompt ?? [], "user"));
   const earlier = [history ?? [], typeof context === "object" ? context : []];
-  let turns = [...earlier, own.messages].reduce(joinTurns);
+  let turns: Message[] = [...earlier, own.messages].reduce(joinTurns);
   if (typeof context === "string") turns = withContext(turns, context);
   if (turns.length === 0 && prompt === undefined) return undefined;
   if (system) turns = withSystem(turns, system);

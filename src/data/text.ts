@@ -5,6 +5,7 @@ import { isObject } from "../formats/files.js";
 import { describeValue } from "../formats/rows/row.js";
 import { spellMessage } from "../models/tokenizer/plain-text.js";
 import { parseMessages, TEXT_FORMS } from "./messages.js";
+import { isSdkMessage } from "./sdk-turns.js";
 
 export { parseTools } from "./tool-calls.js";
 
@@ -21,7 +22,10 @@ export function parseText(value: unknown, field: string, at?: Place): Text {
 /** As `parseText`; messages must end with the assistant's. */
 export function parseResponse(value: unknown, field: string, at?: Place): Text {
   const text = parseText(value, field, at);
-  const role = typeof text === "string" ? "assistant" : text.at(-1)!.role;
+  if (typeof text === "string") return text;
+  // The AI SDK runs the last calls too, and hands their results back with the model's own turns.
+  if (isSdkMessage([value].flat().at(-1))) while (text.length > 1 && text.at(-1)!.role === "tool") text.pop();
+  const { role } = text.at(-1)!;
   if (role === "assistant") return text;
   const cause = `"${field}" must end with an assistant message, but ends with a ${role} message`;
   throw new InputError(cause, "Remove the turns after the answer that is being judged.", at);

@@ -100,7 +100,11 @@ async function* readList(read: ReadBytes, { start, end }: Member, file: string, 
     for await (const chunk of chunksOf(read, start, end, call)) yield decoder.write(chunk);
   }
   const opening = await read(start, Math.min(CHUNK, end - start));
-  if (opening.toString().trimStart().startsWith("[")) yield* readJsonArray(text(), file, parsePythonJson);
+  if (!opening.toString().trimStart().startsWith("[")) return;
+  for await (const row of readJsonArray(text(), file, parsePythonJson)) {
+    if (row.fault) throw row.fault;
+    yield row;
+  }
 }
 
 async function* readValues(

@@ -44,10 +44,15 @@ export interface JobOutcome {
 const HOPELESS_FAILURES = 10;
 
 /** Shard "i/n" has the items whose index is i modulo n, so both 0…n−1 and 1…n cover them all. */
-export function inShard<Item extends { index: number }>(items: readonly Item[], shard = "0/1"): Item[] {
+export function shardTest(shard = "0/1"): (index: number) => boolean {
   const [own, count] = shard.split("/").map(Number) as [number, number];
   if (count < 1 || own > count) throw new InputError(`--shard cannot be ${shard}: i/n needs n ≥ 1 and i from 0 to n.`);
-  return items.filter(({ index }) => index % count === own % count);
+  return (index) => index % count === own % count;
+}
+
+export function inShard<Item extends { index: number }>(items: readonly Item[], shard?: string): Item[] {
+  const isOwn = shardTest(shard);
+  return items.filter(({ index }) => isOwn(index));
 }
 
 /** The one job runner. Each result is saved as soon as it is there, and a bad item does not block the rest. */

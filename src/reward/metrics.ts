@@ -7,6 +7,7 @@ import { clusteredRate, complement, credit, type Rate } from "../stats/rate.js";
 import { responseLength } from "../data/text.js";
 import type { PromptGroup } from "../data/types.js";
 import { classWeights, bradleyTerryLoss } from "./loss.js";
+import { pairCalibration } from "./scoring/pair-calibration.js";
 
 export interface LengthBaseline {
   /** Pair accuracy, or AUC if the data has only ratings. */
@@ -85,10 +86,10 @@ export function lengthBaselineOf(groups: Groups): LengthBaseline | undefined {
   return { metric: metricOf(groups), lengthBaseline: rate.value, lengthRule: rule };
 }
 
-/** P(good) = σ(scale · score + offset), fitted to the ratings. Undefined unless two of them differ. */
+/** P(good) = σ(scale · score + offset), fitted to the ratings if two of them differ, and else to the pairs. */
 export function fitCalibration(groups: Groups, scores: Scores): Calibration | undefined {
   checkScores(groups, scores);
-  return plattScaling(ratedScores(groups, scores).flat());
+  return plattScaling(ratedScores(groups, scores).flat()) ?? pairCalibration(groups, scores);
 }
 
 function metricOf(groups: Groups): LengthBaseline["metric"] {

@@ -86,7 +86,7 @@ export const REPLIES = {
     ranking: z.array(z.int()).describe("Indices of the responses, best first; equal scores keep their order"),
     scores,
     truncated: z.array(wasCut),
-    probabilities: z.array(z.number()).optional().describe("From a model that was trained and calibrated on ratings"),
+    probabilities: z.array(z.number()).optional().describe("From a model that was calibrated in training"),
   }),
   health: z.object({ status: z.literal("ok") }),
   error: z.object({ error: z.object({ message: z.string(), type: z.string(), code: z.int() }) }),

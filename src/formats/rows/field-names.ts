@@ -62,10 +62,12 @@ export class FieldNames {
     return this.expected.has(key) || this.columns.some(([, theirs]) => key !== "" && matchKey(theirs) === key);
   }
 
-  rename({ entries, at, numberStyle }: RawRow): Row {
+  rename({ entries, at, numberStyle, fault }: RawRow): Row {
+    if (fault) throw fault;
     const lowerUser = this.userBesideAi(entries);
     const found = new Map<string, { written: string; value: unknown }>();
     for (const [written, value] of entries) {
+      if (written === "" && numberStyle) continue;
       const names = this.resolve(written === lowerUser ? "User" : written);
       if (value === null || value === undefined) continue;
       if (this.usage?.filled.has(written) === false && (value === false || !isEmptyValue(value)))

@@ -54,13 +54,13 @@ export async function* readJsonArray(
 
 function parseJsonRow(json: string, at: Place, remedy: string, parse: ParseJson = JSON.parse): RawRow {
   checkRecordLength(json.length, at);
-  checkJsonShape(json, at);
-  let value: unknown;
   try {
-    value = parse(json);
+    checkJsonShape(json, at);
+    const value = parse(json);
+    if (isObject(value)) return { entries: Object.entries(value), at, json };
+    throw new InputError(`a row must be a JSON object, not ${describeValue(value)}`, remedy, at);
   } catch (error) {
-    throw new InputError(`not valid JSON (${errorMessage(error).replace(/\s+/g, " ")})`, remedy, at);
+    const cause = `not valid JSON (${errorMessage(error).replace(/\s+/g, " ")})`;
+    return { entries: [], at, json, fault: error instanceof InputError ? error : new InputError(cause, remedy, at) };
   }
-  if (!isObject(value)) throw new InputError(`a row must be a JSON object, not ${describeValue(value)}`, remedy, at);
-  return { entries: Object.entries(value), at };
 }

@@ -1,9 +1,10 @@
 // hyparquet trusts the sizes in a file, so that a damaged one can keep it in a loop or make it fill the heap.
+import type { FileHandle } from "node:fs/promises";
 import { crc32 } from "node:zlib";
-import type { AsyncBuffer, ColumnMetaData, RowGroup } from "hyparquet";
+import type { ColumnMetaData, RowGroup } from "hyparquet";
 import { parquetHeader } from "hyparquet/src/column.js";
 import { sum } from "../../base/numbers.js";
-import { checkHeap, isCount } from "../binary.js";
+import { checkHeap, isCount, readRange } from "../binary.js";
 import { damaged, quoted, tooLarge } from "../torch/errors.js";
 
 /** Well short of where an array ends the process. */
@@ -11,7 +12,9 @@ const MAX_COLUMN_VALUES = 10 ** 8;
 /** The least that each takes in the heap. */
 const BYTES = { row: 64, value: 8 };
 
-function hasPossibleSizes(page: ReturnType<typeof parquetHeader>): boolean {
+type PageHeader = ReturnType<typeof parquetHeader>;
+
+function hasPossibleSizes(page: PageHeader): boolean {
   const { uncompressed_page_size: size, dictionary_page_header: dictionary, data_page_header_v2: second } = page;
   const headers = [dictionary, page.data_page_header, second].filter((header) => header !== undefined);
   const numbers = [size, page.compressed_page_size, headers[0]?.num_values];
@@ -21,33 +24,57 @@ function hasPossibleSizes(page: ReturnType<typeof parquetHeader>): boolean {
   return headers.length === 1 && numbers.every(isCount) && (dictionary?.num_values ?? 0) <= 8 * size;
 }
 
-/** A column's pages must fill it, pass their CRC check where they have one, and add up to what the footer says. */
-async function checkPages(file: string, bytes: AsyncBuffer, column: ColumnMetaData): Promise<void> {
-  const fault = (cause: string): Error =>
-    damaged(file, `its column ${quoted(column.path_in_schema.join("."))} ${cause}`);
-  const start = Number(column.dictionary_page_offset || column.data_page_offset);
-  const length = Number(column.total_compressed_size);
-  if (!isCount(start) || !isCount(length) || start + length > bytes.byteLength) throw fault("lies outside it");
-  const chunk = await bytes.slice(start, start + length);
-  const reader = { view: new DataView(chunk), offset: 0 };
-  let [values, unpacked] = [0, 0];
-  while (reader.offset < length - 1 && values < column.num_values) {
-    const page = parquetHeader(reader);
-    const stored = page.compressed_page_size;
-    if (!hasPossibleSizes(page) || reader.offset + stored > length) throw fault("has a page of an impossible size");
-    if (page.crc !== undefined && crc32(new Uint8Array(chunk, reader.offset, stored)) !== page.crc >>> 0) {
-      throw fault("has a page that fails its CRC check");
-    }
-    reader.offset += stored;
-    unpacked += page.uncompressed_page_size;
-    values += (page.data_page_header ?? page.data_page_header_v2)?.num_values ?? 0;
-  }
-  if (values !== Number(column.num_values)) throw fault(`has ${values} values, and should have ${column.num_values}`);
-  checkHeap(file, "the pages of one column would", unpacked);
+export interface ParquetSource {
+  file: string;
+  handle: FileHandle;
+  size: number;
 }
 
-/** Reads the group's page headers, and unpacks nothing. */
-export async function checkRowGroup(file: string, bytes: AsyncBuffer, group: RowGroup): Promise<void> {
+/** Statistics can make a header of any length, so more is read until it parses. */
+async function readHeader({ file, handle }: ParquetSource, start: number, end: number): Promise<[PageHeader, number]> {
+  for (let length = 1024; ; length *= 16) {
+    const isAll = start + length >= end;
+    const bytes = await readRange(handle, file, start, isAll ? end : start + length);
+    const reader = { view: new DataView(bytes.buffer), offset: 0 };
+    try {
+      const header = parquetHeader(reader);
+      if (isAll || reader.offset < length) return [header, start + reader.offset];
+    } catch (error) {
+      if (isAll) throw error;
+    }
+  }
+}
+
+/** A column's pages must fill it, pass their CRC check where they have one, and add up to what the footer says. */
+export async function* checkedPages(
+  source: ParquetSource,
+  column: ColumnMetaData,
+): AsyncGenerator<{ header: PageHeader; body: Uint8Array }, void> {
+  const { file, handle, size } = source;
+  const fault = (cause: string): Error =>
+    damaged(file, `its column ${quoted(column.path_in_schema.join("."))} ${cause}`);
+  let offset = Number(column.dictionary_page_offset || column.data_page_offset);
+  const length = Number(column.total_compressed_size);
+  const end = offset + length;
+  if (!isCount(offset) || !isCount(length) || end > size) throw fault("lies outside it");
+  let values = 0;
+  while (offset < end - 1 && values < column.num_values) {
+    const [header, start] = await readHeader(source, offset, end);
+    offset = start + header.compressed_page_size;
+    if (!hasPossibleSizes(header) || offset > end) throw fault("has a page of an impossible size");
+    values += (header.data_page_header ?? header.data_page_header_v2)?.num_values ?? 0;
+    if (values > column.num_values) break;
+    checkHeap(file, "the values of one page would", header.uncompressed_page_size);
+    const body = await readRange(handle, file, start, offset);
+    if (header.crc !== undefined && crc32(body) !== header.crc >>> 0)
+      throw fault("has a page that fails its CRC check");
+    yield { header, body };
+  }
+  if (values !== Number(column.num_values)) throw fault(`has ${values} values, and should have ${column.num_values}`);
+}
+
+/** Goes by what the footer states. Gives the least memory that all of the group's rows would take. */
+export function checkRowGroup(file: string, group: RowGroup): number {
   const rows = Number(group.num_rows);
   const columns = group.columns.flatMap((column) => column.meta_data ?? []);
   const counts = columns.map((column) => Number(column.num_values));
@@ -58,6 +85,7 @@ export async function checkRowGroup(file: string, bytes: AsyncBuffer, group: Row
     throw tooLarge(file, `a column has more than ${MAX_COLUMN_VALUES / 1e6} million values in one row group`);
   }
   const unpacked = sum(columns.map((column) => Number(column.total_uncompressed_size)));
-  checkHeap(file, `the ${rows} rows of one row group would`, unpacked + BYTES.row * rows + BYTES.value * sum(counts));
-  for (const column of rows > 0 ? columns : []) await checkPages(file, bytes, column);
+  const bytes = unpacked + BYTES.row * rows + BYTES.value * sum(counts);
+  checkHeap(file, `the ${rows} rows of one row group would`, bytes);
+  return bytes;
 }

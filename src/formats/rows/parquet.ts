@@ -1,15 +1,18 @@
+import { open } from "node:fs/promises";
 import type { SchemaTree } from "hyparquet";
 import { errorMessage, InputError } from "../../base/errors.js";
 import type { RawRow } from "./row.js";
 import { damaged } from "../torch/errors.js";
 
-/** Reads one row group at a time. */
-export async function* readParquet(file: string): AsyncIterable<RawRow> {
-  const [parquet, { PARQUET_CODECS: compressors }, { checkRowGroup }] = await Promise.all([
-    import("hyparquet"),
-    import("./parquet-codecs.js"),
-    import("./parquet-checks.js"),
-  ]);
+interface ParquetOptions {
+  /** Fill in each record's `stored`. */
+  stored?: boolean;
+  onRows?: (done: number, total: number) => void;
+}
+
+/** Holds about a page of each column at a time. */
+export async function* readParquet(file: string, { stored, onRows }: ParquetOptions = {}): AsyncIterable<RawRow> {
+  const [parquet, { RowGroupReader }] = await Promise.all([import("hyparquet"), import("./parquet-pages.js")]);
   let rowsRead = 0;
   try {
     const bytes = await parquet.asyncBufferFromFile(file);
@@ -19,17 +22,26 @@ export async function* readParquet(file: string): AsyncIterable<RawRow> {
       element.converted_type === "JSON" ||
       ["JSON", "VARIANT"].includes(element.logical_type?.type ?? "") ||
       children.some(holdsJson);
-    const columns = parquet.parquetSchema(metadata).children;
-    const jsonColumns = new Set(columns.filter(holdsJson).map(({ element }) => element.name));
+    const schema = parquet.parquetSchema(metadata);
+    const bare = parquet.parquetSchema({
+      schema: metadata.schema.map((element) => ({ ...element, converted_type: undefined, logical_type: undefined })),
+    });
+    const [columns, jsonColumns] = [schema.children, schema.children.map(holdsJson)];
+    await using handle = await open(file);
+    const source = { file, handle, size: bytes.byteLength };
     for (const group of metadata.row_groups) {
-      await checkRowGroup(file, bytes, group);
-      const range = { rowStart: rowsRead, rowEnd: rowsRead + Number(group.num_rows) };
-      for (const record of await parquet.parquetReadObjects({ file: bytes, metadata, compressors, ...range })) {
-        const entries = Object.entries(record).map(([name, value]): [string, unknown] => [
-          name,
-          asInJson(value, jsonColumns.has(name)),
-        ]);
-        yield { entries, at: { file, row: ++rowsRead } };
+      const reader = new RowGroupReader(source, group, schema, { utf8: true });
+      const bareReader = stored ? new RowGroupReader(source, group, bare, { utf8: false }) : undefined;
+      while (reader.rowsLeft > 0) {
+        const [rows, bareRows] = [await reader.read(), await bareReader?.read()];
+        for (const [index, values] of rows.entries()) {
+          yield {
+            entries: columns.map(({ element }, c) => [element.name, asInJson(values[c], jsonColumns[c]!)]),
+            at: { file, row: ++rowsRead },
+            ...(bareRows && { stored: columns.map((column, c) => ({ column, value: bareRows[index]![c] })) }),
+          };
+        }
+        onRows?.(rowsRead, Number(metadata.num_rows));
       }
     }
     if (rowsRead < metadata.num_rows)

@@ -17,6 +17,15 @@ export type { Row } from "./row.js";
 export interface RowOptions extends Call, NamingOptions {
   /** The split of a hub data set whose name gives none. */
   defaultSplit?: "train" | "test";
+  /** Progress is reported under this name. */
+  task?: string;
+}
+
+interface RecordOptions extends RowOptions {
+  /** A copy of the file, which is read in its place. */
+  copy?: string;
+  /** Give Parquet's records as they are stored too. */
+  stored?: boolean;
 }
 
 const FORMATS = "JSON Lines, JSON, Parquet, CSV, TSV or .xlsx";
@@ -26,17 +35,22 @@ const [SHORTEST_OPENING, LONGEST_OPENING] = [64, 2 ** 20];
 /** The rows of a file or a hub data set, in order. The content decides the format. */
 export async function* readRows(source: string, options: RowOptions = {}): AsyncIterable<Row> {
   const names = new FieldNames(options);
+  for await (const raw of readRecords(source, names, options)) yield names.rename(raw);
+  names.checkColumnsFound(source);
+}
+
+/** The records as they are written, those with a fault included. */
+export async function* readRecords(source: string, names: FieldNames, options: RecordOptions): AsyncIterable<RawRow> {
   for (const file of await findFiles(source, options)) {
     try {
       for await (const raw of readFile(file, names, options)) {
         options.signal?.throwIfAborted();
-        yield names.rename(raw);
+        yield raw;
       }
     } catch (error) {
       throw explain(error, file);
     }
   }
-  names.checkColumnsFound(source);
 }
 
 async function findFiles(
@@ -53,17 +67,28 @@ async function findFiles(
   }
 }
 
-async function* readFile(file: string, names: FieldNames, call: Call): AsyncIterable<RawRow> {
-  const stream = createReadStream(file);
+async function* readFile(file: string, names: FieldNames, call: RecordOptions): AsyncIterable<RawRow> {
+  const { copy: path = file, task } = call;
+  const { size } = await stat(path);
+  const report = (done: number, total = size, unit = "bytes"): void => {
+    if (task && total > 0) call.onProgress?.({ kind: "advance", task, done, total, unit });
+  };
+  const stream = createReadStream(path);
+  async function* reported(): AsyncIterable<Buffer> {
+    for await (const chunk of stream as AsyncIterable<Buffer>) {
+      yield chunk;
+      report(Math.min(stream.bytesRead, size));
+    }
+  }
   try {
-    const stored = await withSignature(stream);
+    const stored = await withSignature(reported());
     if (stored.signature.startsWith("PAR1")) {
-      yield* readParquet(file);
+      yield* readParquet(path, { stored: call.stored, onRows: (done, total) => report(done, total, "rows") });
       return;
     }
     if (stored.signature.startsWith("PK\x03\x04")) {
       const { readWorkbook } = await import("./workbook.js");
-      yield* readWorkbook(file, (name) => names.recognises(name), call);
+      yield* readWorkbook(path, (name) => names.recognises(name), call);
       return;
     }
     const { head, all: text } = await peek(textOf(stored, file, call), showsFormat);

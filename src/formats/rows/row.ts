@@ -1,4 +1,5 @@
-import type { Place } from "../../base/errors.js";
+import type { SchemaTree } from "hyparquet";
+import type { InputError, Place } from "../../base/errors.js";
 import { isObject } from "../files.js";
 
 /** One record of a data file. */
@@ -26,6 +27,18 @@ export interface RawRow {
   entries: [name: string, value: unknown][];
   at: Place;
   numberStyle?: NumberStyle;
+  /** The record's own text, in JSON and JSON Lines. */
+  json?: string;
+  /** The record as Parquet stores it, if that was asked for. */
+  stored?: StoredValue[];
+  /** Why this record cannot be read. Those after it can. */
+  fault?: InputError;
+}
+
+/** A value of a Parquet column, with no annotation applied: a group is an object, a repeated field a list, text is bytes. */
+export interface StoredValue {
+  column: SchemaTree;
+  value: unknown;
 }
 
 /** What exports write where there is nothing. */

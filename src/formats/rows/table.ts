@@ -4,6 +4,7 @@ import { sum } from "../../base/numbers.js";
 import { type Call, note, warn } from "../../base/progress.js";
 import { countLineFeeds } from "../decode.js";
 import { peek } from "../peek.js";
+import { marksGuards, unguarded } from "./formula-guard.js";
 import type { NumberStyle, RawRow } from "./row.js";
 import { findLayout, isFilled, type TableLayout } from "./table-layout.js";
 import { type TableRecord, withoutTotals } from "./table-totals.js";
@@ -30,7 +31,12 @@ export async function* readTable(
     note(call, `${file}: the header is on line ${layout.skip + 1}; the text above it is skipped.`);
   }
 
-  yield* tableRows(splitRecords(all, layout, file), layout.delimiter === ";", call);
+  const records = splitRecords(all, layout, file);
+  yield* tableRows(marksGuards(opening) ? withoutGuards(records) : records, layout.delimiter === ";", call);
+}
+
+async function* withoutGuards(records: AsyncIterable<TableRecord>): AsyncIterable<TableRecord> {
+  for await (const { cells, at } of records) yield { cells: cells.map(unguarded), at };
 }
 
 /** The first record that holds anything is the header. */
@@ -40,16 +46,18 @@ export async function* tableRows(records: Records, semicolons: boolean, call: Ca
   let warned = false;
   for await (const { cells, at } of withoutTotals(belowHeader(records, names), call)) {
     const shape = `this row has ${cells.length} cells and the header names ${names.length}`;
-    if (cells.slice(names.length).some(isFilled))
-      throw new InputError(shape, at.row ? "Give each column a name in the header." : QUOTE_CELLS, at);
+    if (cells.slice(names.length).some(isFilled)) {
+      const fault = new InputError(shape, at.row ? "Give each column a name in the header." : QUOTE_CELLS, at);
+      yield { entries: cells.map((cell, column) => [names[column] ?? "", cell]), at, numberStyle, fault };
+      continue;
+    }
     // The first short row still shows every name, for --column to be checked against.
     const named = warned ? names.slice(0, cells.length) : names;
     if (cells.length < names.length && !warned) {
       warn(call, `${describePlace(at)}: ${shape}. The last columns of short rows count as absent.`);
       warned = true;
     }
-    const entries = named.map((name, column): [string, unknown] => [name, cells[column]]);
-    yield { entries: entries.filter(([name]) => name !== ""), at, numberStyle };
+    yield { entries: named.map((name, column) => [name, cells[column]]), at, numberStyle };
   }
 }
 
