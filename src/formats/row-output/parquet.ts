@@ -12,7 +12,13 @@ type WrittenElement = ParquetWriter["schema"][number];
 
 const ROW_GROUP = { rows: 10_000, characters: 4_000_000 };
 
-const elementsOf = ({ element, children }: SchemaTree): SchemaElement[] => [element, ...children.flatMap(elementsOf)];
+function elementsOf({ element, children }: SchemaTree): SchemaElement[] {
+  const { logical_type: logical } = element;
+  if (logical?.type !== "INTEGER") return [element, ...children.flatMap(elementsOf)];
+  // The writer encodes this annotation wrongly, and Arrow then refuses the file. The older one says the same.
+  const older = `${logical.isSigned ? "" : "U"}INT_${logical.bitWidth}` as SchemaElement["converted_type"];
+  return [{ ...element, logical_type: undefined, converted_type: older }];
+}
 
 /** The writer has no INT96, no FILE, and no lists of the older forms. */
 function isWritable(column: SchemaTree): boolean {
