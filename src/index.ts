@@ -4,7 +4,15 @@ export type { Rung, Verdict } from "./audit/types.js";
 export type { Finding } from "./base/finding.js";
 export { InputError } from "./base/errors.js";
 export type { Call, Progress } from "./base/progress.js";
-export { type Message, type MessageInput, type Text, type TextInput, type Tool, type ToolCall, withTools } from "./base/text.js";
+export {
+  type Message,
+  type MessageInput,
+  type Text,
+  type TextInput,
+  type Tool,
+  type ToolCall,
+  withTools,
+} from "./base/text.js";
 export { audit, type AuditOptions } from "./commands/audit/audit.js";
 export { demo, type DemoOptions, type DemoResult } from "./commands/reward/demo.js";
 export { evalReward, type EvalRewardOptions, type EvalRewardResult } from "./commands/reward/eval.js";
@@ -24,7 +32,19 @@ export { trainReward, type TrainRewardOptions, type TrainRewardResult } from "./
 export type { TrainPolicyResult } from "./commands/policy/methods.js";
 export { trainPolicy, type TrainPolicyOptions } from "./commands/policy/train.js";
 export type { RewardFunction } from "./policy/reward-source.js";
-export type { Beams, Sample, Sampling, Score, Scorer, TextGenerator } from "./inference/types.js";
+export type {
+  Beams,
+  Comparison,
+  ResponsePair,
+  Sample,
+  Sampling,
+  Score,
+  ScoreFunction,
+  Scorer,
+  ScorerCost,
+  ScorerRow,
+  TextGenerator,
+} from "./inference/types.js";
 export type { Evaluation } from "./reward/metrics.js";
 export type { Ranked } from "./reward/scorer.js";
 export type { CollectLatentResult } from "./latent/collection-job.js";

@@ -16,7 +16,9 @@ export function commonTurns(turns: readonly unknown[]): [index: number, turn: un
   for (const [index, turn] of turns.entries()) {
     if (isItem(turn) && turn.type === "reasoning") {
       const texts = [turn.content, turn.summary].find((parts) => Array.isArray(parts) && parts.length > 0) ?? [];
-      reasoning = [reasoning, ...(texts as (Fields | null)[]).map((part) => part?.text as string)].filter(Boolean).join("\n");
+      reasoning = [reasoning, ...(texts as (Fields | null)[]).map((part) => part?.text as string)]
+        .filter(Boolean)
+        .join("\n");
       continue;
     }
     for (const own of isItem(turn) ? turnsOfItem(turn) : isSdkMessage(turn) ? turnsOfSdkMessage(turn) : [turn]) {
@@ -33,7 +35,9 @@ export function commonTurns(turns: readonly unknown[]): [index: number, turn: un
 }
 
 function isItem(turn: unknown): turn is Fields & { type: string } {
-  return isTyped(turn) && !(turn.role ?? turn.from) && /^reasoning$|(?<!^image_generation)_call(_output)?$/.test(turn.type);
+  return (
+    isTyped(turn) && !(turn.role ?? turn.from) && /^reasoning$|(?<!^image_generation)_call(_output)?$/.test(turn.type)
+  );
 }
 
 /** A tool that OpenAI runs is named by its item's type, and may have its result in that item. */
@@ -55,7 +59,9 @@ const APPROVAL_PART = /^tool-approval-re(?:quest|sponse)$/;
 
 /** A UIMessage has `parts`, and a ModelMessage a list as its `content`. */
 function partsOf({ parts, content }: Fields): (Fields & { type: string })[] {
-  return [parts, content].find((list) => Array.isArray(list) && list.length > 0 && list.every(isTyped)) as never ?? [];
+  return (
+    ([parts, content].find((list) => Array.isArray(list) && list.length > 0 && list.every(isTyped)) as never) ?? []
+  );
 }
 
 export function isSdkMessage(turn: unknown): turn is Fields {
@@ -71,7 +77,8 @@ function turnsOfSdkMessage(message: Fields): Fields[] {
   const turns: Fields[] = [];
   const [content, results]: [Fields[], Fields[]] = [[], []];
   const endStep = (): void => {
-    if (content.length > 0) turns.push({ ...(turns.length === 0 ? rest : { role: rest.role }), content: content.splice(0) });
+    if (content.length > 0)
+      turns.push({ ...(turns.length === 0 ? rest : { role: rest.role }), content: content.splice(0) });
     turns.push(...results.splice(0));
   };
   for (const part of partsOf(message)) {
@@ -85,7 +92,8 @@ function turnsOfSdkMessage(message: Fields): Fields[] {
       content.push(callPart(id, toolName ?? type.slice("tool-".length), input ?? args ?? rawInput ?? {}));
       const result = resultOfInvocation(invocation);
       if (result !== undefined) results.push(resultTurn(id, result));
-    } else if (type === "tool-call") content.push(callPart(part.toolCallId, part.toolName, part.input ?? part.args ?? {}));
+    } else if (type === "tool-call")
+      content.push(callPart(part.toolCallId, part.toolName, part.input ?? part.args ?? {}));
     else if (type === "tool-result") results.push(resultTurn(part.toolCallId, resultOfPart(part)));
     else if (type === "steering-message") {
       endStep();
@@ -115,5 +123,7 @@ function resultOfPart({ output, result }: Fields): unknown {
   if (!isTyped(output)) return asText(output ?? result);
   if (output.type === "execution-denied") return output.reason ?? DENIED;
   if (output.type !== "content") return asText("value" in output ? output.value : output);
-  return Array.isArray(output.value) ? output.value.filter((part) => !isTyped(part) || part.type !== "custom") : output.value;
+  return Array.isArray(output.value)
+    ? output.value.filter((part) => !isTyped(part) || part.type !== "custom")
+    : output.value;
 }

@@ -4,7 +4,12 @@ import { parseResponse, parseText } from "../../src/data/text.js";
 const call = (id, name, args) => ({ id, type: "function", function: { name, arguments: args } });
 const TURNS = [
   { role: "user", content: "Where is 921?" },
-  { role: "assistant", content: "", reasoning_content: "Look it up.", tool_calls: [call("c1", "track", { order: 921 })] },
+  {
+    role: "assistant",
+    content: "",
+    reasoning_content: "Look it up.",
+    tool_calls: [call("c1", "track", { order: 921 })],
+  },
   { role: "tool", content: '{"city":"Perth"}', tool_call_id: "c1" },
   { role: "assistant", content: "In Perth." },
 ];
@@ -19,7 +24,10 @@ const step = { type: "step-start" };
 test.each([
   [
     "the AI SDK's ModelMessage",
-    { role: "assistant", content: [thought, asked, { type: "tool-approval-request", approvalId: "a", toolCallId: "c1" }] },
+    {
+      role: "assistant",
+      content: [thought, asked, { type: "tool-approval-request", approvalId: "a", toolCallId: "c1" }],
+    },
     { role: "tool", content: [{ type: "tool-approval-response", approvalId: "a", approved: true }] },
     { role: "tool", content: [answered] },
     { role: "assistant", content: [text("In Perth.")], providerOptions: { openai: { itemId: "m" } } },
@@ -31,7 +39,11 @@ test.each([
       id: "m2",
       role: "assistant",
       parts: [
-        ...[step, { ...thought, state: "done" }, { type: "tool-track", toolCallId: "c1", state: "output-available", input, output }],
+        ...[
+          step,
+          { ...thought, state: "done" },
+          { type: "tool-track", toolCallId: "c1", state: "output-available", input, output },
+        ],
         ...[step, { type: "source-url", url: "u" }, { type: "data-map", data: 1 }, text("In Perth.")],
       ],
     },
@@ -58,10 +70,22 @@ test.each([
   [
     "OpenAI's Responses items",
     { type: "reasoning", id: "rs_1", summary: [text("Look it up.", "summary_text")] },
-    { type: "function_call", id: "fc_1", call_id: "c1", name: "track", arguments: '{"order": 921}', status: "completed" },
+    {
+      type: "function_call",
+      id: "fc_1",
+      call_id: "c1",
+      name: "track",
+      arguments: '{"order": 921}',
+      status: "completed",
+    },
     { type: "function_call_output", call_id: "c1", output: '{"city":"Perth"}' },
     { type: "reasoning", id: "rs_2", summary: [], encrypted_content: "gAAA" },
-    { type: "message", id: "m", role: "assistant", content: [{ ...text("In Perth.", "output_text"), annotations: [] }] },
+    {
+      type: "message",
+      id: "m",
+      role: "assistant",
+      content: [{ ...text("In Perth.", "output_text"), annotations: [] }],
+    },
   ],
 ])("%s reads as the same conversation", (_, ...turns) => {
   expect(parseText([TURNS[0], ...turns], "prompt")).toEqual(TURNS);

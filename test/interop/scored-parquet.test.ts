@@ -13,7 +13,10 @@ async function fromPyarrow(times = "int64") {
 test("pyarrow's columns keep their types and values, and every digit in JSON", async () => {
   const data = await fromPyarrow();
   const { columns, same, shape } = await python("scored_parquet.py", "read", (await scored(data, {}, "a.parquet")).out);
-  expect([columns, shape]).toEqual([[...same, "score"], [3, 20]]);
+  expect([columns, shape]).toEqual([
+    [...same, "score"],
+    [3, 20],
+  ]);
 
   const [first, second] = (await scored(data)).text.split("\n");
   expect(first).toContain(

@@ -25,7 +25,12 @@ const own = await chance(
 
 type Step = Awaited<ReturnType<MockLanguageModelV3["doGenerate"]>>;
 const step = (unified: "stop" | "tool-calls", ...content: Step["content"]) =>
-  ({ content, finishReason: { unified }, usage: { inputTokens: {}, outputTokens: {} }, warnings: [] }) as unknown as Step;
+  ({
+    content,
+    finishReason: { unified },
+    usage: { inputTokens: {}, outputTokens: {} },
+    warnings: [],
+  }) as unknown as Step;
 const steps = [
   step(
     "tool-calls",
@@ -48,7 +53,13 @@ const chat: UIMessage[] = [
     parts: [
       { type: "step-start" },
       { type: "reasoning", text: "Look it up." },
-      { type: "tool-track", toolCallId: "c1", state: "output-available", input: { order: 921 }, output: { city: "Perth" } },
+      {
+        type: "tool-track",
+        toolCallId: "c1",
+        state: "output-available",
+        input: { order: 921 },
+        output: { city: "Perth" },
+      },
       { type: "step-start" },
       { type: "text", text: "In Perth." },
     ],
@@ -75,7 +86,9 @@ const messages: OpenAI.ChatCompletionMessage[] = [
   { role: "assistant", content: null, refusal: null, annotations: [], tool_calls: [call] },
   { role: "assistant", content: null, refusal: "No." },
 ];
-const completion = await replying({ choices: messages.map((message) => ({ message })) }).chat.completions.create(request);
+const completion = await replying({ choices: messages.map((message) => ({ message })) }).chat.completions.create(
+  request,
+);
 const [ofCall, ofRefusal] = await scorer.score(messages.map((response) => ({ prompt: [question], response, tools })));
 
 // @ts-expect-error If the types had decayed to `any`, this would pass.
@@ -85,7 +98,13 @@ const _context: AssertionValueFunctionContext["prompt"] = 4;
 
 console.log(
   JSON.stringify({
-    conversation: [own, generated.probability, await scoreChat(scorer, chat), ofConverted!.probability, await scoreResponse(scorer, [question], response)],
+    conversation: [
+      own,
+      generated.probability,
+      await scoreChat(scorer, chat),
+      ofConverted!.probability,
+      await scoreResponse(scorer, [question], response),
+    ],
     plain: [
       await chance("Q", "A"),
       (await reward(scorer)({ input: "Q", output: "A" })).score,

@@ -25,16 +25,19 @@ test("JSON keeps every digit, key and null as it was written", async () => {
   }
 });
 
-test.each(["jsonl", "csv", "parquet"])("a log scored into %s reads back as the same rows, and trains", async (format) => {
-  const { out } = await scored(LOG, {}, `out.${format}`);
-  expect(await loadResponses(out)).toEqual(await loadResponses(LOG));
-  const { scores } = await score({ data: LOG, model: MODEL });
-  const rows = await all(readRows(out));
-  expect(rows.map(({ fields }) => [fields.id, Number(fields.score)])).toEqual(
-    linesOf(LOG).map(({ id }, row) => [id, scores[row]]),
-  );
-  expect((await loadFeedback(out)).counts.rowsByKind.scored).toBe(90);
-});
+test.each(["jsonl", "csv", "parquet"])(
+  "a log scored into %s reads back as the same rows, and trains",
+  async (format) => {
+    const { out } = await scored(LOG, {}, `out.${format}`);
+    expect(await loadResponses(out)).toEqual(await loadResponses(LOG));
+    const { scores } = await score({ data: LOG, model: MODEL });
+    const rows = await all(readRows(out));
+    expect(rows.map(({ fields }) => [fields.id, Number(fields.score)])).toEqual(
+      linesOf(LOG).map(({ id }, row) => [id, scores[row]]),
+    );
+    expect((await loadFeedback(out)).counts.rowsByKind.scored).toBe(90);
+  },
+);
 
 test("the input's own score and probability stay, under other names", async () => {
   const { out, said } = await scored([{ Score: 5, prompt: "Q", response: "A", input_Score: 4, probability: 0.5 }]);
@@ -117,7 +120,13 @@ test("any JSON value comes back from Parquet", async () => {
   const values = fc.array(fc.jsonValue({ maxDepth: 3 }), { minLength: 1, maxLength: 3 });
   const property = fc.asyncProperty(values, async (given) => {
     const rows = JSON.parse(JSON.stringify(given.map((value) => ({ prompt: "Q", response: "A", value }))));
-    const { out } = await scored(await written(rows.map((row) => ({ ...row, score: 1 })), "parquet"), { model: undefined, minScore: 0 });
+    const { out } = await scored(
+      await written(
+        rows.map((row) => ({ ...row, score: 1 })),
+        "parquet",
+      ),
+      { model: undefined, minScore: 0 },
+    );
     expect(linesOf(out).map(({ value }) => value)).toEqual(rows.map(({ value }) => value));
   });
   await fc.assert(property, { seed: 1, numRuns: 60 });

@@ -51,7 +51,11 @@ test("a pair is a prompt's best and worst row, with the other columns of both", 
 
 test.each(["jsonl", "csv", "parquet"])("pairs of conversations in %s train with their tools", async (format) => {
   const tools = [{ type: "function", function: { name: "track" } }];
-  const call = { role: "assistant", content: "", tool_calls: [{ type: "function", function: { name: "track", arguments: { id: 1 } } }] };
+  const call = {
+    role: "assistant",
+    content: "",
+    tool_calls: [{ type: "function", function: { name: "track", arguments: { id: 1 } } }],
+  };
   const rows = [
     { system: "Be brief.", prompt: "Where?", tools, response: "Here.", score: 0 },
     { prompt: "Q", response: "good", score: 1 },

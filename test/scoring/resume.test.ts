@@ -1,5 +1,14 @@
 import { execFileSync } from "node:child_process";
-import { appendFileSync, cpSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  cpSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { expect, test, vi } from "vitest";
@@ -10,7 +19,12 @@ import { linesOf, manyRows, MODEL, scored } from "./support.js";
 
 /** A run that was stopped once `task` had got as far as `rows`. */
 async function stopped(options = {}, task = "Scoring", rows = 256) {
-  const given = { data: dataFile("rows.jsonl", jsonLines(manyRows(600))), model: MODEL, out: join(dataFolder(), "out.jsonl"), ...options };
+  const given = {
+    data: dataFile("rows.jsonl", jsonLines(manyRows(600))),
+    model: MODEL,
+    out: join(dataFolder(), "out.jsonl"),
+    ...options,
+  };
   const stop = new AbortController();
   const onProgress = (event) => event.task === task && event.done >= rows && stop.abort();
   await expect(score({ ...given, signal: stop.signal, onProgress })).rejects.toMatchObject({ name: "AbortError" });
@@ -21,7 +35,10 @@ test("a process that is killed and run again leaves the file of an unbroken run,
   const [data, out] = [dataFile("rows.jsonl", jsonLines(manyRows(2000))), join(dataFolder(), "out.parquet")];
   const args = ["score", "--model", MODEL, "--data", data, "--out", out];
   const { child, finished } = startCli(args);
-  await vi.waitUntil(() => statSync(`${out}.partial/scores.journal`, { throwIfNoEntry: false })?.size, { timeout: 60_000, interval: 2 });
+  await vi.waitUntil(() => statSync(`${out}.partial/scores.journal`, { throwIfNoEntry: false })?.size, {
+    timeout: 60_000,
+    interval: 2,
+  });
   child.kill("SIGKILL");
   expect([(await finished).signal, existsSync(out)]).toEqual(["SIGKILL", false]);
 
@@ -64,8 +81,8 @@ test("a log that has grown keeps the scores of its first rows", async () => {
 
 test("scores of other rows or settings are never mixed in, and are dropped only with --overwrite", async () => {
   const given = await stopped();
-  expect(await refusal(score({ ...given, precision: "f32" }))).toContain("another --precision");
-  expect(await refusal(score({ ...given, maxLength: 12 }))).toContain("another --max-length");
+  expect(await refusal(score({ ...given, precision: "f32" }))).toContain("from another scorer");
+  expect(await refusal(score({ ...given, maxLength: 12 }))).toContain("from another scorer");
   expect(await refusal(score({ ...given, shard: "0/2" }))).toContain("the scores here are of other rows");
   writeFileSync(given.data, jsonLines(manyRows(600).with(3, { prompt: "Q", response: "new" })));
   expect(await refusal(score(given))).toContain("the scores here are of other rows");
@@ -80,13 +97,14 @@ test("a model is known by its weights, and not by its folder", async () => {
   const header = JSON.parse(weights.toString("utf8", 8, 8 + weights.readUInt32LE(0)));
   weights[8 + weights.readUInt32LE(0) + header["score.weight"].data_offsets[0] + 1] ^= 0x10;
   writeFileSync(join(model, "model.safetensors"), weights);
-  expect(await refusal(score(given))).toContain("another --model");
+  expect(await refusal(score(given))).toContain("from another scorer");
   expect((await scored(given.data, { ...given, model: MODEL })).said).toContain("256 of 600 rows are scored already.");
 });
 
 test("rows that change under a run stop it", async () => {
   const data = dataFile("rows.jsonl", jsonLines(manyRows(3)));
-  const onProgress = ({ task, done }) => task === "Scoring" && done === 3 && writeFileSync(data, jsonLines(manyRows(3).reverse()));
+  const onProgress = ({ task, done }) =>
+    task === "Scoring" && done === 3 && writeFileSync(data, jsonLines(manyRows(3).reverse()));
   expect(await refusal(scored(data, { onProgress }))).toContain("its rows changed");
 });
 

@@ -3,10 +3,11 @@ import { InputError } from "../../base/errors.js";
 import { model, parseOptions } from "../../base/options.js";
 import { closable, type Closable, Owned } from "../../base/owned.js";
 import type { Call } from "../../base/progress.js";
+import type { TextInput } from "../../base/text.js";
 import { parseText } from "../../data/text.js";
 import { type Engine, startEngine } from "../../inference/engine.js";
 import { openModelGenerator } from "../../inference/open-model.js";
-import type { TextGenerator } from "../../inference/types.js";
+import type { Beams, Sample, Sampling, TextGenerator } from "../../inference/types.js";
 import { DEFAULT_MODEL, endpointOptions, engineOptions, roleOptions } from "./options.js";
 
 export const GeneratorOptions = z.strictObject({
@@ -19,7 +20,10 @@ export const GeneratorOptions = z.strictObject({
 });
 export type GeneratorOptions = z.input<typeof GeneratorOptions> & Call;
 
-export interface LoadedGenerator extends TextGenerator, Closable {}
+export interface LoadedGenerator extends TextGenerator, Closable {
+  /** The samples of each prompt. A single sample of a single prompt is also streamed, as "text" progress events. */
+  generate(prompts: readonly TextInput[], options?: Sampling & Beams & Call): Promise<Sample[][]>;
+}
 
 export function openGenerator(
   engine: () => Promise<Engine>,

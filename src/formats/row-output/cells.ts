@@ -32,7 +32,10 @@ export function itemsOfJson(json: string): string[] {
 export function membersOfJson(json: string): Cell[] {
   return itemsOfJson(json).map((member) => {
     const end = closingQuote(member, 1) + 1;
-    return { name: JSON.parse(member.slice(0, end)) as string, json: member.slice(member.indexOf(":", end) + 1).trim() };
+    return {
+      name: JSON.parse(member.slice(0, end)) as string,
+      json: member.slice(member.indexOf(":", end) + 1).trim(),
+    };
   });
 }
 

@@ -94,7 +94,9 @@ export class JsonType {
       case "list":
         return itemsOfJson(json).map((item) => this.item!.value(item));
       case "struct":
-        return Object.fromEntries(membersOfJson(json).map(({ name, json }) => [name, this.fields.get(name)!.value(json)]));
+        return Object.fromEntries(
+          membersOfJson(json).map(({ name, json }) => [name, this.fields.get(name)!.value(json)]),
+        );
       case "int64":
       case "uint64":
         return BigInt.asIntN(64, BigInt(json));

@@ -22,7 +22,8 @@ function elementsOf({ element, children }: SchemaTree): SchemaElement[] {
 
 /** The writer has no INT96, no FILE, and no lists of the older forms. */
 function isWritable(column: SchemaTree): boolean {
-  if (isRepeated(column) || column.element.type === "INT96" || column.element.logical_type?.type === "FILE") return false;
+  if (isRepeated(column) || column.element.type === "INT96" || column.element.logical_type?.type === "FILE")
+    return false;
   const [list, map] = [wrappedIn(column, "LIST"), wrappedIn(column, "MAP")];
   if ((list ?? map) && !column.element.converted_type) return false;
   if (list && !elementIn(list)) return false;

@@ -41,7 +41,11 @@ function oneJson(column: SchemaTree, value: unknown): string {
   const items = (repeated: SchemaTree): unknown[] => (value as Group)[repeated.element.name] as unknown[];
   if (list) {
     const element = elementIn(list);
-    return element ? `[${items(list).map((item) => fieldJson(element, item)).join(",")}]` : fieldJson(list, value);
+    return element
+      ? `[${items(list)
+          .map((item) => fieldJson(element, item))
+          .join(",")}]`
+      : fieldJson(list, value);
   }
   const members = map
     ? items(map).map((entry) => {
@@ -59,7 +63,8 @@ function leafJson(element: SchemaElement, value: unknown): string {
   const [{ type, logical_type: logical }, annotation] = [element, annotationOf(element)];
   if (annotation === "DECIMAL")
     return decimalText(integerOf(value), (logical?.type === "DECIMAL" ? logical.scale : element.scale) ?? 0);
-  if (value instanceof Uint8Array) return bytesJson(annotation, Buffer.from(value.buffer, value.byteOffset, value.length));
+  if (value instanceof Uint8Array)
+    return bytesJson(annotation, Buffer.from(value.buffer, value.byteOffset, value.length));
   if (typeof value === "boolean") return String(value);
   if (type === "FLOAT" || type === "DOUBLE") return floatJson(value as number);
 

@@ -5,7 +5,12 @@ import { csvLines } from "./csv.js";
 
 export type RowFormat = "jsonl" | "csv" | "parquet";
 
-const FORMATS: Record<string, RowFormat> = { ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".parquet": "parquet" };
+const FORMATS: Record<string, RowFormat> = {
+  ".jsonl": "jsonl",
+  ".ndjson": "jsonl",
+  ".csv": "csv",
+  ".parquet": "parquet",
+};
 const CHUNK_LENGTH = 2 ** 18;
 
 export function rowFormatOf(file: string): RowFormat {

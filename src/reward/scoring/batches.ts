@@ -11,12 +11,12 @@ const BATCH = { rows: 256, characters: 64_000 };
 
 /**
  * Where a batch ends follows from its own rows, so a resumed run has the batches of an unbroken one.
- * `scale` enlarges them, to keep a server's lanes busy.
+ * `lanes` is how many requests a server takes at once. A batch must keep them all busy.
  */
 export async function* batchesOf<Row>(
   rows: AsyncIterable<Row> | Iterable<Row>,
   exchangeOf: (row: Row) => Exchange | InputError,
-  scale: number,
+  lanes: number,
 ): AsyncIterable<Row[]> {
   let [batch, characters] = [[] as Row[], 0];
   let prompt: Text | undefined;
@@ -28,7 +28,7 @@ export async function* batchesOf<Row>(
       characters += responseLength(exchange.response) + (isShared ? 0 : responseLength(exchange.prompt));
       prompt = exchange.prompt;
     }
-    if (batch.push(row) < scale * BATCH.rows && characters < scale * BATCH.characters) continue;
+    if (batch.push(row) < Math.max(BATCH.rows, 16 * lanes) && characters < lanes * BATCH.characters) continue;
     yield batch;
     [batch, characters, prompt] = [[], 0, undefined];
   }
@@ -52,7 +52,8 @@ export class BatchScorer {
       signal,
       onProgress: (event) => {
         if (event.kind !== "advance") onProgress?.(event);
-        else if (event.done < event.total) this.report(this.done + Math.floor((rows.length * event.done) / event.total));
+        else if (event.done < event.total)
+          this.report(this.done + Math.floor((rows.length * event.done) / event.total));
       },
     });
   }

@@ -81,7 +81,9 @@ export class ScoringInput {
       } else {
         good++;
         for (const name of namesOf(raw)) input.columns.add(name);
-        input.hasMessages ||= [simplest(exchange.prompt, "user"), simplest(exchange.response, "assistant")].some(Array.isArray);
+        input.hasMessages ||= [simplest(exchange.prompt, "user"), simplest(exchange.response, "assistant")].some(
+          Array.isArray,
+        );
         if (settings.byPrompt) prompt = numberOf(exchange.prompt, numbers);
       }
       if (!isOwn(prompt)) continue;
@@ -92,7 +94,9 @@ export class ScoringInput {
     }
     names.checkColumnsFound(settings.data);
     if (good > 0) return input;
-    throw firstFault ?? new InputError("it has no rows", "Check that this is the file you meant.", { file: settings.data });
+    throw (
+      firstFault ?? new InputError("it has no rows", "Check that this is the file you meant.", { file: settings.data })
+    );
   }
 
   get count(): number {
@@ -143,7 +147,7 @@ export class ScoringInput {
 function storedOutcome(given: Row): Outcome {
   // Only the columns of the text count as read.
   const row = { ...given, onRead: undefined };
-  if (isUnscored(row)) return { score: null };
+  if (isUnscored(row)) return { unparsed: "" };
   if (!hasField(row, "score")) {
     const error = missingField(row, "score", []);
     error.message += " To score the rows, name a scorer, as with --model.";

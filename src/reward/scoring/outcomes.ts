@@ -1,8 +1,13 @@
-/**
- * What came of a row: its score, which is null where a judge gave no verdict; why the scorer refused it; or null for a
- * row that could not be read.
- */
-export type Outcome = { score: number | null; probability?: number; truncated?: boolean } | { refused: string } | null;
+/** What came of a row. It is null if the row could not be read, and else has `score`, `unparsed` or `refused`. */
+export type Outcome = {
+  score?: number;
+  probability?: number;
+  cut?: true;
+  /** The opening of a judge's reply that had no verdict. */
+  unparsed?: string;
+  /** Why the scorer would not take the row. */
+  refused?: string;
+} | null;
 
 /** Outcomes by row, in a few bytes each. */
 export class Outcomes {
@@ -11,17 +16,17 @@ export class Outcomes {
   readonly probabilities: number[] = [];
   /** The rows to set aside, with the scorer's reason if it was the scorer that refused them. */
   readonly bad = new Map<number, string | undefined>();
+  readonly unparsed = new Map<number, string>();
   hasProbabilities = false;
-  truncated = 0;
-  unparsed = 0;
+  cut = 0;
 
   add(outcome: Outcome): void {
-    if (!outcome || "refused" in outcome) this.bad.set(this.scores.length, outcome?.refused);
-    const scored = outcome && "score" in outcome ? outcome : undefined;
-    this.scores.push(scored?.score ?? NaN);
-    this.probabilities.push(scored?.probability ?? NaN);
-    this.hasProbabilities ||= scored?.probability !== undefined;
-    if (scored?.truncated) this.truncated++;
-    if (scored?.score === null) this.unparsed++;
+    const { score = NaN, probability, cut, unparsed, refused } = outcome ?? {};
+    const row = this.scores.push(score) - 1;
+    this.probabilities.push(probability ?? NaN);
+    this.hasProbabilities ||= probability !== undefined;
+    if (!outcome || refused !== undefined) this.bad.set(row, refused);
+    if (unparsed !== undefined) this.unparsed.set(row, unparsed);
+    if (cut) this.cut++;
   }
 }

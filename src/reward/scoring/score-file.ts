@@ -1,12 +1,12 @@
 // `score --out`: check the rows, score them into a journal, then write the file from the input and the journal.
 import { describePlace, InputError } from "../../base/errors.js";
 import { Owned } from "../../base/owned.js";
-import { type Call, note } from "../../base/progress.js";
-import { counted, digits } from "../../base/words.js";
+import { type Call, note, warn } from "../../base/progress.js";
+import { counted, digits, printable } from "../../base/words.js";
 import { encodeRows, rowFormatOf } from "../../formats/row-output/write.js";
-import type { Score, Scorer } from "../../inference/types.js";
+import type { Score } from "../../inference/types.js";
 import type { Inputs } from "../../runs/output-folder.js";
-import type { Settings } from "../../runs/settings.js";
+import { type OpenedScorer, warnOfUnparsed } from "../scorers/open.js";
 import { batchesOf, BatchScorer } from "./batches.js";
 import { type Exchange, type InputRow, type InputSettings, ScoringInput, withSetAside } from "./input.js";
 import type { Outcome, Outcomes } from "./outcomes.js";
@@ -14,17 +14,11 @@ import { type Filters, select } from "./selection.js";
 import { ScoredRows } from "./tables.js";
 import { type Targets, WorkFolder } from "./work-folder.js";
 
-export interface OpenedScorer {
-  scorer: Scorer;
-  /** All that decides its scores, which a resumed run must share. */
-  settings: Settings;
-  /** How many times larger than a local model's its batches should be. */
-  batchScale: number;
-}
-
 interface ScoreFileSettings extends Targets, Filters, Pick<InputSettings, "data" | "columns" | "shard"> {
   /** Undefined if the rows have their scores already. */
   open?: (owned: Owned) => Promise<OpenedScorer>;
+  /** How many requests the scorer takes at once. */
+  lanes: number;
   /** The other files that the run reads. */
   inputs: Inputs;
 }
@@ -57,8 +51,15 @@ export async function scoreFile(settings: ScoreFileSettings, call: Call): Promis
   for (const [name, renamed] of rows.renamed) note(call, `The input's column "${name}" is kept as "${renamed}".`);
   const table = settings.pairs ? await rows.pairTable(selection, work.pathOf("held")) : rows.table(selection);
   await work.finish(encodeRows(table, format), encodeRows(rows.badTable(), "jsonl"));
-  const { bad, unparsed, truncated: cut } = outcomes;
-  return { out, rows: input.count, written: selection.kept.length, setAside: bad.size, unparsed, cut };
+  const { bad, unparsed, cut } = outcomes;
+  if (open && unparsed.size > 0) {
+    const example = printable(JSON.stringify(unparsed.values().next().value));
+    warn(
+      call,
+      `${digits(unparsed.size)} of the judge's replies held no verdict and gave no score, such as ${example}.`,
+    );
+  }
+  return { out, rows: input.count, written: selection.kept.length, setAside: bad.size, unparsed: unparsed.size, cut };
 }
 
 function checkProbabilities({ hasProbabilities, scores }: Outcomes, { minProbability }: Filters): void {
@@ -74,17 +75,23 @@ async function scoreRows(
 ): Promise<Outcomes> {
   await using owned = new Owned();
   const opened = await settings.open(owned);
-  const outcomes = await work.resume(opened.settings, input.checks);
+  const outcomes = await work.resume(opened.identity, input.checks);
   const [finished, setsAside] = [outcomes.scores.length, settings.badRows !== undefined];
   const refused = [...outcomes.bad.values()].find((reason) => reason !== undefined);
   if (refused && !setsAside) throw withSetAside({ message: refused });
   if (finished > 0) note(call, `${digits(finished)} of ${counted(input.count, "row")} are scored already.`);
   else note(call, `Scoring ${counted(input.count, "row")}.`);
 
-  const scorer = new BatchScorer(opened.scorer, finished, input.count, call);
+  const scorer = new BatchScorer(opened, finished, input.count, call);
   const waiting = input.rows(call, (index) => index >= finished);
-  for await (const batch of batchesOf(waiting, (row) => row.exchange, opened.batchScale)) {
+  for await (const batch of batchesOf(waiting, (row) => row.exchange, settings.lanes)) {
     const own = await outcomesOf(batch, scorer, setsAside);
+    // A judge that gives no verdict at all is not paid for the other batches.
+    if (outcomes.scores.length === 0)
+      warnOfUnparsed(
+        {},
+        own.filter((outcome) => outcome !== null).filter(({ refused }) => !refused),
+      );
     await work.save(input.checks.slice(batch[0]!.index, batch[0]!.index + batch.length), own);
     for (const outcome of own) outcomes.add(outcome);
     checkProbabilities(outcomes, settings);
@@ -93,6 +100,8 @@ async function scoreRows(
   return outcomes;
 }
 
+/** Of a reply with no verdict. */
+const LONGEST_QUOTE = 200;
 const PLAINEST_ROW = { prompt: "Hello.", response: "Hello." };
 
 /** A scorer may refuse a row too, as when its template takes no such conversation. */
@@ -116,6 +125,7 @@ async function outcomesOf(batch: readonly InputRow[], scorer: BatchScorer, setsA
   }
 }
 
-function outcomeOf({ score, probability, truncated }: Score): Outcome {
-  return Number.isNaN(score) ? { score: null } : { score, probability, ...(truncated && { truncated }) };
+function outcomeOf({ score, probability, truncated, unparsed }: Score): Outcome {
+  const cut = truncated || undefined;
+  return unparsed === undefined ? { score, probability, cut } : { unparsed: unparsed.slice(0, LONGEST_QUOTE), cut };
 }

@@ -54,7 +54,10 @@ export function select(
 
   if (top !== undefined) {
     const count = top < 1 ? Math.max(1, Math.round(top * kept.length)) : top;
-    kept = kept.sort((a, b) => scores[b]! - scores[a]!).slice(0, count).sort((a, b) => a - b);
+    kept = kept
+      .sort((a, b) => scores[b]! - scores[a]!)
+      .slice(0, count)
+      .sort((a, b) => a - b);
   }
   return { kept, rejected: pairs ? kept.map((row) => worst.get(prompts[row]!)!) : [] };
 }

@@ -20,8 +20,6 @@ import type { Outcomes } from "./outcomes.js";
 import type { Selection } from "./selection.js";
 import { writing } from "./work-folder.js";
 
-const NO_VERDICT = JSON.stringify("the judge's reply had no verdict");
-
 const cell = (name: string, value: unknown): Cell => ({ name, json: exactJson(value) });
 
 export class ScoredRows {
@@ -35,12 +33,13 @@ export class ScoredRows {
     private readonly format: RowFormat,
     private readonly call: Call,
   ) {
-    const { scores, probabilities } = outcomes;
+    const { scores, probabilities, unparsed } = outcomes;
     this.added = {
       score: (index) => floatJson(scores[index]!),
       ...(outcomes.hasProbabilities && { probability: (index: number) => floatJson(probabilities[index]!) }),
-      ...(outcomes.unparsed > 0 && {
-        [UNSCORED_FIELD]: (index: number) => (Number.isNaN(scores[index]) ? NO_VERDICT : "null"),
+      ...(unparsed.size > 0 && {
+        [UNSCORED_FIELD]: (index: number) =>
+          JSON.stringify(unparsed.has(index) ? `No verdict in the reply: ${unparsed.get(index)}` : null),
       }),
     };
     if (this.wereScored) return;
@@ -48,7 +47,10 @@ export class ScoredRows {
     const ours = ["score", "probability", UNSCORED_FIELD].map(matchKey);
     const taken = new Set(input.columns);
     for (const name of [...input.columns].filter((own) => ours.includes(matchKey(own)))) {
-      this.renamed.set(name, freeName(`input_${name}`, (other) => taken.has(other)));
+      this.renamed.set(
+        name,
+        freeName(`input_${name}`, (other) => taken.has(other)),
+      );
       taken.add(this.renamed.get(name)!);
     }
   }
@@ -101,7 +103,10 @@ export class ScoredRows {
         };
         for (const [pair, index] of kept.entries()) {
           signal?.throwIfAborted();
-          const [[better, ofBetter], [worse, ofWorse]] = [await take(index, "chosen"), await take(rejected[pair]!, "rejected")];
+          const [[better, ofBetter], [worse, ofWorse]] = [
+            await take(index, "chosen"),
+            await take(rejected[pair]!, "rejected"),
+          ];
           const values = pairTexts(better, worse, input.hasMessages);
           yield [...texts.map((name) => cell(name, values[name] ?? null)), ...ofBetter, ...ofWorse];
         }
@@ -137,7 +142,8 @@ export class ScoredRows {
     let done = 0;
     for await (const row of this.input.rows({ ...this.call, stored: true }, (index) => wanted[index] === 1)) {
       yield row;
-      if (++done % 1000 === 0 || done === total) this.call.onProgress?.({ kind: "advance", task, done, total, unit: "rows" });
+      if (++done % 1000 === 0 || done === total)
+        this.call.onProgress?.({ kind: "advance", task, done, total, unit: "rows" });
     }
   }
 

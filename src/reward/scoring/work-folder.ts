@@ -9,8 +9,7 @@ import { tryParseJson } from "../../base/json.js";
 import type { Call } from "../../base/progress.js";
 import { checkWritable, exists, explainWriteFailure, isObject, writeAtomically } from "../../formats/files.js";
 import { inputAt, type Inputs, OutputFolder, refuseToReplaceInputs } from "../../runs/output-folder.js";
-import { readJob, refuseOtherSettings, writeRecord } from "../../runs/record.js";
-import { firstChange, type Settings } from "../../runs/settings.js";
+import { readJob, writeRecord } from "../../runs/record.js";
 import { JOB_FILE } from "../../runs/stored-names.js";
 import { type Outcome, Outcomes } from "./outcomes.js";
 
@@ -70,13 +69,18 @@ export class WorkFolder implements AsyncDisposable {
   }
 
   /** The outcomes of the first rows, from an earlier run. With --overwrite, those that no longer apply are dropped. */
-  async resume(settings: Settings, checks: readonly number[]): Promise<Outcomes> {
+  async resume(identity: string, checks: readonly number[]): Promise<Outcomes> {
     const [{ path }, { overwrite }, journal] = [this.folder, this.targets, this.pathOf("journal")];
     const [outcomes, job] = [new Outcomes(), await readJob(path)];
-    if (job && !overwrite && (await this.hasScores())) refuseOtherSettings(job.settings, settings, path);
-    if (!job || firstChange(job.settings, settings)) {
+    if (job?.settings.scorer !== identity) {
+      if (!overwrite && (await this.hasScores())) {
+        const remedy = "Give the same scorer and options as before, choose another --out, or add --overwrite.";
+        throw new InputError("the scores here are from another scorer, or other settings of it", remedy, {
+          file: path,
+        });
+      }
       await rm(journal, { force: true });
-      await writeRecord(path, { kind: KIND, settings, conditions: {} });
+      await writeRecord(path, { kind: KIND, settings: { scorer: identity }, conditions: {} });
     }
     await using file = await open(journal, "a+");
     const { size } = await file.stat();
@@ -89,7 +93,9 @@ export class WorkFolder implements AsyncDisposable {
       if (batch.rows !== digest(checks.slice(first, first + batch.outcomes.length))) {
         if (overwrite) break;
         const remedy = "Give the same data and --shard as before, choose another --out, or add --overwrite.";
-        throw new InputError(`the scores here are of other rows, from about row ${first + 1} on`, remedy, { file: path });
+        throw new InputError(`the scores here are of other rows, from about row ${first + 1} on`, remedy, {
+          file: path,
+        });
       }
       for (const outcome of batch.outcomes as Outcome[]) outcomes.add(outcome);
       whole = end;
@@ -141,7 +147,9 @@ async function refuseFiles({ out, badRows, overwrite }: Targets, folder: string)
     if (!(await exists(file))) continue;
     if (!(await stat(file)).isFile()) throw new InputError("this is not a plain file", "Name a file.", { file });
     if (!mayReplace)
-      throw new InputError("this file is here already", "Choose another name, or replace it with --overwrite.", { file });
+      throw new InputError("this file is here already", "Choose another name, or replace it with --overwrite.", {
+        file,
+      });
   }
 }
 
