@@ -3,7 +3,6 @@ import { Owned } from "../base/owned.js";
 import { type Call, note, warn } from "../base/progress.js";
 import { resolveModel } from "../formats/hub/index.js";
 import { type EngineOptions, lazyEngine } from "../inference/engine.js";
-import { refuseAddress } from "../inference/open-model.js";
 import { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import { openRewardModelSource } from "../reward/load.js";
 import { inputAt } from "../runs/output-folder.js";
@@ -11,6 +10,9 @@ import { readCurve } from "./curve.js";
 import { type InputOptions, readInputs } from "./inputs/read.js";
 import { checkScorePath, writeScores } from "./inputs/recorded.js";
 import { lazyStudent, type StudentOptions } from "./inputs/student.js";
+import type { Options } from "./remedies/command-line.js";
+import type { Situation } from "./remedies/remedies.js";
+import { stemBeside, stemInRuns, trainingOf } from "./remedies/training.js";
 import type { AuditDetail, AuditResult } from "./result.js";
 import { type AuditSettings, runAudit } from "./run.js";
 import { openSubject, type SubjectOptions } from "./subjects/open.js";
@@ -21,11 +23,14 @@ interface AuditRequest
     SubjectOptions,
     StudentOptions,
     EngineOptions,
-    Pick<AuditSettings, "maxPrompts" | "interventions" | "words"> {
+    Pick<AuditSettings, "maxPrompts" | "interventions" | "words" | "show"> {
   tokenizer?: string;
   saveScores?: string;
   /** Where the caller will write the report. */
   html?: string;
+  /** The options as they were given, for the findings' commands. */
+  typed: Pick<Situation, "files" | "scorer" | "checks" | "student">;
+  trainingDefaults: Options;
 }
 
 /** Opens what the options name, audits it, and saves the scores. `detail` reads what only the report needs. */
@@ -33,7 +38,7 @@ export async function openAndAudit(
   options: AuditRequest,
   call: Call,
 ): Promise<{ result: AuditResult; detail: () => Promise<AuditDetail> }> {
-  const { model, endpoint, html, saveScores } = options;
+  const { name, html, saveScores } = options;
   const { data, evalData, saved, trainScores, testScores, fresh, shifted, unseen } = options;
   const files = [data, evalData, saved, trainScores, testScores, fresh, shifted, unseen].flat();
   if (saveScores) {
@@ -44,8 +49,8 @@ export async function openAndAudit(
     await checkScorePath(saveScores);
   }
 
-  refuseAddress(model, "model");
-  const source = model !== undefined && endpoint === undefined ? await openRewardModelSource(model, call) : undefined;
+  const model = name?.kind === "own" ? undefined : name?.model;
+  const source = name?.kind === "checkpoint" ? await openRewardModelSource(name.model, call) : undefined;
   const named = options.tokenizer && (await resolveModel(options.tokenizer, { ...call, weights: false }));
   const tokenizer = named ? await Tokenizer.load(named.path) : source?.tokenizer;
   const folder = source?.folder.path;
@@ -65,8 +70,16 @@ export async function openAndAudit(
     call,
   );
   const student = lazyStudent(engine, options, inputs.recorded?.sampling, call);
-  const settings = { ...options, tokenizer, eosToken: tokenizer?.eosToken };
-  const { result, scored, scoreTable } = await runAudit({ ...inputs, student }, subject, settings, call);
+  const isJudge = name?.kind === "judge" || subject?.compare !== undefined;
+  const situation: Situation = {
+    ...options.typed,
+    ...(source && { checkpoint: model, ...(await trainingOf(source, options.trainingDefaults)) }),
+    ...(!subject && { training: {} }),
+    isCorrected: subject?.correction !== undefined,
+    stem: source && (source.correction || !source.folder.revision) ? stemBeside(model!) : stemInRuns(model ?? "reward"),
+  };
+  const settings = { ...options, tokenizer, eosToken: tokenizer?.eosToken, situation };
+  const { result, scored, scoreTable } = await runAudit({ ...inputs, student, isJudge }, subject, settings, call);
 
   if (saveScores) {
     const table = await scoreTable().catch((error: unknown) => {
