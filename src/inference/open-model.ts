@@ -5,11 +5,10 @@ import { type Call, note, warn } from "../base/progress.js";
 import { endpointFlag } from "./endpoints/address.js";
 import { ChatEndpoint } from "./endpoints/chat.js";
 import { EndpointClient } from "./endpoints/client.js";
-import { endpointScorer, type Render, type ScoringProtocol } from "./endpoints/scorer.js";
 import { LanguageModel } from "./language-model.js";
 import { localAnswers } from "./local-answers.js";
 import { ThinkingBudget } from "./thinking.js";
-import type { Sample, Scorer } from "./types.js";
+import type { Sample } from "./types.js";
 import type { ModelGenerator } from "./generator.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { openSource } from "../models/source.js";
@@ -102,14 +101,4 @@ export function localGenerator(
       return localAnswers(current(), budget, { prompt, paramSets, sampling }, call);
     },
   };
-}
-
-/** `render` gives the text that the server scores, with its template and special tokens. */
-export function openEndpointScorer(
-  options: Named & { endpoint: string; protocol?: ScoringProtocol } & EndpointOptions,
-  render: Render,
-  call: Call,
-): Promise<Scorer> {
-  const { role = "model" } = options;
-  return Promise.resolve().then(() => endpointScorer(new EndpointClient({ ...options, role }, call), options, render));
 }

@@ -4,7 +4,8 @@ import { beforeEach, describe, expect, test } from "vitest";
 import { RunError } from "../../src/base/errors.js";
 import { generate } from "../../src/commands/policy/generate.js";
 import { loadGenerator } from "../../src/commands/shared/load-generator.js";
-import { openEndpointScorer } from "../../src/inference/open-model.js";
+import { EndpointClient } from "../../src/inference/endpoints/client.js";
+import { endpointScorer } from "../../src/inference/endpoints/scorer.js";
 import { retryAfterMs } from "../../src/formats/http.js";
 import { chooseKey } from "../../src/inference/endpoints/keys.js";
 import { refusal } from "../support/data-files.js";
@@ -276,11 +277,11 @@ describe("keys", () => {
 
 describe("scoring", () => {
   const rows = Array.from({ length: 40 }, (_, index) => ({ prompt: "Q", response: "x".repeat(index) }));
-  const open = (endpoint, options = {}) =>
-    openEndpointScorer(
-      { endpoint, concurrency: 2, timeout: 60, retries: 0, ...options },
+  const open = async (endpoint, options = {}) =>
+    endpointScorer(
+      new EndpointClient({ endpoint, role: "model", concurrency: 2, timeout: 60, retries: 0, ...options }, {}),
+      options,
       ({ prompt, response }) => prompt + response,
-      {},
     );
   const lengthScorer = ({ url, body }) =>
     url === "/get_reward"
