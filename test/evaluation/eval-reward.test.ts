@@ -188,3 +188,23 @@ test("--min-accuracy sets the exit status, and the result is still printed", asy
   expect([failed.status, JSON.parse(failed.stdout).passed]).toEqual([1, false]);
   expect((await run(JSON.parse(failed.stdout).accuracy)).status).toBe(0);
 });
+
+test("--unseen gives the figures of the rows whose prompts are not in the training data", async () => {
+  const rows = ["aaa", "a", "aaaa", "a", "aaa"].map((chosen, i) => ({
+    prompt: `Q${i}`,
+    chosen: [chosen],
+    rejected: ["bb", "cc"],
+    team: `t${i % 2}`,
+  }));
+  const [data, trainData, rest] = [rows, rows.slice(0, 2), rows.slice(2)].map((own) =>
+    dataFile("rows.jsonl", jsonLines(own)),
+  );
+  const options = { scorer: ({ response }) => response.length, by: "team" };
+  const result = await evalReward({ ...options, data, trainData, unseen: true });
+  expect(result).toMatchObject({ prompts: 3, accuracy: 2 / 3, bestOfNAccuracy: 2 / 3 });
+  expect(result).toEqual(await evalReward({ ...options, data: rest, trainData }));
+  expect(await refusal(evalReward({ ...options, data, unseen: true }))).toContain("Give --train-data");
+  expect(await refusal(evalReward({ ...options, data, trainData: data, unseen: true }))).toContain(
+    "nothing to compare",
+  );
+});

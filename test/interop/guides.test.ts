@@ -11,7 +11,18 @@ import { listen, MockHub } from "../support/mock-hub.js";
 import { testRedis } from "../support/redis.js";
 import { longLlama, PAGES, testedBlocks, textOf } from "../support/manual.js";
 
-const GUIDES = ["reward-models", "audit", "critic", "policy", "latent", "selector", "serving", "workers"];
+const GUIDES = [
+  "reward-models",
+  "audit",
+  "critic",
+  "policy",
+  "latent",
+  "selector",
+  "serving",
+  "workers",
+  "scoring",
+  "feedback-log",
+];
 
 const DEMO_ROWS = 12;
 
@@ -26,6 +37,7 @@ const SMALL = {
   "train critic --joint": "--warmup-steps 1 --joint-steps 1 --samples 2 --max-new-tokens 4",
   "train policy --method grpo": "--steps 2 --samples 2 --max-new-tokens 4 --eval-samples 4",
   "train prm": "--epochs 2 --width 8",
+  "train reward --data examples/data/feedback-log.jsonl": "--epochs 1 --tune head",
   // A random model is never right, so its candidates differ only in how near they come.
   "train selector": "--reward-mode hard_plus_gtprob_plus_rel --rce-epochs 1 --grpo-epochs 1",
 };

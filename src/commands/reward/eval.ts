@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { InputError } from "../../base/errors.js";
-import { file, name, parseOptions } from "../../base/options.js";
+import { file, name, parseOptions, toggle } from "../../base/options.js";
 import { Owned } from "../../base/owned.js";
 import { type Call, note, warn } from "../../base/progress.js";
 import { counted } from "../../base/words.js";
@@ -13,7 +13,7 @@ import { keptBaselines } from "../../reward/baselines/store.js";
 import { type Benchmark, checkRows } from "../../reward/benchmarks/benchmark.js";
 import { BENCHMARKS } from "../../reward/benchmarks/published.js";
 import { ask, requirePairs } from "../../reward/evaluation/ask.js";
-import { type EvaluationData, readEvaluationData } from "../../reward/evaluation/data.js";
+import { type EvaluationData, readEvaluationData, withoutGroups } from "../../reward/evaluation/data.js";
 import {
   differencesOf,
   type EvalRewardResult,
@@ -57,6 +57,7 @@ export const EvalRewardOptions = z.strictObject({
     .describe(
       "Data to fit the word-count baseline and the length rule on; by default the model's own, if trained here",
     ),
+  unseen: toggle.describe("Leave out the prompts that the model was trained on, or that --train-data holds"),
   html: file.optional().describe("File to write a report to, with plots and the worst mistakes"),
   minAccuracy: z
     .number()
@@ -81,6 +82,8 @@ export async function evalReward(typed: EvalRewardOptions): Promise<EvalRewardRe
   const files = dataNames(options.data, benchmark);
   if (names.length === 0) throw noScorer();
   if (options.pairwise) requireScores(benchmark);
+  if (benchmark && options.unseen)
+    throw new InputError("--unseen would change the rows of --benchmark.", "Leave it out.");
   if (html) await checkPagePath(html);
 
   const sources: (RewardModelSource | undefined)[] = [];
@@ -103,7 +106,7 @@ export async function evalReward(typed: EvalRewardOptions): Promise<EvalRewardRe
   const fitted = options.trainData && fitBaselines(await readFeedback(options.trainData, "train", reading, call));
   const baselines = fitted ? names.map(() => fitted) : await ownBaselines(sources);
   if (!baselines.some(({ wordCounts }) => wordCounts)) note(call, "For a word-count baseline, give --train-data.");
-  for (const set of sets) warnOfOverlap(set, baselines, call);
+  for (const [index, set] of sets.entries()) sets[index] = checkOverlap(set, baselines, options.unseen, call);
 
   const measured: Measured[] = [];
   for (const [index, scorer] of names.entries())
@@ -159,13 +162,29 @@ async function ownBaselines(sources: readonly (RewardModelSource | undefined)[])
   return kept.map((own) => (own.lengthRule ? own : shared));
 }
 
-function warnOfOverlap({ name, groups }: EvaluationData, baselines: readonly Baselines[], call: Call): void {
-  const seen = groups
-    .map(promptDigest)
-    .filter((prompt) => baselines.some(({ prompts }) => prompts?.has(prompt))).length;
-  if (seen === 0) return;
-  const flattered = "so a model that was trained on it, and the word counts, may look better than they are";
-  warn(call, `${name}: the training data holds ${seen} of its ${counted(groups.length, "prompt")}, ${flattered}.`);
+/** Gives the data to evaluate on. */
+function checkOverlap(
+  set: EvaluationData,
+  baselines: readonly Baselines[],
+  unseen: boolean,
+  call: Call,
+): EvaluationData {
+  const { name, groups } = set;
+  if (unseen && !baselines.some(({ prompts }) => prompts))
+    throw new InputError("--unseen needs the training prompts, and they are not known here.", "Give --train-data.");
+  const seen = groups.filter((group) => baselines.some(({ prompts }) => prompts?.has(promptDigest(group))));
+  if (seen.length === 0) return set;
+  const overlap = `${name}: the training data holds ${seen.length} of its ${counted(groups.length, "prompt")}`;
+  if (!unseen) {
+    const flattered = "so a model that was trained on it, and the word counts, may look better than they are";
+    warn(call, `${overlap}, ${flattered}. --unseen leaves them out.`);
+    return set;
+  }
+  const rest = withoutGroups(set, new Set(seen));
+  if (!lengthBaselineOf(rest.groups))
+    throw new InputError(`${overlap}, and the others have nothing to compare.`, "Train with a larger --hold-out.");
+  note(call, `${overlap}, which are left out.`);
+  return rest;
 }
 
 /** Only one scorer is in memory at a time. */

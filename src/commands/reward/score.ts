@@ -78,7 +78,7 @@ export async function score(typed: ScoreOptions): Promise<ScoreResult | ScoreFil
     const remedy = "Score the shards without it, join their files, and run `score --top` on that with no scorer.";
     throw new InputError("--top needs every row's score, and a --shard has only some.", remedy);
   }
-  const inputs = [name && localModelOf(name), options.rubric];
+  const inputs = [name && localModelOf(name), options.rubric, options.correction];
   return scoreFile(
     { ...options, out, columns: columnMap(options.column), inputs, open, lanes: lanesOf(options) },
     call,

@@ -33,7 +33,8 @@ export async function ask(
     ? compareAll(scorer.compare, data, call)
     : scoreAll(scorer, data, call));
   const after = scorer.cost();
-  const perRow = (key: keyof CostPerRow): number => (after[key] - before[key]) / data.rows.length;
+  const perRow = (key: keyof CostPerRow): number =>
+    (after[key] - before[key]) / (data.rows.length - (data.rowsLeftOut ?? 0));
   warnOfUnparsed(call, results);
   return {
     judged,

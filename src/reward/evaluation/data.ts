@@ -18,6 +18,19 @@ export interface EvaluationData {
   name: string;
   groups: PromptGroup[];
   rows: EvaluationRow[];
+  /** The number of `rows` that belong to no group here, since `withoutGroups` took theirs out. */
+  rowsLeftOut?: number;
+}
+
+/** Pairs and ratings point into `rows`, so every row keeps its place. */
+export function withoutGroups({ name, groups, rows }: EvaluationData, left: ReadonlySet<PromptGroup>): EvaluationData {
+  const items = [...left].flatMap(({ pairs, ratings }) => [...pairs, ...ratings]);
+  return {
+    name,
+    groups: groups.filter((group) => !left.has(group)),
+    rows: rows.map((row) => (row.trace && left.has(row.trace.group) ? { ...row, trace: undefined } : row)),
+    rowsLeftOut: new Set(items.flatMap((item) => item.rows!)).size,
+  };
 }
 
 export async function readEvaluationData(

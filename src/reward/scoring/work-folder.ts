@@ -131,6 +131,14 @@ export class WorkFolder implements AsyncDisposable {
   /** The folder stays only if it has scores that a rerun can use, or files that are not ours. */
   async [Symbol.asyncDispose](): Promise<void> {
     const { path } = this.folder;
+    // Another run may have taken the folder while this one was suspended.
+    if (
+      !(await this.folder.keepHold().then(
+        () => true,
+        () => false,
+      ))
+    )
+      return;
     const isSpent = this.isFinished || !(await this.hasScores());
     const { journal, placing, ...scratch } = FILES;
     for (const name of [...Object.values(scratch), ...(isSpent ? [journal, JOB_FILE] : [])])
