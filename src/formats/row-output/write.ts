@@ -21,7 +21,10 @@ export function rowFormatOf(file: string): RowFormat {
 
 /** The bytes of a file of these rows. They follow from the rows alone. */
 export async function* encodeRows(table: Table, format: RowFormat): AsyncIterable<Uint8Array> {
-  if (format === "parquet") return yield* (await import("./parquet.js")).parquetBytes(table);
+  if (format === "parquet") {
+    yield* (await import("./parquet.js")).parquetBytes(table);
+    return;
+  }
   let chunk = "";
   for await (const line of format === "csv" ? csvLines(table) : jsonLines(table)) {
     if ((chunk += line).length < CHUNK_LENGTH) continue;
