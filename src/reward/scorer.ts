@@ -1,7 +1,7 @@
 import { InputError } from "../base/errors.js";
 import { mean, range, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
-import type { Text } from "../base/text.js";
+import type { Text, TextInput } from "../base/text.js";
 import type { Comparison, ResponsePair, Score, Scorer, Usage } from "../inference/types.js";
 import { calibrated, type Calibration } from "../stats/calibration.js";
 import { cleanResponse } from "../data/clean.js";
@@ -43,7 +43,7 @@ export function textScorer(reward: RewardModel, calibration?: Calibration, usage
   };
 }
 
-export interface Ranked<Response extends Text = Text> extends Score {
+export interface Ranked<Response extends TextInput = Text> extends Score {
   response: Response;
   /** Its place among the responses as they were given. */
   index: number;
@@ -53,7 +53,7 @@ export interface Ranked<Response extends Text = Text> extends Score {
 export type Compare = (pairs: readonly ResponsePair[], call?: Call) => Promise<Comparison[]>;
 
 /** Best first, and those without a verdict last. Equal scores keep their order. */
-export async function rank<Response extends Text>(
+export async function rank<Response extends TextInput>(
   scorer: Scorer & { compare?: Compare },
   prompt: Text,
   responses: readonly Response[],
@@ -62,9 +62,9 @@ export async function rank<Response extends Text>(
   const isList: boolean = Array.isArray(responses);
   if (!isList) throw new InputError("rank takes a prompt and a list of responses.");
   const scores = scorer.compare
-    ? await roundRobin(scorer.compare, prompt, responses, call)
+    ? await roundRobin(scorer.compare, prompt, responses as readonly Text[], call)
     : await scorer.score(
-        responses.map((response) => ({ prompt, response })),
+        responses.map((response) => ({ prompt, response: response as Text })),
         call,
       );
   const isUnscored = ({ score }: Score): number => Number(Number.isNaN(score));
