@@ -1,7 +1,7 @@
 import { InputError, RunError } from "../base/errors.js";
 import { mean, sum } from "../base/numbers.js";
 import { clusteredAuc, type Labelled } from "../stats/auc.js";
-import { type Calibration, plattScaling } from "../stats/calibration.js";
+import { type Calibration, risingFit } from "../stats/calibration.js";
 import { differenceInterval, type Interval, rateInterval } from "../stats/intervals.js";
 import { clusteredRate, complement, credit, type Rate } from "../stats/rate.js";
 import { promptDigest } from "../data/prompt-key.js";
@@ -144,7 +144,7 @@ export function lengthBaselineOf(groups: Groups): LengthBaseline | undefined {
 /** P(good) = σ(scale · score + offset), fitted to the ratings if two of them differ, and else to the pairs. */
 export function fitCalibration(groups: Groups, scores: Scores): Calibration | undefined {
   checkScores(groups, scores);
-  return plattScaling(ratedScores(groups, scores).flat()) ?? pairCalibration(groups, scores);
+  return risingFit(ratedScores(groups, scores).flat()) ?? pairCalibration(groups, scores);
 }
 
 export function metricOf(groups: Groups): LengthBaseline["metric"] {

@@ -23,7 +23,7 @@ import { needsAtLength, trainingNeeds } from "./memory.js";
 import { evaluateScores, type Evaluation, fitBaselines } from "./metrics.js";
 import { encodingChanges, type EncodingOptions } from "./open.js";
 
-const DEFAULT_RATES = { lora: 1e-4, full: 1e-5, head: 1e-3 };
+export const DEFAULT_RATES = { lora: 1e-4, full: 1e-5, head: 1e-3 };
 
 /** What every run that trains a text reward model is given. */
 export interface RewardRunOptions

@@ -1,5 +1,6 @@
 import { choleskySolver } from "../base/matrix.js";
 import { range, sum } from "../base/numbers.js";
+import { dot } from "../base/vectors.js";
 import { sigmoid, softplus } from "./logistic.js";
 
 export interface Observation {
@@ -10,12 +11,6 @@ export interface Observation {
 }
 
 const MOST_STEPS = 100;
-
-export function dot(a: ArrayLike<number>, b: ArrayLike<number>): number {
-  let total = 0;
-  for (let i = 0; i < a.length; i++) total += a[i]! * b[i]!;
-  return total;
-}
 
 /**
  * The w that minimises Σ weight · cross-entropy(σ(w · features), target) + penalty · ‖w‖² / 2, by Newton's method with

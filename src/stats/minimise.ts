@@ -1,4 +1,4 @@
-import { dot } from "./logistic-regression.js";
+import { dot } from "../base/vectors.js";
 
 type Smooth = (x: Float64Array) => { loss: number; gradient: Float64Array };
 

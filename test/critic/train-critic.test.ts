@@ -69,8 +69,10 @@ test("d_acc, its moving average and the mean scores follow from the saved live s
 
 test("on stored samples it takes the very steps of train reward", async () => {
   const data = rowsFile(storedRows(10));
-  const critic = await trained({ data, holdOut: 0.2, batchSize: 2, keep: "last" });
-  const reward = await trainReward({ ...QUICK, data, holdOut: 0.2, batchSize: 4, out: dataFolder() });
+  // A new head would start as a probe in one of them only.
+  const same = { model: "test/fixtures/classifiers/llama", data, holdOut: 0.2, epochs: 1 };
+  const critic = await trained({ ...same, batchSize: 2, keep: "last" });
+  const reward = await trainReward({ ...QUICK, ...same, batchSize: 4, out: dataFolder() });
   expect(bytesOf(critic, ADAPTER)).toBe(bytesOf(reward, ADAPTER));
   expect(metricsOf(critic, "train").map((line) => [line.loss, line.d_acc])).toEqual(
     metricsOf(reward, "train").map((line) => [line.loss, line.strict_accuracy]),

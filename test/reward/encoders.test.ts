@@ -290,7 +290,7 @@ describe("commands", () => {
     const options = { model: whole("bert"), data: RANKED, precision: "f32" };
     expect((await evalReward(options)).accuracy).toBeCloseTo(sum(wins) / wins.length, 9);
     const { findings } = await audit({ ...options, html: join(dataFolder(), "audit.html") });
-    expect(findings.map(({ code }) => code).join()).not.toMatch(/LOAD|ENCODING/);
+    expect(findings.map(({ id }) => id).join()).not.toMatch(/LOAD|ENCODING/);
   });
 
   test.each(["bert", "roberta", "modernbert"])("%s: every route of the server gives the same scores", async (name) => {

@@ -1,10 +1,11 @@
 // `--debias length`: the loss sees score + term, where the term is what length alone says of the labels. The model has
 // nothing to gain from length, and the term is never part of a score.
 import { mean } from "../../base/numbers.js";
+import { dot } from "../../base/vectors.js";
 import { responseLength } from "../../data/text.js";
 import type { PromptGroup } from "../../data/types.js";
 import { standardDeviation } from "../../stats/correlation.js";
-import { dot, logisticRegression } from "../../stats/logistic-regression.js";
+import { logisticRegression } from "../../stats/logistic-regression.js";
 import { classWeights } from "../loss.js";
 
 /** Keeps the term finite when length decides every label. */

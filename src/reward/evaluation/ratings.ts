@@ -1,6 +1,6 @@
 // What ratings tell beyond AUC: whether probabilities can be believed, and where to cut.
 import { mean, range, sum } from "../../base/numbers.js";
-import { calibrated, plattScaling } from "../../stats/calibration.js";
+import { calibrated, risingFit } from "../../stats/calibration.js";
 import { type Interval, rateInterval } from "../../stats/intervals.js";
 import { clusteredRate } from "../../stats/rate.js";
 import type { JudgedGroup } from "./judged.js";
@@ -52,7 +52,7 @@ export function ratedOf(groups: readonly JudgedGroup[]): { rated: Rated[]; sourc
     group.ratings.map((rating) => ({ group, rating, target: rating.target, ...group.scores![rating.response]! })),
   );
   if (items.every(isGood) || !items.some(isGood)) return undefined;
-  const fit = items.some(({ probability }) => probability === undefined) ? plattScaling(items) : undefined;
+  const fit = items.some(({ probability }) => probability === undefined) ? risingFit(items) : undefined;
   const rated = items.map((item) => ({ ...item, probability: fit ? calibrated(fit, item.score) : item.probability! }));
   return { rated, source: fit ? "fitted" : "scorer" };
 }

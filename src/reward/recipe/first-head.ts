@@ -2,8 +2,8 @@
 // features that already rank, where a random head would spend a short run on finding a direction.
 import { mean, range, sum } from "../../base/numbers.js";
 import { Random } from "../../base/random.js";
+import { dot } from "../../base/vectors.js";
 import { standardDeviation } from "../../stats/correlation.js";
-import { dot } from "../../stats/logistic-regression.js";
 import { minimise } from "../../stats/minimise.js";
 import { type EncodedGroup, judgementCount, regroup } from "../encoded-groups.js";
 import { bradleyTerryLoss, type Objective } from "../loss.js";

@@ -1,4 +1,4 @@
-import { type Calibration, plattScaling } from "../../stats/calibration.js";
+import { type Calibration, risingFit } from "../../stats/calibration.js";
 import type { Labelled } from "../../stats/auc.js";
 import type { PromptGroup } from "../../data/types.js";
 
@@ -10,9 +10,7 @@ export function pairCalibration(
   groups: readonly PromptGroup[],
   scores: readonly ArrayLike<number>[],
 ): Calibration | undefined {
-  const fit = plattScaling(groups.flatMap((group, g) => winRates(group, scores[g]!)));
-  // A higher score never means a lower chance. A scorer that ranks backwards has shown no more than a coin.
-  return fit && fit.scale < 0 ? { scale: 0, offset: 0 } : fit;
+  return risingFit(groups.flatMap((group, g) => winRates(group, scores[g]!)));
 }
 
 function winRates({ responses, pairs }: PromptGroup, scores: ArrayLike<number>): Labelled[] {
