@@ -195,13 +195,12 @@ describe("paid answers", () => {
   });
 
   test("survive a kill", async () => {
-    let run;
     const server = await mockServer(({ body }, _, count) =>
       count === 4 ? void run.child.kill("SIGKILL") : judgeReply(body, [yes(0.75)]),
     );
     const [rows, judgeCache] = [rowsOf(...range(6).map(String)), dataFolder()];
     const flags = ["--judge", "tiny", "--judge-endpoint", server.url, "--judge-cache", judgeCache, "--concurrency", 1];
-    run = startCli(["score", "--data", dataFile("rows.jsonl", jsonLines(rows)), ...flags]);
+    const run = startCli(["score", "--data", dataFile("rows.jsonl", jsonLines(rows)), ...flags]);
     await run.finished;
     const { cost } = await judged({ judgeEndpoint: server.url, judgeCache }, rows);
     expect(cost).toMatchObject({ storedAnswers: 3, requests: 3 });
