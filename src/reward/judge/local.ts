@@ -21,10 +21,7 @@ import { evaluate } from "../../tensor/run.js";
 import type { ScorerSettings } from "../open.js";
 import { type JudgeModel, judgeSampling, readReply, reportJudged } from "./model.js";
 import { type Answer, LEAST_SHOWN, type Question } from "./question.js";
-import { expectedValue, type Scale } from "./verdicts.js";
-
-/** If the verdicts have less of the probability than this, the model would rather write something else. */
-const LEAST_VERDICT_SHARE = 0.25;
+import { expectedValue, LEAST_VERDICT_SHARE, type Scale } from "./verdicts.js";
 
 type Settings = ScorerSettings & { think: boolean };
 

@@ -1,7 +1,7 @@
 import type { Call } from "../../base/progress.js";
 import type { Sample, Sampling, Usage } from "../../inference/types.js";
 import type { Answer, Question } from "./question.js";
-import { findVerdict, type Scale, valueOfListed } from "./verdicts.js";
+import { findVerdict, type Scale, valueAtStart, valueAtVerdict } from "./verdicts.js";
 
 /** The language model behind a judge: local, or on a server. */
 export interface JudgeModel {
@@ -20,14 +20,15 @@ export const judgeSampling = (think: boolean): Required<Sampling> => ({
 
 /** What a judge wrote, without its thought. */
 export interface Reply extends Pick<Sample, "text" | "finishReason"> {
-  /** The likeliest tokens where its verdict begins, with their log-probabilities. */
+  /** The likeliest tokens where its verdict begins, or else where it does, with their log-probabilities. */
   listed?: [string, number][];
 }
 
 export function readReply(scale: Scale, { text, finishReason, listed }: Reply): Omit<Answer, "truncated"> {
   const verdict = findVerdict(scale, text, finishReason === "length");
-  if (!verdict) return { value: NaN, unparsed: text };
-  return { value: (listed && valueOfListed(scale, verdict, listed)) ?? verdict.value };
+  if (verdict) return { value: (listed && valueAtVerdict(scale, verdict, listed)) ?? verdict.value };
+  const value = listed && valueAtStart(scale, listed);
+  return value === undefined ? { value: NaN, unparsed: text } : { value };
 }
 
 export const reportJudged = (call: Call, done: number, total: number): void =>

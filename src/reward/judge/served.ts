@@ -44,9 +44,11 @@ export async function openServedJudge(settings: Settings, opening: Call): Promis
         { messages: [{ role: "user", content }], sampling, logprobs: true },
         call,
       );
-      const { text, finishReason } = samples[0]!;
+      const { text, finishReason, reasoning } = samples[0]!;
       const verdict = findVerdict(scale, text, finishReason === "length");
-      const listed = verdict && tokenOf(verdict, text, sampledTokens(reply))?.listed;
+      const tokens = sampledTokens(reply);
+      const first = settings.think || reasoning !== undefined ? undefined : tokens[0];
+      const listed = (verdict ? tokenOf(verdict, text, tokens) : first)?.listed;
       return { text, finishReason, listed: listed?.map(([token, value]) => [address.withoutKeys(token), value]) };
     } catch (error) {
       const isFiltered = error instanceof Refusal && error.status === 400 && FILTERED.test(error.reason);

@@ -98,11 +98,32 @@ function onScale({ verdicts, isNumeric }: Scale, word: string, index: number): V
 /** Below this probability, a token that could begin two verdicts is left out. */
 const NEGLIGIBLE = 0.01;
 
+/** If the verdicts have less of the probability than this, the model would rather write something else. */
+export const LEAST_VERDICT_SHARE = 0.25;
+
+type Listed = readonly (readonly [token: string, logProbability: number])[];
+
+/** The expected value, from the tokens that a server listed where `written` begins. Undefined if they do not settle it. */
+export function valueAtVerdict(scale: Scale, written: Verdict, listed: Listed): number | undefined {
+  const weights = weightsOf(scale, listed);
+  const own = scale.verdicts.findIndex(({ value }) => value === written.value);
+  return weights?.[own] ? expectedValue(scale, weights) : undefined;
+}
+
 /**
- * The expected value, from the tokens that a server listed where `written` begins. Undefined if they do not settle it,
- * as when "1" may be all of a verdict or the start of "10".
+ * The same from the start of a reply without a verdict, since a small model may weigh the verdicts and then write
+ * something else. If what it wrote only looks like a verdict, as in "No doubt", the tokens are not verdicts either.
  */
-export function valueOfListed(scale: Scale, written: Verdict, listed: readonly [string, number][]): number | undefined {
+export function valueAtStart(scale: Scale, listed: Listed): number | undefined {
+  const weights = weightsOf(scale, listed) ?? [];
+  const likeliest = listed.toSorted((a, b) => b[1] - a[1]).slice(0, 1);
+  const wroteAnother = weightsOf(scale, likeliest)?.every((weight) => weight === 0);
+  const isWeighed = weights.filter(Boolean).length > 1 && sum(weights) >= LEAST_VERDICT_SHARE;
+  return wroteAnother && isWeighed ? expectedValue(scale, weights) : undefined;
+}
+
+/** Each verdict's probability. Undefined if a token may belong to two, as "1" may be all of one or the start of "10". */
+function weightsOf(scale: Scale, listed: Listed): number[] | undefined {
   const tokens = listed.map(([text, logProbability]) => ({
     text: text.replace(/^[\s▁Ġ*_"'[(]+|[\s*_"'\]).,:]+$/gu, ""),
     probability: Math.exp(logProbability),
@@ -118,6 +139,5 @@ export function valueOfListed(scale: Scale, written: Verdict, listed: readonly [
     if (begun.length === 1) weights[begun[0]!]! += probability;
     else if (begun.length > 1 && probability > NEGLIGIBLE) return undefined;
   }
-  const own = scale.verdicts.findIndex(({ value }) => value === written.value);
-  return weights[own] ? expectedValue(scale, weights) : undefined;
+  return weights;
 }

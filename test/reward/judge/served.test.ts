@@ -44,6 +44,13 @@ describe("the score", () => {
     expect(await scoreOf([{ PA: 0.8, F: 0.2 }, "SS"], { verdicts: "Fail,Pass" })).toBeCloseTo(0.8, 12);
   });
 
+  test("is read at the start of a reply without a verdict, if the judge weighed the verdicts there", async () => {
+    expect(await scoreOf([{ The: 0.6, Yes: 0.3, No: 0.1 }, " response"])).toBeCloseTo(0.75, 12);
+    expect(await scoreOf([{ The: 0.9, Yes: 0.05, No: 0.05 }, " response"])).toBeNaN();
+    expect(await scoreOf([{ I: 0.7, No: 0.3 }, " cannot"])).toBeNaN();
+    expect(await scoreOf([yes(0.25), " doubt"])).toBeNaN();
+  });
+
   test("is read at the verdict, and not in the thought or the explanation before it", async () => {
     const thought = ["<think>", yes(0.99), "?", "</think>"];
     const answer = ["I", " first", " said ", yes(0.9), ".\n", "Verdict", ":", { " Yes": 0.6, " No": 0.4 }];
