@@ -6,7 +6,7 @@ export interface Score {
   score: number;
   /** The text was longer than the model takes, and was cut. */
   truncated: boolean;
-  /** The chance of a good rating, from a model that was trained and calibrated on ratings. */
+  /** From a calibrated model: the chance of a good rating, or if it had only pairs, of being the chosen one of a pair. */
   probability?: number;
   /**
    * A judge's reply in which there was no verdict; it may be empty. `score` is then NaN, which JSON writes as null.

@@ -2,9 +2,9 @@ import { z } from "zod";
 import { parseOptions } from "../../base/options.js";
 import { closable, type Closable, Owned } from "../../base/owned.js";
 import type { Call } from "../../base/progress.js";
-import type { Text } from "../../base/text.js";
+import type { Text, TextInput } from "../../base/text.js";
 import { lazyEngine } from "../../inference/engine.js";
-import type { Scorer, ScorerCost } from "../../inference/types.js";
+import type { Score, Scorer, ScorerCost, ScorerRow } from "../../inference/types.js";
 import { type Compare, rank, type Ranked } from "../../reward/scorer.js";
 import { type OwnScorer, requireScorerName } from "../../reward/scorers/name.js";
 import { openScorer } from "../../reward/scorers/open.js";
@@ -18,8 +18,17 @@ export interface LoadedScorer extends Scorer, Closable {
   name: string;
   /** Changes with the weights, the rubric and the settings that decide the scores. */
   identity: string;
+  /** In row order. Rows that start alike share the work. */
+  score(
+    rows: readonly { prompt: TextInput; response: TextInput; tools?: readonly object[] }[],
+    call?: Call,
+  ): Promise<Score[]>;
   /** The responses with their scores, best first. */
-  rank<Response extends Text>(prompt: Text, responses: readonly Response[], call?: Call): Promise<Ranked<Response>[]>;
+  rank<Response extends TextInput>(
+    prompt: TextInput,
+    responses: readonly Response[],
+    call?: Call,
+  ): Promise<Ranked<Response>[]>;
   /** Only a judge that was loaded with `pairwise` has it. */
   compare?: Compare;
   cost(): ScorerCost;
@@ -37,8 +46,9 @@ export async function loadScorer(typed: ScorerOptions): Promise<LoadedScorer> {
   return {
     ...handle,
     ...{ name, identity, cost },
-    score: (rows, call) => whileOpen(() => scorer.score(rows, call)),
-    rank: (prompt, responses, call) => whileOpen(() => rank(scorer, prompt, responses, call)),
+    // The scorer reads each row, whatever SDK its messages are from.
+    score: (rows, call) => whileOpen(() => scorer.score(rows as ScorerRow[], call)),
+    rank: (prompt, responses, call) => whileOpen(() => rank(scorer, prompt as Text, responses, call)),
     ...(compare && { compare: (pairs, call) => whileOpen(() => compare(pairs, call)) }),
   };
 }
