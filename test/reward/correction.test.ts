@@ -54,30 +54,32 @@ test("the gain is that of prompts which the fit did not see", async () => {
   const result = await fitted(leaning(9), biased(100, 0.9), { evalData: rowsFile(biased(80, 0.5, 2)) });
   expect(result).toMatchObject({ crossValidated: false, prompts: 80, betterIsLonger: { before: 1, after: 1 } });
   expect(result.betterIsShorter.before).toBeLessThan(0.3);
-  expect(command.summary(result)).toMatch(/shorter response is better +1\d\.\d% +9\d\.\d% [^]*\nThe scorer is more accurate/);
+  expect(command.summary(result)).toMatch(
+    /shorter response is better +1\d\.\d% +9\d\.\d% [^]*\nThe scorer is more accurate/,
+  );
 });
 
-test("a probability is fitted to the corrected score, or left out", async () => {
+test.each([
+  ["ratings", asRatings],
+  ["pairs", (pairs) => pairs],
+])("a probability is fitted to the corrected scores of %s", async (_, shaped) => {
   const raw = (row) => leaning(3)(row) + noise(row.response);
   const scorer = { score: async (rows) => rows.map((row) => ({ score: raw(row), probability: 0.99 })) };
-  const { out } = await fitted(scorer, asRatings(biased(1500, 0.5)));
+  const { out } = await fitted(scorer, shaped(biased(1500, 0.5)));
   const rows = ["poor a".padEnd(80), "good b".padEnd(300)].map((text) => rowOf(text.replaceAll(" ", "x")));
   // The two classes are N(0, 1) and N(1.5, 1) without length, so the log odds are 1.5 (x - 0.75).
   const expected = rows.map((row) => 1 / (1 + Math.exp(-1.5 * (quality(row) + noise(row.response) - 0.75))));
   expect((await scoresOf({ scorer, correction: out }, rows)).map(({ probability }) => probability)).toEqual(
     expected.map((value) => expect.closeTo(value, 1)),
   );
-
-  const said = [];
-  const ofPairs = await fitted(scorer, biased(40, 0.5), { onProgress: ({ message }) => said.push(message) });
-  expect((await scoresOf({ scorer, correction: ofPairs.out }, rows))[0]).not.toHaveProperty("probability");
-  expect(said.join()).toContain("no probability");
 });
 
 test("rows without a verdict are left out, and too few rows are refused", async () => {
   const scorer = {
     score: async (rows) =>
-      rows.map((row) => (/^good1-\d\D/.test(row.response) ? { score: NaN, unparsed: "Hm" } : { score: leaning(3)(row) })),
+      rows.map((row) =>
+        /^good1-\d\D/.test(row.response) ? { score: NaN, unparsed: "Hm" } : { score: leaning(3)(row) },
+      ),
   };
   expect(await fitted(scorer, biased(40, 0.5))).toMatchObject({ prompts: 30, accuracy: { after: 1 } });
   expect(await refusal(fitted(quality, biased(10, 0.5)))).toContain("--data gives 10 from 10");
@@ -89,7 +91,11 @@ test("responses of one length give a correction of nothing", async () => {
 });
 
 describe("a corrected checkpoint", () => {
-  const pairs = range(24).map((i) => ({ prompt: `Q ${i}`, chosen: "Yes".padEnd(4 + i, "s"), rejected: "No".padEnd(20 - (i % 7), "o") }));
+  const pairs = range(24).map((i) => ({
+    prompt: `Q ${i}`,
+    chosen: "Yes".padEnd(4 + i, "s"),
+    rejected: "No".padEnd(20 - (i % 7), "o"),
+  }));
   const rows = ["Hi", "It is so, yes", "No, not at all, never ever"].map(rowOf);
   const contents = (folder) => readdirSync(folder).map((name) => [name, readFileSync(join(folder, name), "hex")]);
 
@@ -113,7 +119,9 @@ describe("a corrected checkpoint", () => {
 
     const [server, { render, ids }] = [await started({ model: out }), await tokenizerOf("llama")];
     const texts = rows.map(render);
-    expect((await server.ok("/rank", { prompt: "Q", responses: rows.map((row) => row.response) })).scores).toEqual(close);
+    expect((await server.ok("/rank", { prompt: "Q", responses: rows.map((row) => row.response) })).scores).toEqual(
+      close,
+    );
     expect(await server.rewards(...texts)).toEqual(close);
     expect(await server.classify({ input: await Promise.all(texts.map(ids)) })).toEqual(close);
     expect(await server.send("/classify", { input: "No template" })).toMatchObject({ status: 400 });
@@ -130,7 +138,15 @@ describe("a corrected checkpoint", () => {
     const policy = { ...ENGINE, model: "test/fixtures/models/gpt2", rewardModel: out, maxNewTokens: 3 };
     const best = await generate({ ...policy, prompt: "Q", bestOf: 2, temperature: 1 });
     expect(best.score).toBeCloseTo((await scoresOf({ ...ENGINE, model: out }, [rowOf(best.text)]))[0].score, 4);
-    const grpo = { ...policy, method: "grpo", data: rowsFile(range(4).map((i) => ({ prompt: `Q ${i}` }))), steps: 1, samples: 2, holdOut: 0, out: dataFolder() };
+    const grpo = {
+      ...policy,
+      method: "grpo",
+      data: rowsFile(range(4).map((i) => ({ prompt: `Q ${i}` }))),
+      steps: 1,
+      samples: 2,
+      holdOut: 0,
+      out: dataFolder(),
+    };
     await trainPolicy(grpo);
     expect(await refusal(trainPolicy({ ...grpo, rewardModel: model, resume: true }))).toContain("made with another");
   });
@@ -140,14 +156,18 @@ describe("a corrected checkpoint", () => {
     const moved = join(dataFolder(), "moved");
     cpSync(root, moved, { recursive: true });
     renameSync(join(root, "model"), join(root, "gone"));
-    expect((await scoresOf({ ...ENGINE, model: join(moved, "corrected") }, rows)).map(({ score }) => score)).toEqual(close);
+    expect((await scoresOf({ ...ENGINE, model: join(moved, "corrected") }, rows)).map(({ score }) => score)).toEqual(
+      close,
+    );
     expect(await refusal(loadScorer({ ...ENGINE, model: join(root, "corrected") }))).toContain("is no longer at");
   });
 
   test("is refused for other weights, twice over, and where it would be lost", async () => {
     const { model, out } = await corrected();
     const data = rowsFile(pairs);
-    expect(await refusal(loadScorer({ ...ENGINE, model: out, correction: out }))).toContain("has a length correction already");
+    expect(await refusal(loadScorer({ ...ENGINE, model: out, correction: out }))).toContain(
+      "has a length correction already",
+    );
     for (const run of [trainReward, debias])
       expect(await refusal(run({ model: out, data, out: dataFolder() }))).toContain("only for scoring");
     expect(await refusal(merge({ model: out, out: dataFolder() }))).toContain("only for scoring");

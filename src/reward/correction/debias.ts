@@ -66,7 +66,7 @@ export async function fitAndSave(name: ScorerName, settings: DebiasSettings, cal
   const { groups, results } = await scoreAll(scorer, given, call);
   const { calibration, ...curve } = fitCorrection(requireEnough(groups));
   if (!calibration && results.some(({ probability }) => probability !== undefined))
-    warn(call, "The corrected scores have no probability, since calibrating them needs good and bad ratings in --data.");
+    warn(call, "The corrected scores have no probability, since calibrating them needs better and worse responses in --data.");
 
   const tested = others && (await scoreAll(scorer, others, call)).groups;
   const gains = tested
