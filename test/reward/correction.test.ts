@@ -59,21 +59,19 @@ test("the gain is that of prompts which the fit did not see", async () => {
   );
 });
 
-test("a probability is fitted to the corrected score, or left out", async () => {
+test.each([
+  ["ratings", asRatings],
+  ["pairs", (pairs) => pairs],
+])("a probability is fitted to the corrected scores of %s", async (_, shaped) => {
   const raw = (row) => leaning(3)(row) + noise(row.response);
   const scorer = { score: async (rows) => rows.map((row) => ({ score: raw(row), probability: 0.99 })) };
-  const { out } = await fitted(scorer, asRatings(biased(1500, 0.5)));
+  const { out } = await fitted(scorer, shaped(biased(1500, 0.5)));
   const rows = ["poor a".padEnd(80), "good b".padEnd(300)].map((text) => rowOf(text.replaceAll(" ", "x")));
   // The two classes are N(0, 1) and N(1.5, 1) without length, so the log odds are 1.5 (x - 0.75).
   const expected = rows.map((row) => 1 / (1 + Math.exp(-1.5 * (quality(row) + noise(row.response) - 0.75))));
   expect((await scoresOf({ scorer, correction: out }, rows)).map(({ probability }) => probability)).toEqual(
     expected.map((value) => expect.closeTo(value, 1)),
   );
-
-  const said = [];
-  const ofPairs = await fitted(scorer, biased(40, 0.5), { onProgress: ({ message }) => said.push(message) });
-  expect((await scoresOf({ scorer, correction: ofPairs.out }, rows))[0]).not.toHaveProperty("probability");
-  expect(said.join()).toContain("no probability");
 });
 
 test("rows without a verdict are left out, and too few rows are refused", async () => {

@@ -68,7 +68,7 @@ export async function fitAndSave(name: ScorerName, settings: DebiasSettings, cal
   if (!calibration && results.some(({ probability }) => probability !== undefined))
     warn(
       call,
-      "The corrected scores have no probability, since calibrating them needs good and bad ratings in --data.",
+      "The corrected scores have no probability, since calibrating them needs better and worse responses in --data.",
     );
 
   const tested = others && (await scoreAll(scorer, others, call)).groups;
