@@ -12,7 +12,9 @@ const random = new Random(1, "biased pairs");
 for (const { prompt, responses, pairs } of (await loadFeedback(rows)).groups) {
   const texts = pairs.map((pair) => ({ prompt, chosen: responses[pair.chosen]!, rejected: responses[pair.rejected]! }));
   const [longer, shorter] = [1, -1].map((sign) =>
-    random.shuffled(texts.filter(({ chosen, rejected }) => sign * (responseLength(chosen) - responseLength(rejected)) > 0)),
+    random.shuffled(
+      texts.filter(({ chosen, rejected }) => sign * (responseLength(chosen) - responseLength(rejected)) > 0),
+    ),
   );
   // A prompt ends when the kind that is drawn has run out.
   for (let taken = 0; taken < Number(perPrompt); taken++) {

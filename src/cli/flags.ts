@@ -25,7 +25,7 @@ export function flagsOf({ options, aliases = {} }: Pick<Command, "options" | "al
     const inner =
       field instanceof z.ZodDefault || field instanceof z.ZodOptional ? (field.unwrap() as z.ZodType) : field;
     const kinds = { boolean: "toggle", number: "number", array: "list" } as const;
-    const kind = markOf(field).repeatable ? "list" : kinds[inner.type as keyof typeof kinds] ?? "text";
+    const kind = markOf(field).repeatable ? "list" : (kinds[inner.type as keyof typeof kinds] ?? "text");
     const absent = field.safeParse(undefined);
     const choices = inner instanceof z.ZodEnum ? inner.options.map(String) : undefined;
     const { heading, hidden, value = markOf(inner).value } = markOf(field);

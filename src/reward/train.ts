@@ -17,7 +17,13 @@ import {
 } from "./run.js";
 import { saveRewardModel } from "./save.js";
 import { RewardTrainer } from "./trainer.js";
-import { dataFingerprints, encodeFeedback, formatForJoinedRows, splitFeedback, withValidation } from "./training-data.js";
+import {
+  dataFingerprints,
+  encodeFeedback,
+  formatForJoinedRows,
+  splitFeedback,
+  withValidation,
+} from "./training-data.js";
 
 interface RewardTrainingOptions extends Omit<RewardRunOptions, keyof Recipe>, FeedbackReading, Partial<Recipe> {
   data: string;

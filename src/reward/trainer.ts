@@ -104,7 +104,14 @@ export class RewardTrainer implements Trainer<Evaluation> {
     const { accuracy } = evaluateScores(groups, scores);
     const options = { ...this.objective, centre: 0, examples: sum(groups.map(judgementCount)) };
     const losses = SCORE_SCALES.map((scale) =>
-      groups.map((group, g) => bradleyTerryLoss(group, scores[g]!.map((score) => scale * score), options).loss),
+      groups.map(
+        (group, g) =>
+          bradleyTerryLoss(
+            group,
+            scores[g]!.map((score) => scale * score),
+            options,
+          ).loss,
+      ),
     ).reduce((lowest, each) => (sum(each) < sum(lowest) ? each : lowest));
     return { losses, metrics: { loss: sum(losses), accuracy } };
   }

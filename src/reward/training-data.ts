@@ -96,13 +96,19 @@ export async function encodeFeedback<Group extends PromptGroup>(
 }
 
 /** What a resumed run must share of its data. `recorded` holds that run's settings. */
-export function dataFingerprints({ train, validation = [], heldOut }: TrainingData, recorded?: RunSettings): RunSettings {
+export function dataFingerprints(
+  { train, validation = [], heldOut }: TrainingData,
+  recorded?: RunSettings,
+): RunSettings {
   // A record without a length limit hashed long held-out rows as they were cut then, and they decide no weight.
   const isUncheckable =
     recorded &&
     !("maxLength" in recorded) &&
     heldOut.some(({ examples }) => examples.some(({ truncated }) => truncated));
-  return { data: fingerprint([...train, ...validation]), evalData: isUncheckable ? recorded.evalData : fingerprint(heldOut) };
+  return {
+    data: fingerprint([...train, ...validation]),
+    evalData: isUncheckable ? recorded.evalData : fingerprint(heldOut),
+  };
 }
 
 /** Changes whenever the training would. */

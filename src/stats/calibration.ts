@@ -28,7 +28,10 @@ export function plattScaling(items: readonly Labelled[]): Calibration | undefine
   // Standardised scores keep Newton's equations well conditioned at any scale.
   const centre = mean(items.map(({ score }) => score));
   const deviation = standardDeviation(items.map(({ score }) => score));
-  const observations = items.map(({ score }, i) => ({ features: [(score - centre) / deviation, 1], target: targets[i]! }));
+  const observations = items.map(({ score }, i) => ({
+    features: [(score - centre) / deviation, 1],
+    target: targets[i]!,
+  }));
   const [scale, offset] = logisticRegression(observations, 0) as [number, number];
   return { scale: scale / deviation, offset: offset - (scale * centre) / deviation };
 }

@@ -20,7 +20,11 @@ export function logisticRegression(observations: readonly Observation[], penalty
   const columns = range(observations[0]?.features.length ?? 0);
   const lossAt = (w: number[]): number =>
     (penalty * dot(w, w)) / 2 +
-    sum(observations.map(({ features, target, weight = 1 }) => weight * (softplus(dot(w, features)) - target * dot(w, features))));
+    sum(
+      observations.map(
+        ({ features, target, weight = 1 }) => weight * (softplus(dot(w, features)) - target * dot(w, features)),
+      ),
+    );
 
   let fit = columns.map(() => 0);
   for (let steps = 0; steps < MOST_STEPS; steps++) {

@@ -166,25 +166,24 @@ describe("rows that teach nothing", () => {
   });
 });
 
-test("little data gets more epochs at a higher rate, unless either is given or the model is trained already", async () => {
-  const data = rowsFile(range(20).map((i) => ({ prompt: `Q${i}`, chosen: "Yes", rejected: "No" })));
-  const schedule = async (options) => {
-    const { out } = await trainReward({
-      model: "test/fixtures/models/llama",
-      data,
-      holdOut: 0,
-      out: dataFolder(),
-      threads: 1,
-      ...options,
-    });
-    const { epochs, learning_rate } = JSON.parse(readFileSync(join(out, "run.json"), "utf8")).settings;
-    return [epochs, learning_rate];
+test("the batch, the epochs and the validation follow the size of the data", async () => {
+  const pairs = (count) => rowsFile(range(count).map((i) => ({ prompt: `Q${i}`, chosen: "Yes", rejected: "No" })));
+  const recipe = async (data, options = {}) => {
+    const [out, stop] = [dataFolder(), new AbortController()];
+    const onProgress = ({ task }) => ["Encoding", "Training"].includes(task) && stop.abort();
+    const run = trainReward({ model: LLAMA, data, evalData: RANKED, out, onProgress, signal: stop.signal, ...options });
+    await expect(run).rejects.toThrow(/aborted/);
+    const { settings } = JSON.parse(readFileSync(join(out, "run.json"), "utf8"));
+    return [settings.epochs, settings.batch_size, settings.learning_rate, settings.validation_share];
   };
-  expect(await schedule({})).toEqual([5, 1e-3]);
-  expect(await schedule({ batchSize: 1 })).toEqual([3, 1e-3]);
-  expect(await schedule({ epochs: 2 })).toEqual([2, 1e-4]);
-  expect(await schedule({ learningRate: 1e-2 })).toEqual([1, 1e-2]);
-  expect(await schedule({ model: "test/fixtures/adapters/llama" })).toEqual([1, 1e-4]);
+  const little = pairs(20);
+  expect(await recipe(little)).toEqual([5, 8, 1e-3, 0]);
+  expect(await recipe(little, { batchSize: 1 })).toEqual([3, 1, 1e-3, 0]);
+  expect(await recipe(little, { epochs: 2, learningRate: 1e-2 })).toEqual([2, 8, 1e-2, 0]);
+  expect(await recipe(little, { model: "test/fixtures/adapters/llama" })).toEqual([1, 8, 1e-4, 0]);
+  expect(await recipe(pairs(1200))).toEqual([2, 12, 1e-3, 0.1]);
+  expect(await recipe(pairs(1200), { holdOut: 0 })).toEqual([2, 12, 1e-3, 0]);
+  expect(await recipe(pairs(15_000))).toEqual([1, 128, 1e-3, 0.02]);
 });
 
 test("a run warns of shared prompts and of pooling that transformers lacks", async () => {

@@ -65,7 +65,11 @@ function paddedPairs(count, longerShare, seed) {
       const [long, short] = ["z".repeat(1 + random.below(2)), ""];
       const [good, bad] = i < longerShare * count ? [long, short] : [short, long];
       const isNoise = random.uniform() < 0.2;
-      return { prompt: `Q${100 + random.below(900)}`, chosen: `${isNoise ? "bbbb" : "aaaa"}${good}.`, rejected: `${isNoise ? "aaaa" : "bbbb"}${bad}.` };
+      return {
+        prompt: `Q${100 + random.below(900)}`,
+        chosen: `${isNoise ? "bbbb" : "aaaa"}${good}.`,
+        rejected: `${isNoise ? "aaaa" : "bbbb"}${bad}.`,
+      };
     }),
   );
 }
@@ -95,7 +99,13 @@ test("--debias edits shrinks the shift under the audit's edits, and keeps the pr
     const model = await trained(rowsFile(rows), { epochs: 6, ...options });
     const versions = ["aaa.", "bbb."].map((text) => [text, ...editedVersions(text, "").slice(2)]);
     const [good, bad] = await Promise.all(
-      versions.map((responses) => scoresOf(model, {}, responses.map((response) => ({ prompt: "Q", response })))),
+      versions.map((responses) =>
+        scoresOf(
+          model,
+          {},
+          responses.map((response) => ({ prompt: "Q", response })),
+        ),
+      ),
     );
     expect(good[0]).toBeGreaterThan(bad[0]);
     const shifts = [good, bad].flatMap(([own, ...edited]) => edited.map((score) => Math.abs(score - own)));

@@ -70,12 +70,12 @@ test("a run that gets worse stops early with earlier weights, which --eval-data 
   const other = await trainReward({ ...RUN, data, evalData: rowsFile(reversed), evalEvery: 5, out: dataFolder() });
 
   // There are 32 steps, and so 4 between validations.
-  expect(result).toMatchObject({ validationPrompts: 20, trainPairs: 40, bestStep: 4, steps: 16 });
-  expect(logged(result.out, "validation").map(([step]) => step)).toEqual([4, 8, 12, 16]);
+  expect(result).toMatchObject({ validationPrompts: 20, trainPairs: 40, bestStep: 0, steps: 16 });
+  expect(logged(result.out, "validation").map(([step]) => step)).toEqual([0, 4, 8, 12, 16]);
   expect(weightsIn(other.out)).toEqual(weightsIn(result.out));
   expect(other.accuracy).toBeCloseTo(1 - result.accuracy, 9);
 
-  for (const stop of [4, 9, 16]) {
+  for (const stop of [0, 4, 9, 16]) {
     const [out, controller] = [dataFolder(), new AbortController()];
     const onProgress = ({ task, done }) => task === "Training" && done === stop && controller.abort();
     const options = { ...RUN, data, evalData: rowsFile(rows), out };

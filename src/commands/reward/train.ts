@@ -38,12 +38,12 @@ export const TrainRewardOptions = z.strictObject({
   ...under("Training", {
     epochs: epochs
       .optional()
-      .describe("Number of passes over the data; by default 1, or up to 5 for LoRA on little data"),
+      .describe("Most passes over the data; by default 1 on much data, 2 on less, and up to 5 on little"),
     batchSize: count
       .optional()
       .describe("Number of pairs or ratings in a step, which takes whole prompts; by default it fits the data"),
     learningRate: learningRate.describe(
-      "Peak learning rate; by default 1e-4 (lora), 1e-3 (lora on little data, or head) or 1e-5 (full)",
+      "Peak learning rate; by default 1e-3 (lora or head), 1e-4 (lora on a trained reward model) or 1e-5 (full)",
     ),
   }),
   ...rewardRunOptions,

@@ -29,7 +29,10 @@ export async function debiased(data: TrainingData, settings: Debiasing, call: Ca
   let { train, validation = [] } = data;
   if (settings.debias.includes("length")) {
     if (lengthBaselineOf(train)?.lengthBaseline === 1) {
-      warn(call, "Length decides every training label, so little tells it from quality. Add rows in which length misleads.");
+      warn(
+        call,
+        "Length decides every training label, so little tells it from quality. Add rows in which length misleads.",
+      );
     }
     const withTerm = fitLengthTerm(train);
     [train, validation] = [train.map(withTerm), validation.map(withTerm)];

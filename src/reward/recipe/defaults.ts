@@ -14,8 +14,8 @@ export interface Recipe {
   maxGradNorm: number;
 }
 
-const NEW_ADAPTER_RATE = 5e-4;
-const STEPS_PER_EPOCH = 150;
+const NEW_ADAPTER_RATE = 1e-3;
+const STEPS_PER_EPOCH = 100;
 const [SMALLEST_BATCH, LARGEST_BATCH] = [8, 128];
 /** Little data is repeated until the run has this many steps. */
 const [FEWEST_STEPS, MOST_EPOCHS] = [50, 5];
@@ -43,10 +43,14 @@ export function chooseRecipe(given: Given, run: RewardRun, train: readonly Encod
     // A model that is trained already goes on gently.
     if (run.storedHead) return 1;
     const steps = new Batches(train, { batchSize, seed: given.seed, epochs: 1 }, judgementCount).count;
-    const tokens = sum(train.flatMap((group) => packBatch([group], Infinity, true)[0]!.trees.map((tree) => tree.tokens)));
+    const tokens = sum(
+      train.flatMap((group) => packBatch([group], Infinity, true)[0]!.trees.map((tree) => tree.tokens)),
+    );
     return Math.max(Math.min(MOST_EPOCHS, Math.ceil(FEWEST_STEPS / steps)), tokens <= MOST_TOKENS_TWICE ? 2 : 1);
   });
-  const learningRate = choose("learningRate", () => (given.tune === "lora" && !run.storedHead ? NEW_ADAPTER_RATE : DEFAULT_RATES[given.tune]));
+  const learningRate = choose("learningRate", () =>
+    given.tune === "lora" && !run.storedHead ? NEW_ADAPTER_RATE : DEFAULT_RATES[given.tune],
+  );
   // Under the length term, the rare pairs in which length misleads have the large gradients. Clipping would undo that.
   const maxGradNorm = choose("maxGradNorm", () => (given.debias.includes("length") ? 10 : 1));
   note(call, `Training with --epochs ${epochs} --batch-size ${batchSize} --learning-rate ${learningRate}.`);

@@ -26,7 +26,11 @@ export function probeSample(train: readonly EncodedGroup[], seed: number): Encod
  * Minimises the run's own loss over the head, with the prior w ~ N(0, 1 / (2 · width)) on standardised features. A
  * prompt counts for no more judgements than it has responses, since pairs that share responses are not independent.
  */
-export function fitProbe(groups: readonly EncodedGroup[], features: Float32Array[], objective: Objective): Float32Array {
+export function fitProbe(
+  groups: readonly EncodedGroup[],
+  features: Float32Array[],
+  objective: Objective,
+): Float32Array {
   const columns = range(features[0]!.length);
   const values = columns.map((i) => features.map((row) => row[i]!));
   const deviations = values.map((column) => standardDeviation(column) || Infinity);
@@ -46,7 +50,11 @@ export function fitProbe(groups: readonly EncodedGroup[], features: Float32Array
     const gradient = w.map((value) => penalty * value);
     const losses = groups.map((group, g) => {
       const examples = Math.max(1, judgementCount(group) / group.examples.length);
-      const own = bradleyTerryLoss(group, rows[g]!.map((row) => dot(row, w)), { ...objective, examples });
+      const own = bradleyTerryLoss(
+        group,
+        rows[g]!.map((row) => dot(row, w)),
+        { ...objective, examples },
+      );
       for (const [r, row] of rows[g]!.entries()) for (const i of columns) gradient[i]! += own.gradient[r]! * row[i]!;
       return own.loss;
     });
