@@ -62,6 +62,13 @@ export function adapterNeed(architecture: Architecture, rank: number): Need {
   };
 }
 
+/** A copy of the trained weights, for going back to the best. */
+export const snapshotNeed = (architecture: Architecture, rank?: number): Need => ({
+  what: "the best weights so far",
+  bytes: rank ? adapterNeed(architecture, rank).bytes / TRAINED_COPIES : FLOAT * parameterCount(architecture),
+  remedy: "Give --validation-share 0.",
+});
+
 interface GraphSize {
   tokens: number;
   /** The longest branch. */

@@ -8,7 +8,7 @@ import { packBatch } from "./batches.js";
 import { type EncodedGroup, judgementCount, regroup } from "./encoded-groups.js";
 import { bradleyTerryLoss, type LossOptions, type Objective } from "./loss.js";
 import { pairDetails, type PairScores } from "./metrics.js";
-import { backpropagateScores, exampleFeatures, type RewardModel, scoreExamples, sharesPrefixes } from "./model.js";
+import { backpropagateScores, type RewardModel, scoreExamples, sharesPrefixes } from "./model.js";
 
 export interface BatchOutcome {
   metrics: StepMetrics;
@@ -77,23 +77,16 @@ export async function accumulateBatch(
   return loss.outcome(tokens);
 }
 
-/**
- * The same for the head alone. A prompt's features are found when it first comes up, and kept in `features`. Each prompt
- * has a tree to itself, so that a resumed run finds the very same ones.
- */
+/** The same for the head alone, from the features of the batch's examples. */
 export async function accumulateHeadBatch(
   reward: RewardModel,
-  features: WeakMap<EncodedGroup, Float32Array[]>,
+  features: readonly Float32Array[],
   batch: readonly EncodedGroup[],
   objective: Objective,
-  { signal }: Call = {},
 ): Promise<BatchOutcome> {
   const { model, head, maxTreeTokens } = reward;
-  for (const group of batch) {
-    if (!features.has(group)) features.set(group, await exampleFeatures(reward, group.examples, { signal }));
-  }
   const loss = new BatchLoss(batch, objective);
-  const inputs = joinRows(batch.flatMap((group) => features.get(group)!));
+  const inputs = joinRows(features);
   await backpropagate(
     model.device,
     (g) => g.matmul(g.constant(inputs, head.width), head),

@@ -12,7 +12,7 @@ import { accumulateBatch, accumulateHeadBatch, type BatchOutcome } from "./gradi
 import { type Head, HEAD_TENSOR } from "./head.js";
 import { assemble, type RewardModelSource } from "./load.js";
 import type { Objective } from "./loss.js";
-import type { RewardModel } from "./model.js";
+import { exampleFeatures, type RewardModel } from "./model.js";
 import type { RewardToSave } from "./save.js";
 
 export interface Tuning {
@@ -70,9 +70,23 @@ export class RewardLearner {
   }
 
   /** Adds the batch's gradient to the parameters. */
-  accumulate(batch: readonly EncodedGroup[], objective: Objective, call: Call): Promise<BatchOutcome> {
-    if (this.tuning.tune === "head") return accumulateHeadBatch(this.reward, this.features, batch, objective, call);
-    return accumulateBatch(this.reward, batch, objective, call);
+  async accumulate(batch: readonly EncodedGroup[], objective: Objective, call: Call): Promise<BatchOutcome> {
+    if (this.tuning.tune !== "head") return accumulateBatch(this.reward, batch, objective, call);
+    return accumulateHeadBatch(this.reward, await this.featuresOf(batch, { signal: call.signal }), batch, objective);
+  }
+
+  /**
+   * What the head reads of each example. Under a frozen backbone they are kept, and each prompt has a tree to itself, so
+   * that a resumed run finds the very same ones.
+   */
+  async featuresOf(groups: readonly EncodedGroup[], call: Call): Promise<Float32Array[]> {
+    const { reward, features } = this;
+    if (this.tuning.tune !== "head") return exampleFeatures(reward, groups.flatMap(({ examples }) => examples), call);
+    for (const [index, group] of groups.entries()) {
+      if (!features.has(group)) features.set(group, await exampleFeatures(reward, group.examples, { signal: call.signal }));
+      call.onProgress?.({ kind: "advance", task: "Encoding", done: index + 1, total: groups.length, unit: "prompts" });
+    }
+    return groups.flatMap((group) => features.get(group)!);
   }
 
   /** The starting checkpoint must still be open: it supplies the backbone when only the head was trained. */

@@ -1,5 +1,5 @@
 import { largest, sum } from "../base/numbers.js";
-import { adapterNeed, graphBytes, type Need, weightNeed } from "../models/memory.js";
+import { adapterNeed, graphBytes, type Need, snapshotNeed, weightNeed } from "../models/memory.js";
 import { largestTree } from "./batches.js";
 import { loadOptions, type Tuning } from "./learner.js";
 import type { RewardModelSource } from "./load.js";
@@ -13,7 +13,9 @@ export function trainingNeeds(source: RewardModelSource, settings: Tuning, data?
   if (settings.tune === "lora") needs.push(adapterNeed(architecture, settings.loraRank));
   if (!data) return needs;
 
-  const examples = [...data.train, ...data.heldOut].flatMap((group) => group.examples);
+  if (data.validation?.length && settings.tune !== "head")
+    needs.push(snapshotNeed(architecture, settings.tune === "lora" ? settings.loraRank : undefined));
+  const examples = [...data.train, ...(data.validation ?? []), ...data.heldOut].flatMap((group) => group.examples);
   const allTokens = sum(examples.map(({ ids }) => ids.length));
   const depth = largest(examples.map(({ ids }) => ids.length));
   needs.push(

@@ -11,7 +11,7 @@ import { type EncodedGroup, judgementCount, regroup } from "./encoded-groups.js"
 import { RewardLearner, type Start, type Tuning } from "./learner.js";
 import { bradleyTerryLoss, type LossSettings, type Objective, objectiveOf } from "./loss.js";
 import { evaluateScores, type Evaluation, fitCalibration } from "./metrics.js";
-import { exampleFeatures, type RewardModel, scoreExamples } from "./model.js";
+import { type RewardModel, scoreExamples } from "./model.js";
 import { fitProbe, probeSample } from "./recipe/first-head.js";
 import type { RewardToSave } from "./save.js";
 
@@ -94,8 +94,7 @@ export class RewardTrainer implements Trainer<Evaluation> {
   private async fitHead(seed: number, call: Call): Promise<void> {
     const { reward, data, objective } = this;
     const sample = probeSample(data.train, seed);
-    const examples = sample.flatMap((group) => group.examples);
-    reward.head.write(fitProbe(sample, await exampleFeatures(reward, examples, call), objective));
+    reward.head.write(fitProbe(sample, await this.learner.featuresOf(sample, call), objective));
   }
 
   /** The loss is taken at the best scale of the scores, since a model grows overconfident well before it ranks worse. */

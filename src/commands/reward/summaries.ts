@@ -24,6 +24,7 @@ import { between } from "../../report/figures.js";
 import { type EvaluationFigures, type EvalRewardResult, worstFirst } from "../../reward/evaluation/figures.js";
 import type { Evaluation, LengthBaseline } from "../../reward/metrics.js";
 import type { RewardRunResult } from "../../reward/run.js";
+import type { FeedbackRunResult } from "../../reward/train.js";
 import { findingLines } from "../audit/summary.js";
 import { columns, factLine } from "../shared/layout.js";
 
@@ -84,9 +85,13 @@ export function speedLine(
   return `Trained ${counted(result.steps, "step")} in ${duration(result.trainSeconds)} (${speed}, peak memory ${result.peakMemoryMb} MiB).`;
 }
 
-export function trainingLines(result: RewardRunResult): string[] {
+export function trainingLines(result: FeedbackRunResult): string[] {
+  const { validationPrompts, bestStep } = result;
   return [
     speedLine(result),
+    ...(validationPrompts
+      ? [`Kept the weights of step ${bestStep}, chosen on ${counted(validationPrompts, "validation prompt")}.`]
+      : []),
     result.accuracy === null
       ? "Nothing was held out, so there is no accuracy."
       : evaluationSummary(result as Evaluation, !hasOverlap(result.findings)),
