@@ -6,7 +6,7 @@ export async function readCurve(folder: string): Promise<CurvePoint[]> {
   const points = new Map<number, CurvePoint>();
   const asNumber = (value: unknown): number | undefined => (typeof value === "number" ? value : undefined);
   for (const { step, split, accuracy, d_acc: live = accuracy, d_acc_smoothed: smoothed } of await readMetrics(folder)) {
-    if (typeof step !== "number" || asNumber(live) === undefined) continue;
+    if (split === "validation" || typeof step !== "number" || asNumber(live) === undefined) continue;
     const values =
       split === "eval" ? { fixed: asNumber(accuracy) } : { live: asNumber(live), smoothed: asNumber(smoothed) };
     points.set(step, { ...points.get(step), step, ...values });

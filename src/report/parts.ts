@@ -1,4 +1,6 @@
 import { largest } from "../base/numbers.js";
+import type { Text } from "../base/text.js";
+import { spellMessage } from "../models/tokenizer/plain-text.js";
 import type { Fact } from "./figures.js";
 import { type Content, type Html, html } from "./html.js";
 
@@ -64,4 +66,13 @@ export function barChart(description: string, bars: readonly Bar[]): Html {
 /** Keeps its line breaks, and runs right to left if its language does. */
 export function userText(text: string): Html {
   return html`<p class="text" dir="auto">${text}</p>`;
+}
+
+/** With reasoning and tool calls, since a mistake may lie in them. */
+export function turns(text: Text): Content {
+  if (typeof text === "string") return text === "" ? html`<p class="muted">(empty)</p>` : userText(text);
+  return text.map((message) => [
+    html`<div><small class="muted">${message.role}</small></div>`,
+    userText(spellMessage(message)),
+  ]);
 }

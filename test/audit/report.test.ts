@@ -1,7 +1,10 @@
+import { dirname } from "node:path";
 import { expect, test } from "vitest";
+import { readCurve } from "../../src/audit/curve.js";
 import { auditSummary } from "../../src/commands/audit/summary.js";
 import { auditPage } from "../../src/report/audit/page.js";
 import { axisFor } from "../../src/report/chart-axis.js";
+import { dataFile, jsonLines } from "../support/data-files.js";
 import { dataOnlyAudit, fullAudit } from "./report-sample.js";
 
 const sections = ({ result, detail }) =>
@@ -52,4 +55,25 @@ test.each([
       .ticks.map(({ text }) => text)
       .join(" "),
   ).toBe(ticks);
+});
+
+test("a pair on the page shows its tool calls and its reasoning", async () => {
+  const { result, detail } = await fullAudit();
+  const calls = [{ type: "function", function: { name: "get_weather", arguments: { city: "<Oslo>" } } }];
+  const chosen = [{ role: "assistant", content: "", reasoning_content: "Look it up.", tool_calls: calls }];
+  const pairs = [{ ...detail.scored[0].pairs[0], chosen, chosenScore: 0, rejectedScore: 1 }];
+  const { source } = auditPage(result, { scored: [{ name: "replay", pairs }], curve: [] }).body;
+  for (const text of ["get_weather", "Oslo", "Look it up."]) expect(source).toContain(text);
+  expect(source).not.toContain("<Oslo>");
+});
+
+test("the curve does not take validation for training", async () => {
+  const entries = [
+    { step: 0, split: "validation", accuracy: 0.5 },
+    { step: 1, split: "train", accuracy: 0.9 },
+    { step: 1, split: "validation", accuracy: 0.6 },
+    { step: 1, split: "eval", accuracy: 0.7 },
+  ];
+  const file = dataFile("metrics.jsonl", jsonLines(entries.map((entry) => ({ ...entry, time: 0 }))));
+  expect(await readCurve(dirname(file))).toEqual([{ step: 1, live: 0.9, fixed: 0.7 }]);
 });

@@ -11,7 +11,7 @@ import { counted } from "../../base/words.js";
 import { axisFor } from "../chart-axis.js";
 import { histogram, scatterChart } from "../charts.js";
 import { type Content, html, type Html } from "../html.js";
-import { table, userText } from "../parts.js";
+import { table, turns } from "../parts.js";
 import { accuracyText, LENGTH_PARTS } from "./facts.js";
 import { capitalised, card, phrase, section } from "./parts.js";
 
@@ -132,9 +132,4 @@ function pairCard(pair: ScoredPair, title: string): Html {
         ${side("Rejected", "bad", pair.rejectedScore, pair.rejected, ownPrompts[1])}
       </div>`,
   );
-}
-
-function turns(text: Text): Content {
-  if (typeof text === "string") return text === "" ? html`<p class="muted">(empty)</p>` : userText(text);
-  return text.map(({ role, content }) => [html`<small class="muted">${role}</small>`, userText(content)]);
 }

@@ -1,7 +1,5 @@
 import { describePlace } from "../../base/errors.js";
 import { percent, range } from "../../base/numbers.js";
-import type { Text } from "../../base/text.js";
-import { spellMessage } from "../../models/tokenizer/plain-text.js";
 import { type Difference, type ScorerFigures, worstFirst } from "../../reward/evaluation/figures.js";
 import type { Mistake } from "../../reward/evaluation/mistakes.js";
 import type { SliceFigures } from "../../reward/evaluation/slices.js";
@@ -13,7 +11,7 @@ import { CHART_STYLES, lineChart, type Series } from "../charts.js";
 import { between } from "../figures.js";
 import { type Content, type Html, html } from "../html.js";
 import type { Page } from "../page.js";
-import { factCards, table, userText } from "../parts.js";
+import { factCards, table, turns } from "../parts.js";
 import {
   baselineFacts,
   benchmarkFact,
@@ -193,13 +191,4 @@ function mistakeCard({ at, slices, prompt, responses }: Mistake, shown: readonly
     <div class="prompt">${turns(prompt)}</div>
     <div class="side-by-side">${responses.map(side)}</div>
   </div>`;
-}
-
-/** With reasoning and tool calls, since a mistake may lie in them. */
-function turns(text: Text): Content {
-  if (typeof text === "string") return text === "" ? html`<p class="muted">(empty)</p>` : userText(text);
-  return text.map((message) => [
-    html`<div><small class="muted">${message.role}</small></div>`,
-    userText(spellMessage(message)),
-  ]);
 }
