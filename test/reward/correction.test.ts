@@ -35,6 +35,15 @@ describe.each([0, 0.5, 0.9, 1])("where the longer response wins a share of %f", 
   });
 });
 
+test("a prompt that is in two files counts once", async () => {
+  const rows = biased(40, 0.5);
+  const others = biased(40, 0.5, 2).map((row, i) => ({ ...row, prompt: rows[i].prompt }));
+  const scorer = (row) => leaning(2)(row) + noise(row.response);
+  const apart = await debias({ scorer, data: [rowsFile(rows), rowsFile(others)], out: dataFolder() });
+  const together = await fitted(scorer, [...rows, ...others]);
+  expect([apart.prompts, apart.accuracy]).toEqual([40, together.accuracy]);
+});
+
 test("beyond the fitted lengths, the correction stays level", async () => {
   const { out, amounts } = await fitted(leaning(-2), biased(100, 0.5));
   const texts = ["", "x", "x".repeat(5000), "x".repeat(500_000)];

@@ -4,6 +4,7 @@ import { sum } from "../../base/numbers.js";
 import { Owned } from "../../base/owned.js";
 import { type Call, warn } from "../../base/progress.js";
 import { counted } from "../../base/words.js";
+import { promptKey } from "../../data/prompt-key.js";
 import { sharedPrompts } from "../../data/split.js";
 import type { PromptGroup } from "../../data/types.js";
 import { type EngineOptions, lazyEngine } from "../../inference/engine.js";
@@ -50,7 +51,7 @@ export async function fitAndSave(name: ScorerName, settings: DebiasSettings, cal
   const reading = { marginScale: 0, ...(source ? readingFor(source, settings) : settings) };
   const read: PromptGroup[][] = [];
   for (const file of settings.data) read.push(await readFeedback(file, "train", reading, call));
-  const given = requireEnough(read.flat());
+  const given = requireEnough(byPrompt(read.flat()));
   const others = settings.evalData ? await readFeedback(settings.evalData, "test", reading, call) : undefined;
   const shared = others ? sharedPrompts(given, others) : 0;
   if (shared > 0) warn(call, `--data and --eval-data share ${counted(shared, "prompt")}, which flatters the gain.`);
@@ -91,6 +92,22 @@ export async function fitAndSave(name: ScorerName, settings: DebiasSettings, cal
     ...{ out: settings.out, opensAs: source ? "model" : "correction", ...curve, calibrated: calibration !== undefined },
     ...{ crossValidated: !tested, prompts: (tested ?? groups).length, ...gains },
   };
+}
+
+/** A prompt that is in several files is still one prompt, to the folds and to the intervals. */
+function byPrompt(groups: readonly PromptGroup[]): PromptGroup[] {
+  const merged = new Map<string, PromptGroup>();
+  for (const group of groups) {
+    const key = `${group.joined} ${promptKey(group)}`;
+    const into = merged.get(key) ?? { ...group, responses: [], pairs: [], ratings: [] };
+    const first = into.responses.length;
+    for (const response of group.responses) into.responses.push(response);
+    for (const pair of group.pairs)
+      into.pairs.push({ ...pair, chosen: first + pair.chosen, rejected: first + pair.rejected });
+    for (const rating of group.ratings) into.ratings.push({ ...rating, response: first + rating.response });
+    merged.set(key, into);
+  }
+  return [...merged.values()];
 }
 
 function requireEnough<Group extends PromptGroup>(groups: Group[]): Group[] {
