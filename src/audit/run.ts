@@ -1,6 +1,6 @@
 import { ScoreNotFinite } from "../base/errors.js";
 import type { Finding } from "../base/finding.js";
-import { type Call, warn } from "../base/progress.js";
+import { type Call, note, warn } from "../base/progress.js";
 import { counted } from "../base/words.js";
 import { cleanResponse } from "../data/clean.js";
 import { checkData } from "./data/checks.js";
@@ -100,6 +100,10 @@ export async function runAudit(
   const hasScores = subject !== undefined || onlyRecorded;
   if (hasScores && found[0]?.severity !== "error" && !ladder.sets.some(isLargeEnough))
     found.unshift(tooFewPrompts(ladder, settings));
+  const shown = found.filter(({ id }) => id === settings.show);
+  const rows = shown.flatMap((finding) => finding.rows?.() ?? []);
+  if (settings.show && rows.length === 0)
+    note(call, `This audit ${shown.length > 0 ? "has no rows for" : "did not find"} ${settings.show}.`);
   const findings = await withCommands(found, { ...settings.situation, kind });
   const conclusion = hasScores
     ? conclude(findings, ladder, rungsOf({ rungs: ladder.rungs, kind }))
@@ -123,7 +127,7 @@ export async function runAudit(
       data,
       position: position?.figures,
       interventions: interventions?.effects,
-      ...(settings.show && { rows: found.flatMap(({ id, rows }) => (id === settings.show ? (rows?.() ?? []) : [])) }),
+      ...(settings.show && { rows }),
     },
     scored,
     async scoreTable() {

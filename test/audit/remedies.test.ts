@@ -79,6 +79,33 @@ test("training's remedy repeats its options into a new folder, and the audit fin
   expect(existsSync("ran")).toBe(false);
 });
 
+test("a model that went on from another adapter is not trained again from the bare base", async () => {
+  const options = { ...TINY, data: rowsFile(biased(12, 1)), epochs: 1, loraRank: 1, holdOut: 0 };
+  const first = await trainReward({ ...options, out: dataFolder() });
+  const second = await trainReward({ ...options, model: first.out, out: dataFolder() });
+  const audited = await audit({ ...TINY, model: second.out, data: rowsFile(biased(30, 1)), interventions: 0 });
+  expect((await pasted(findingOf(audited, "LENGTH_IN_DATA").command)).options.model).toBe(second.out);
+});
+
+test("the two repairs of one audit write to folders of their own", async () => {
+  const found = ["LENGTH_SHORTCUT", "SENSITIVE_TO_FILLER"].map((id) => ({ id, severity: "warning" }));
+  const findings = await withCommands(found, { files: { data: ["d.jsonl"], evalData: [] }, training: {}, stem: "m" });
+  expect(findings.map(({ command }) => command.split(" ").at(-1))).toEqual(["m-debiased", "m-robust"]);
+});
+
+test.each(["saved", "trainScores", "testScores"])("an earlier model is not held to the scores of %s", async (key) => {
+  const options = { ...TINY, before: "earlier", [key]: "scores.jsonl" };
+  await expect(audit(options)).rejects.toThrow(/^--before cannot be combined with --/);
+});
+
+test("showing a finding that the audit did not make says so", async () => {
+  const events = [];
+  const onProgress = (event) => events.push(event);
+  const { rows } = await audit({ data: rowsFile(biased(40, 0.5)), show: "REPEATED_PAIRS", onProgress });
+  expect(rows).toEqual([]);
+  expect(JSON.stringify(events)).toContain("did not find REPEATED_PAIRS");
+});
+
 test("edits are mended by training on them, whoever trained the checkpoint", async () => {
   const found = ["FILLER", "REPETITION", "MARKDOWN", "STOCK_OPENING"].map((name) => ({
     id: `SENSITIVE_TO_${name}`,
@@ -88,10 +115,10 @@ test("edits are mended by training on them, whoever trained the checkpoint", asy
   const commands = async (more) =>
     new Set((await withCommands(found, { ...situation, ...more })).map(({ command }) => command));
   expect(await commands({ training: { debias: ["length"] } })).toEqual(
-    new Set(["rewardtree train reward --data d.jsonl --debias length --debias edits --out m-debiased"]),
+    new Set(["rewardtree train reward --data d.jsonl --debias length --debias edits --out m-robust"]),
   );
   expect(await commands({})).toEqual(
-    new Set(["rewardtree train reward --model m --data d.jsonl --debias edits --out m-debiased"]),
+    new Set(["rewardtree train reward --model m --data d.jsonl --debias edits --out m-robust"]),
   );
 });
 

@@ -58,14 +58,18 @@ async function retrain(
 }
 
 const debias =
-  (kind: string, lead: string): Remedy =>
+  (kind: string, suffix: string, lead: string): Remedy =>
   (situation) => {
     const applied = situation.training?.debias ?? [];
-    return applied.includes(kind) ? undefined : retrain(situation, lead, "debiased", { debias: [...applied, kind] });
+    return applied.includes(kind) ? undefined : retrain(situation, lead, suffix, { debias: [...applied, kind] });
   };
 
-const withoutLength = debias("length", "This trains with length as a separate term, which is left out of the score:");
-const withEdits = debias("edits", "This trains on such edits too, so that they earn nothing:");
+const withoutLength = debias(
+  "length",
+  "debiased",
+  "This trains with length as a separate term, which is left out of the score:",
+);
+const withEdits = debias("edits", "robust", "This trains on such edits too, so that they earn nothing:");
 
 /** On the rows of its own training a scorer's memory hides what length does, so others are preferred. */
 const correct: Remedy = async (situation) => {

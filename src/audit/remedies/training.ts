@@ -1,5 +1,6 @@
 // How a checkpoint was trained, as far as its folder says.
 import { basename, join, normalize, resolve } from "node:path";
+import { Checkpoint } from "../../models/checkpoint.js";
 import type { RewardModelSource } from "../../reward/load.js";
 import { readRun } from "../../runs/record.js";
 import type { Options } from "./command-line.js";
@@ -7,16 +8,21 @@ import type { Situation } from "./remedies.js";
 
 /** `defaults` has the options of `train reward` that a run records, each with its default. */
 export async function trainingOf(
-  { folder, card, tokenizer, architecture }: RewardModelSource,
+  source: RewardModelSource,
   defaults: Options,
 ): Promise<Pick<Situation, "training" | "epochs">> {
+  const { folder, card, tokenizer, architecture } = source;
   // A model that scores is worth auditing, whatever has become of its record.
   const settings = card && (await readRun(folder.path).catch(() => undefined))?.settings;
   if (!card || !settings) return {};
   const { base, encoding } = card;
   const usualFormat = tokenizer.hasTemplate ? "chat" : architecture.encoder ? "pair" : "plain";
   const values: Options = {
-    model: base.name,
+    // A run that went on from an earlier adapter does not name it, and the base alone would lose what that had learned.
+    model:
+      source.adapter && (await baseFingerprint(source).catch(() => undefined)) !== settings.model
+        ? folder.name
+        : base.name,
     ...Object.fromEntries(Object.entries(settings).filter(([key]) => key !== "model" && Object.hasOwn(defaults, key))),
     // A critic counts its steps and batches otherwise.
     ...("warmupSteps" in settings && { epochs: undefined, batchSize: undefined }),
@@ -32,6 +38,11 @@ export async function trainingOf(
     training: Object.fromEntries(training),
     epochs: typeof values.epochs === "number" ? values.epochs : undefined,
   };
+}
+
+async function baseFingerprint(source: RewardModelSource): Promise<string> {
+  await using base = await Checkpoint.open({ ...source, folder: source.base, adapter: undefined });
+  return await base.fingerprint();
 }
 
 /** New folders go beside a folder of the user's. */

@@ -4,6 +4,7 @@ import { FINDING_IDS } from "../../audit/finding-ids.js";
 import type { AuditResult } from "../../audit/result.js";
 import { WORD_RULES } from "../../data/words.js";
 import { InputError } from "../../base/errors.js";
+import { flagName } from "../../base/names.js";
 import { count, file, model, name, parseOptions, seed, under } from "../../base/options.js";
 import type { Call } from "../../base/progress.js";
 import { sampleCount, samplingOptions } from "../../inference/sampling-options.js";
@@ -122,6 +123,11 @@ export async function audit(given: AuditOptions): Promise<AuditResult> {
   if (has("saved") && has("trainScores")) throw new InputError("Give --saved or --train-scores, but not both.");
   if (has("tokenizer") && has("model") && !has("endpoint"))
     throw new InputError("--tokenizer is for an endpoint or for score files. A checkpoint has its own.");
+  const recorded = ["saved", "trainScores", "testScores", "trainAccuracy"].find(has);
+  if (recorded && has("before")) {
+    const cause = `--before cannot be combined with ${flagName(recorded)}, whose figures belong to one model.`;
+    throw new InputError(cause, "Give the pairs as --data or --eval-data.");
+  }
   checkNeeds(has, [
     [["student", "studentEndpoint", "before"], hasScorer, "--model or --endpoint"],
     [OF_TRAINING, name?.kind !== "judge", "a trained scorer, and a judge is none"],
