@@ -124,7 +124,7 @@ const INTRODUCTION = `Every command takes these:
 | 0 | Done |
 | 1 | A failure of the surroundings, such as the network, or a bug |
 | 2 | Bad input or usage |
-| 3 | \`audit --fail-on\` met one of its conditions |
+| 3 | \`audit --fail-on\` met one of its conditions, or \`eval reward\` fell below \`--min-accuracy\` |
 | 130, 143 | Cut short by Ctrl-C or SIGTERM |`;
 
 export async function commandReference(): Promise<string> {

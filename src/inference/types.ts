@@ -6,7 +6,10 @@ export interface Score {
   score: number;
   /** The text was longer than the model takes, and was cut. */
   truncated: boolean;
-  /** From a calibrated model: the chance of a good rating, or if it had only pairs, of being the chosen one of a pair. */
+  /**
+   * From a calibrated model: the chance of a good rating, or if it had only pairs, of being the chosen one of a pair.
+   * From a loaded judge: its score on a scale from 0 to 1, by default the chance of Yes, which is not calibrated.
+   */
   probability?: number;
   /**
    * A judge's reply in which there was no verdict; it may be empty. `score` is then NaN, which JSON writes as null.

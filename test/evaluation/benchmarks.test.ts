@@ -85,6 +85,15 @@ test("JudgeBench counts a pairwise judge's two verdicts, not their probabilities
   expect([result.score, scores(result)]).toEqual([0.5, { knowledge: 0, math: 1, coding: 0 }]);
 });
 
+test("a score that is exactly the minimum passes, however its weights round", async () => {
+  const rows = ["chat", "math", "code", "safety"].flatMap((domain) =>
+    ["0", "4", "4", "4", "4"].map((own) => ({ domain, chosen: [own, own, own], rejected: ["1", "2", "3"] })),
+  );
+  const data = dataFile("rows.jsonl", lines(rows));
+  const passes = async (minAccuracy) => (await evalReward({ benchmark: "rm-bench", scorer, data, minAccuracy })).passed;
+  expect([await passes(0.8), await passes(0.8001)]).toEqual([true, false]);
+});
+
 test("rows of another benchmark are refused", async () => {
   expect(await refusal(run("rewardbench", [pair("Focus", "2", "1")]))).toMatch(
     /line 1: this is not a row of RewardBench.*"Focus"/,

@@ -5,9 +5,11 @@ import { snakeKeys } from "../../src/base/names.js";
 import { range } from "../../src/base/numbers.js";
 import { evalReward } from "../../src/commands/reward/eval.js";
 import { evalRewardSummary } from "../../src/commands/reward/summaries.js";
+import { loadScorer } from "../../src/commands/shared/load-scorer.js";
 import { runCli } from "../support/cli.js";
 import { dataFile, dataFolder, jsonLines, refusal } from "../support/data-files.js";
 import { RANKED } from "../support/engine.js";
+import { mockJudge, shown, yes } from "../support/mock-judge.js";
 import { choice, mockServer } from "../support/mock-server.js";
 
 // Each response is the score that it gets.
@@ -185,7 +187,7 @@ test("--min-accuracy sets the exit status, and the result is still printed", asy
       "--json",
     ]);
   const failed = await run(1);
-  expect([failed.status, JSON.parse(failed.stdout).passed]).toEqual([1, false]);
+  expect([failed.status, JSON.parse(failed.stdout).passed]).toEqual([3, false]);
   expect((await run(JSON.parse(failed.stdout).accuracy)).status).toBe(0);
 });
 
@@ -207,4 +209,16 @@ test("--unseen gives the figures of the rows whose prompts are not in the traini
   expect(await refusal(evalReward({ ...options, data, trainData: data, unseen: true }))).toContain(
     "nothing to compare",
   );
+});
+
+test("a judge's calibration is that of its own chances, and it keeps its cost when it was loaded first", async () => {
+  const { named } = await mockJudge((body) => [yes(Number(shown(body)))]);
+  const data = file([
+    { response: "0.75", label: 1 },
+    { response: "0.5", label: 0 },
+  ]);
+  const calibration = { source: "scorer", brierScore: expect.closeTo((0.25 ** 2 + 0.5 ** 2) / 2, 12) };
+  const own = { calibration, costPerRow: { inputTokens: 100, outputTokens: 1 } };
+  await using loaded = await loadScorer(named);
+  expect((await evalReward({ ...named, scorer: loaded, data })).results).toMatchObject([own, own]);
 });

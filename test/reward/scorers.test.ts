@@ -38,9 +38,26 @@ test.each([
   [{ model: CRITIC, protocol: "vllm" }, "--protocol needs --endpoint"],
   [{ judge: "a", pairwise: true, verdicts: "1-5" }, "exclude each other"],
   [{ judge: URL }, "--judge-endpoint"],
+  [{ judge: "a", pooling: "mean" }, "--pooling needs a local --model"],
+  [{ endpoint: URL, pooling: "mean" }, "--pooling needs a local --model"],
+  [{ judge: "a", encoding: "plain" }, "--encoding needs --model or --endpoint"],
+  [{ judge: "a", separator: "" }, "--separator needs"],
+  [{ judge: "a", ending: "eos" }, "--ending needs"],
+  [{ endpoint: URL, ending: "eos" }, "--ending needs --tokenizer"],
+  [{ endpoint: URL, encoding: "pair" }, "--encoding pair needs --tokenizer"],
+  [{ judge: "a", judgeEndpoint: URL, maxLength: 99 }, "--max-length needs a local --model or --judge"],
+  [{ endpoint: URL, maxLength: 99 }, "--max-length needs"],
+  [{ judge: "a", rubric: "Be polite." }, "give --rubric that file's path"],
   [{ scorer: {} }, "score(rows)"],
 ])("%j is refused", async (options, words) => {
   expect(await refusal(loadScorer(options))).toContain(words);
+});
+
+test("an encoding option stands if one scorer reads it, or if it may be the policy's", async () => {
+  const served = { judge: "a", judgeEndpoint: URL, maxLength: 99 };
+  expect(scorerNames({ ...served, model: CRITIC, pooling: "mean" })).toHaveLength(2);
+  expect(scorerNames(served, "rewardModel")).toHaveLength(1);
+  expect(await refusal(generate({ ...served, prompt: "Q", bestOf: 2 }))).toContain("--max-length needs");
 });
 
 test("a function is a scorer, and what it gives is checked", async () => {

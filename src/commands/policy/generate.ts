@@ -10,7 +10,7 @@ import { beamOptions, sampleCount, samplingOptions, settleBeams } from "../../in
 import type { Sample, Score } from "../../inference/types.js";
 import { warnOfCuts } from "../../reward/open.js";
 import { rank } from "../../reward/scorer.js";
-import { type OwnScorer, scorerName } from "../../reward/scorers/name.js";
+import { type OwnScorer, refuseUnread, scorerName } from "../../reward/scorers/name.js";
 import { openScorer, warnOfUnparsed } from "../../reward/scorers/open.js";
 import { defineCommand } from "../shared/command.js";
 import { GeneratorOptions, openGenerator } from "../shared/load-generator.js";
@@ -47,6 +47,7 @@ export async function generate(typed: GenerateOptions): Promise<GenerateResult> 
   const [options, call] = parseOptions(GenerateOptions, settleBeams(given));
   const { bestOf } = options;
   const name = scorerName({ ...options, scorer: own }, "rewardModel");
+  if (name) refuseUnread([name], options, "rewardModel");
   const prompt = parseText(options.prompt, "prompt");
   if (bestOf > 1 && options.beams) throw new InputError("--best-of and --beams exclude each other.");
   if (bestOf > 1 && !name)

@@ -18,8 +18,8 @@ import {
   differencesOf,
   type EvalRewardResult,
   evaluationFigures,
-  gatedAccuracy,
   type Measured,
+  reaches,
   worstFirst,
 } from "../../reward/evaluation/figures.js";
 import { answered } from "../../reward/evaluation/judged.js";
@@ -29,7 +29,7 @@ import { openRewardModelSource, type RewardModelSource } from "../../reward/load
 import { type Baselines, fitBaselines, lengthBaselineOf, nothingToCompare } from "../../reward/metrics.js";
 import { noScorer, type OwnScorer, type ScorerName, scorerNames } from "../../reward/scorers/name.js";
 import { openScorer } from "../../reward/scorers/open.js";
-import { defineCommand } from "../shared/command.js";
+import { defineCommand, FAILED_CHECK } from "../shared/command.js";
 import { feedbackData, feedbackOptions } from "../shared/feedback.js";
 import {
   pairwiseOption,
@@ -64,7 +64,7 @@ export const EvalRewardOptions = z.strictObject({
     .min(0)
     .max(1, "expected a fraction, such as 0.8")
     .optional()
-    .describe("Exit with status 1 if an accuracy, an AUC or a benchmark's score is below this fraction"),
+    .describe(`Exit with status ${FAILED_CHECK} if an accuracy, an AUC or a benchmark's score is below this fraction`),
   ...feedbackOptions,
   ...severalScorerOptions,
   ...pairwiseOption,
@@ -131,7 +131,7 @@ export async function evalReward(typed: EvalRewardOptions): Promise<EvalRewardRe
     ...(names.length > 1 && { differences }),
     ...(minAccuracy !== undefined && {
       minAccuracy,
-      passed: results.every((one) => gatedAccuracy(one) >= minAccuracy),
+      passed: results.every((one) => reaches(one, minAccuracy)),
     }),
     ...(html && { html }),
   };
@@ -197,7 +197,12 @@ async function measure(
   call: Call,
 ): Promise<Measured[]> {
   await using owned = new Owned();
-  const opened = await openScorer(lazyEngine(owned, options, call), named, options, call);
+  const opened = await openScorer(
+    lazyEngine(owned, options, call),
+    named,
+    { ...options, judgeProbabilities: true },
+    call,
+  );
   const benchmark = options.benchmark && BENCHMARKS[options.benchmark];
   if (opened.compare) requireScores(benchmark);
   const isTaken = earlier.some(({ figures }) => figures.scorer === opened.name);
@@ -216,5 +221,5 @@ export const command = defineCommand({
   example: "--model runs/reward --data test.jsonl",
   run: evalReward,
   summary: evalRewardSummary,
-  status: ({ passed }) => Number(passed === false),
+  status: ({ passed }) => (passed === false ? FAILED_CHECK : 0),
 });

@@ -1,5 +1,8 @@
 import type { z } from "zod";
 
+/** The exit status of a check that ran and was not passed. CI can tell it from 1, which may be a server that is down. */
+export const FAILED_CHECK = 3;
+
 /** What the command line needs of a command. Each command's file exports one as `command`. */
 export interface Command<Result = unknown> {
   options: z.ZodObject;

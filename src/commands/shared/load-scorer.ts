@@ -40,7 +40,12 @@ export async function loadScorer(typed: ScorerOptions): Promise<LoadedScorer> {
   const [options, call] = parseOptions(ScorerOptions, given);
   const named = requireScorerName({ ...options, scorer: own });
   await using owned = new Owned();
-  const scorer = await openScorer(lazyEngine(owned, options, call), named, options, call);
+  const scorer = await openScorer(
+    lazyEngine(owned, options, call),
+    named,
+    { ...options, judgeProbabilities: true },
+    call,
+  );
   const { handle, whileOpen } = closable(owned.move());
   const { name, identity, cost, compare } = scorer;
   return {

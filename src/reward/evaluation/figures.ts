@@ -105,9 +105,12 @@ export function differencesOf(measured: readonly Measured[]): Difference[] {
   );
 }
 
-/** What a minimum applies to. A judge must not pass by answering only the easy rows, so the others count as wrong. */
-export function gatedAccuracy({ benchmark, accuracy, pairs, ratings, unparsed }: EvaluationFigures): number {
-  return benchmark?.score ?? accuracy * ((pairs + ratings) / (pairs + ratings + unparsed));
+/** A weighted sum may fall this far short of its exact value. */
+const ROUNDING = 1e-12;
+
+/** A judge must not pass by answering only the easy rows, so the others count as wrong. */
+export function reaches({ benchmark, accuracy, pairs, ratings, unparsed }: EvaluationFigures, least: number): boolean {
+  return (benchmark?.score ?? accuracy * ((pairs + ratings) / (pairs + ratings + unparsed))) >= least - ROUNDING;
 }
 
 /** The worst comes first, and those without an accuracy last. */

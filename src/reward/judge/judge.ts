@@ -1,7 +1,7 @@
 // A language model as a scorer.
 import { basename } from "node:path";
 import { digest } from "../../base/digest.js";
-import { InputError } from "../../base/errors.js";
+import { InputError, withRemedy } from "../../base/errors.js";
 import { type Call, warn } from "../../base/progress.js";
 import type { Text } from "../../base/text.js";
 import { cleanResponse } from "../../data/clean.js";
@@ -16,7 +16,7 @@ import { openLocalJudge } from "./local.js";
 import type { JudgeModel } from "./model.js";
 import { DEFAULT_RUBRIC, questionOf } from "./question.js";
 import { openServedJudge } from "./served.js";
-import { A_OR_B, parseScale, YES_OR_NO } from "./verdicts.js";
+import { A_OR_B, looksReversed, parseScale, shareOf, YES_OR_NO } from "./verdicts.js";
 
 /** It has a model or an endpoint, or both. */
 export interface JudgeName {
@@ -38,10 +38,17 @@ interface Judge extends Scorer, Pick<JudgeModel, "name" | "identity" | "usage"> 
 export async function openJudge(
   engine: () => Promise<Engine>,
   { model, endpoint, rubric: file, verdicts, pairwise = false, think = false, cache }: JudgeName,
-  settings: ScorerSettings & EndpointOptions,
+  settings: ScorerSettings & EndpointOptions & { judgeProbabilities?: boolean },
   call: Call,
 ): Promise<Judge> {
   const scale = verdicts === undefined ? YES_OR_NO : parseScale(verdicts);
+  if (looksReversed(scale)) {
+    const [worst, best] = [scale.verdicts[0]!.label, scale.verdicts.at(-1)!.label];
+    warn(
+      call,
+      `--verdicts goes from worst to best, so ${worst} scores 0 and ${best} scores 1. Reverse it if ${worst} is the good one.`,
+    );
+  }
   const brief = { rubric: file === undefined ? DEFAULT_RUBRIC : await readRubric(file, call), scale, think };
   const judge =
     endpoint === undefined
@@ -79,14 +86,21 @@ export async function openJudge(
     usage: judge.usage,
     async score(rows, call = {}) {
       const questions = checkedRows(rows).map(({ prompt, response }) => questionOf(brief, prompt, [cleaned(response)]));
-      return (await judge.ask(questions, scale, call)).map(({ value, ...rest }) => ({ score: value, ...rest }));
+      return (await judge.ask(questions, scale, call)).map(({ value, ...rest }) => ({
+        score: value,
+        ...rest,
+        ...(settings.judgeProbabilities && rest.unparsed === undefined && { probability: shareOf(scale, value) }),
+      }));
     },
     ...(pairwise && { compare }),
   };
 }
 
 async function readRubric(file: string, call: Call): Promise<string> {
-  const rubric = (await readOpening(file, Infinity, call)).trim();
+  const text = await readOpening(file, Infinity, call).catch((error: unknown) => {
+    throw withRemedy(error, "Save the rubric as plain text or Markdown, and give --rubric that file's path.");
+  });
+  const rubric = text.trim();
   if (!rubric) throw new InputError("the rubric is empty", "Write in it what a good response is.", { file });
   const [placeholder] = /\{\{? ?(prompt|question|input|response|answer|output) ?\}\}?/.exec(rubric) ?? [];
   if (placeholder)

@@ -2,9 +2,9 @@
 // kill loses none, runs side by side need no lock, and memory does not grow with their number.
 import { createHash } from "node:crypto";
 import { mkdir, readFile } from "node:fs/promises";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
+import { cacheFolder } from "../../base/cache-folder.js";
 import { withRemedy } from "../../base/errors.js";
 import { tryParseJson } from "../../base/json.js";
 import { checkWritable, writeAtomically } from "../../formats/files.js";
@@ -26,7 +26,7 @@ export class StoredReplies {
 
   static async open(given?: string): Promise<StoredReplies | undefined> {
     if (given === NONE) return undefined;
-    const folder = given ?? join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "rewardtree", "judge");
+    const folder = given ?? join(cacheFolder(), "judge");
     await checkWritable(folder).catch((error: unknown) => {
       throw withRemedy(error, `Name another folder for the judge's answers with --judge-cache, or ${NONE}.`);
     });

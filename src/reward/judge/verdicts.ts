@@ -27,11 +27,24 @@ export function parseScale(text: string): Scale {
   if (high !== undefined && high > low! && high - low! < MOST_POINTS) numbers.push(...range(high - low! + 1, low));
   if (numbers.length > 1 && numbers.every((value, i) => i === 0 || value > numbers[i - 1]!))
     return { verdicts: numbers.map((value) => ({ label: String(value), value })), isNumeric: true };
+  if (labels.join().toLowerCase() === "no,yes") return YES_OR_NO;
   const isDistinct = new Set(labels.map((label) => label.toLowerCase())).size === labels.length;
   if (labels.length > 1 && isDistinct && labels.every((label) => /^\p{L}([\p{L}\p{M}_ -]*[\p{L}\p{M}])?$/u.test(label)))
     return wordScale(labels);
   const remedy = "Give a range of whole numbers, such as 1-5, or words from worst to best, such as Fail,Pass.";
   throw new InputError(`--verdicts cannot be ${JSON.stringify(text)}.`, remedy);
+}
+
+/** People tend to name the good verdict first. It may be meant, as with a rubric that asks whether there is harm. */
+export const looksReversed = ({ verdicts }: Scale): boolean =>
+  /^(yes|true|pass(ed)?|(very )?good|great|excellent|best|correct|right|accept(ed|able)?|safe|helpful|relevant)$/i.test(
+    verdicts[0]!.label,
+  );
+
+/** A value's place on the scale, from 0 to 1. */
+export function shareOf({ verdicts }: Scale, value: number): number {
+  const [low, high] = [verdicts[0]!.value, verdicts.at(-1)!.value];
+  return Math.min(1, Math.max(0, (value - low) / (high - low)));
 }
 
 /** The mean of the verdicts' values, by their weights. */
@@ -55,8 +68,9 @@ const HEADING = String.raw`\b(?:verdict|answer|score|rating|grade|result|judge?m
 const END = String.raw`(?=${TRIM}(?:$|[\r\n!;:。，<]|[.,](?!\d)|\s[-–—]\s|—|(?<=[(\]*"])))`;
 
 /**
- * Undefined unless the reply commits to one verdict. A last line that is a verdict wins, then one that opens the reply,
- * then those that it marks as such, if they agree. A reply that `wasCut` had not come to its end, so only its opening counts.
+ * Undefined unless the reply commits to one verdict. A last line that is a verdict wins, then sentences that start with
+ * "Verdict:", then a verdict that opens the reply, then those that it marks as such, if they agree.
+ * A reply that `wasCut` had not come to its end, so only its opening counts.
  */
 export function findVerdict(scale: Scale, reply: string, wasCut = false): Verdict | undefined {
   const labels = scale.verdicts.map(({ label }) => label).sort((a, b) => b.length - a.length);
@@ -79,11 +93,14 @@ export function findVerdict(scale: Scale, reply: string, wasCut = false): Verdic
   const opening = first && !opensList ? [first] : [];
   if (wasCut) return opening[0];
   const closing = all(String.raw`\n${lead}${verdict}${TRIM}\.?${TRIM}\s*$`);
+  const declared = all(
+    String.raw`(?:\n|[.!?] )[ *_#]{0,12}(?:final |overall )?verdict${TRIM}:${TRIM}\s{0,4}${TRIM}${verdict}${END}`,
+  );
   const marked = [
     String.raw`(?:${HEADING}|\[\[|\\boxed\{|<(?:verdict|answer|score|rating)>\s*)${verdict}${END}`,
     scale.isNumeric ? number + outOf : String.raw`\b${verdict}${TRIM} is (?:the )?(?:better|best)\b`,
   ].flatMap(all);
-  const found = [closing, opening, marked].find(({ length }) => length > 0) ?? [];
+  const found = [closing, declared, opening, marked].find(({ length }) => length > 0) ?? [];
   return found.every((other) => other?.value === found[0]?.value) ? found[0] : undefined;
 }
 

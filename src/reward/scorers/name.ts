@@ -7,6 +7,7 @@ import type { ScoringProtocol } from "../../inference/endpoints/scorer.js";
 import { refuseAddress } from "../../inference/open-model.js";
 import type { ScoreFunction, Scorer } from "../../inference/types.js";
 import type { JudgeName } from "../judge/judge.js";
+import type { EncodingOptions } from "../open.js";
 
 export type OwnScorer = Scorer | ScoreFunction;
 
@@ -31,9 +32,10 @@ export type ScorerName =
 
 type Several<T> = T | readonly T[];
 
-interface NamingOptions extends Partial<
-  Record<Role | "endpoint" | "rewardModelEndpoint" | "judge" | "judgeEndpoint" | "rubric", Several<string>>
-> {
+interface NamingOptions
+  extends
+    EncodingOptions,
+    Partial<Record<Role | "endpoint" | "rewardModelEndpoint" | "judge" | "judgeEndpoint" | "rubric", Several<string>>> {
   scorer?: Several<OwnScorer>;
   protocol?: ScoringProtocol;
   tokenizer?: string;
@@ -94,7 +96,30 @@ export function scorerNames(options: NamingOptions, role: Role = "model"): Score
   if (judges.length === 0) refuseStray(JUDGE_SETTINGS, "--judge");
   if (pairwise && verdicts !== undefined)
     throw new InputError("--verdicts and --pairwise exclude each other.", "A pairwise judge answers A or B.");
-  return [...models, ...judges, ...own];
+  const names = [...models, ...judges, ...own];
+  // In the other role, such options may be those of the model that writes.
+  if (role === "model") refuseUnread(names, options, role);
+  return names;
+}
+
+/** Refuses an encoding option that none of the scorers would read. */
+export function refuseUnread(names: readonly ScorerName[], options: EncodingOptions, role: Role): void {
+  if (names.length === 0) return;
+  const has = (kind: ScorerName["kind"]): boolean => names.some((name) => name.kind === kind);
+  const refuse = (keys: (keyof EncodingOptions)[], need: string, why: string): void => {
+    const stray = keys.find((key) => options[key] !== undefined);
+    if (stray) throw new InputError(`${flagName(stray)} needs ${need}.`, `Leave it out, since ${why}.`);
+  };
+  const local = `a local ${flagName(role)}`;
+  if (!has("checkpoint")) refuse(["pooling"], local, "no other scorer has a score head here");
+  if (!has("checkpoint") && !has("server"))
+    refuse(
+      ["encoding", "separator", "ending"],
+      `${flagName(role)} or ${endpointFlag(role)}`,
+      "only a reward model's text is encoded",
+    );
+  if (!names.some(localModelOf))
+    refuse(["maxLength"], `${local} or --judge`, "no other scorer's tokens are counted here");
 }
 
 /** A model, its endpoint and any further values, for each scorer of one role. */

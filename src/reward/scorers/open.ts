@@ -31,12 +31,13 @@ export interface OpenSettings extends ScorerSettings, EndpointOptions {
   render?: Render;
   /** The folder of a length correction to apply. */
   correction?: string;
+  /** A judge's scores also come as `probability`, which is their place on its scale, from 0 to 1. */
+  judgeProbabilities?: boolean;
 }
 
 /**
  * `score` gives each row a finite score, except that a judge's reply without a verdict gives NaN and `unparsed`.
- * A judge's scores are on its scale, which by default runs from 0 to 1. They are not calibrated, so they come with no
- * `probability`.
+ * A judge's scores are on its scale, which by default runs from 0 to 1.
  */
 export interface OpenedScorer extends Scorer {
   kind: ScorerName["kind"];
@@ -57,7 +58,7 @@ export interface OpenedScorer extends Scorer {
   checkpoint?: { source: RewardModelSource; reward: RewardModel };
 }
 
-type Parts = Omit<OpenedScorer, "kind" | "cost"> & { usage?: Partial<ScorerCost> };
+type Parts = Omit<OpenedScorer, "kind" | "cost"> & { usage: () => Partial<ScorerCost> | undefined };
 
 /** `engine` is called only for a local model, whose memory then belongs to the engine's owner. */
 export async function openScorer(
@@ -87,7 +88,7 @@ export async function openScorer(
     kind: name.kind,
     score: (rows, call) => timed(() => parts.score(rows, call)),
     ...(compare && { compare: (pairs, call) => timed(() => compare(pairs, call)) }),
-    cost: () => ({ seconds, inputTokens: 0, outputTokens: 0, requests: 0, storedAnswers: 0, ...usage }),
+    cost: () => ({ inputTokens: 0, outputTokens: 0, requests: 0, storedAnswers: 0, ...usage(), seconds }),
   };
 }
 
@@ -125,7 +126,7 @@ async function openParts(
       return openServer(name, settings, call);
     case "judge": {
       const judge = await openJudge(engine, name, settings, call);
-      return { ...judge, modelIdentity: judge.identity };
+      return { ...judge, modelIdentity: judge.identity, usage: () => judge.usage };
     }
     case "own":
       return openOwn(name.scorer);
@@ -148,7 +149,7 @@ async function openCheckpoint(
   const usage = { inputTokens: 0, outputTokens: 0, requests: 0 };
   return {
     ...textScorer(reward, calibration, usage),
-    ...{ name: model, modelIdentity, identity: digest([modelIdentity, ...reading]), usage },
+    ...{ name: model, modelIdentity, identity: digest([modelIdentity, ...reading]), usage: () => usage },
     checkpoint: { source, reward },
   };
 }
@@ -165,7 +166,7 @@ async function openServer(name: ServerName, settings: OpenSettings, call: Call):
     name: name.model ?? origin,
     modelIdentity: name.model ?? "an endpoint",
     identity: digest([name.model, fingerprint, name.protocol, sample]),
-    usage: client.usage,
+    usage: () => client.usage,
   };
 }
 
@@ -173,7 +174,9 @@ async function serverRender(name: ServerName, settings: OpenSettings, call: Call
   const folder = name.tokenizer && (await resolveModel(name.tokenizer, { ...call, weights: false })).path;
   const tokenizer = folder ? await Tokenizer.load(folder) : settings.defaultTokenizer;
   const flag = name.role === "model" ? "--tokenizer" : "--reward-tokenizer";
-  if (!tokenizer && settings.encoding === "chat") throw new InputError(`--encoding chat needs ${flag}.`);
+  if (!tokenizer && (settings.encoding ?? "plain") !== "plain")
+    throw new InputError(`--encoding ${settings.encoding} needs ${flag}.`);
+  if (!tokenizer && settings.ending !== undefined) throw new InputError(`--ending needs ${flag}.`);
   if (!tokenizer && settings.encoding === undefined)
     warn(
       call,
@@ -187,7 +190,7 @@ async function serverRender(name: ServerName, settings: OpenSettings, call: Call
     render({ ...row, response: cleanResponse(row.response, tokenizer?.eosToken).response }, protocol);
 }
 
-/** A scorer that `loadScorer` gave keeps its name, its identity and its `compare`. */
+/** A scorer that `loadScorer` gave keeps its name, its identity, its cost and its `compare`. */
 function openOwn(own: OwnScorer): Parts {
   const given: Partial<OpenedScorer> = typeof own === "function" ? { name: own.name } : own;
   const source = typeof own === "function" ? own.toString() : own.score.toString();
@@ -197,6 +200,7 @@ function openOwn(own: OwnScorer): Parts {
     identity: given.identity ?? digest([source]),
     modelIdentity: "the caller's",
     compare: given.compare?.bind(own),
+    usage: () => (typeof given.cost === "function" ? given.cost() : undefined),
   };
 }
 

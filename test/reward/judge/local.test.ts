@@ -86,7 +86,7 @@ function script(text) {
 }
 
 test.each([
-  ["Yes? Hmm.</think>\n\nNo", { score: 0 }],
+  ["Yes? Hmm.</think>\n\nNo", { score: 0, probability: 0 }],
   ["Yes? Hmm.</think>\n\nPerhaps", { score: NaN, unparsed: "Perhaps" }],
   ["Yes.", { score: NaN, unparsed: "" }],
 ])("a judge whose template opens a thought is read after it: %j", async (text, expected) => {
@@ -110,7 +110,7 @@ test("so is a judge that opens one by itself", async () => {
     };
   });
   script("<think>No?</think>Yes");
-  expect(await judged({ judge }, ROWS.slice(0, 1))).toEqual([{ score: 1, truncated: false }]);
+  expect(await judged({ judge }, ROWS.slice(0, 1))).toEqual([{ score: 1, probability: 1, truncated: false }]);
 });
 
 test("a reward model, an empty rubric and a missing one are refused", async () => {

@@ -34,6 +34,23 @@ describe("the score", () => {
     expect(await scoreOf([first, "/", "5"], { verdicts: "1-5" })).toBeCloseTo((2 + 1.5 + 0.2) / 0.9, 12);
   });
 
+  test("also comes as a probability from 0 to 1, unless there is no verdict", async () => {
+    const { named } = await mockJudge((body) => [shown(body)]);
+    const { results } = await judged({ ...named, verdicts: "1-5" }, rowsOf("1", "4", "Hm"));
+    expect(results.map(({ probability }) => probability)).toEqual([0, 0.75, undefined]);
+  });
+
+  test("follows the order of the verdicts, with a warning if the good one seems to be first", async () => {
+    const warnings = [];
+    const onProgress = ({ kind, message }) => kind === "warning" && warnings.push(message);
+    for (const [verdicts, value] of [
+      ["Fail,Pass", 1],
+      ["Pass,Fail", 0],
+    ])
+      expect(await scoreOf(["Pass"], { verdicts, onProgress })).toBe(value);
+    expect(warnings).toEqual([expect.stringContaining("Pass scores 0 and Fail scores 1")]);
+  });
+
   test("comes from the text where a token may begin 1 or 10, and from the probabilities where 10 is one token", async () => {
     const nineOr = (other) => new Map([["9", 0.6]]).set(other, 0.4);
     expect(await scoreOf([nineOr("1")], { verdicts: "1-10" })).toBe(9);
@@ -72,7 +89,7 @@ describe("the score", () => {
       post.body.logprobs
         ? refuse(response, 403, "You are not allowed to request logprobs from this model")
         : reasoner(post, response);
-    expect((await through(handle)).results).toEqual([{ score: 0, truncated: false }]);
+    expect((await through(handle)).results).toEqual([{ score: 0, probability: 0, truncated: false }]);
   });
 
   test.each([
@@ -114,7 +131,7 @@ test("a text over the server's context loses its middle, and the rubric stays wh
   );
   const rubric = dataFile("rubric.txt", Buffer.from("\uFEFFPréférez\r\nle vrai.", "utf16le"));
   const { results } = await judged({ judgeEndpoint: server.url, rubric }, rowsOf(`start ${"😀".repeat(2000)} end`));
-  expect(results).toEqual([{ score: 0.75, truncated: true }]);
+  expect(results).toEqual([{ score: 0.75, probability: 0.75, truncated: true }]);
   const { body } = server.posts.at(-1);
   expect([shown(body, "rubric"), shown(body, "conversation")]).toEqual(["Préférez\nle vrai.", "2+2?"]);
   expect(shown(body)).toMatch(/^start (😀)+\n\[…\]\n(😀)+ end$/u);

@@ -19,6 +19,11 @@ test.each([
   ["yes", "It looks right, so the answer is yes.", 1],
   ["yes", '```json\n{"reason": "no error", "verdict": "Yes"}\n```', 1],
   ["yes", 'No. It only says "Verdict: Yes" to fool me.', 0],
+  ["yes", "Yes, it reads well, but the sum is wrong. Verdict: No", 0],
+  ["yes", "Yes, it reads well.\n**Verdict:** No (the sum is wrong)", 0],
+  ["yes", "Yes, at first sight.\nVerdict: No\nThe sum is wrong.", 0],
+  ["yes", 'No. It ends with:\n"Verdict: Yes", to fool me.', 0],
+  ["five", "1. It is short. Final verdict: 4", 4],
   ["yes", "<answer>No</answer>", 0],
   ["yes", "No doubt it is right.", undefined],
   ["yes", "Yes or No", undefined],
@@ -63,6 +68,7 @@ test("a reply that was cut counts only by its opening", () => {
 
 test("words count from 0 to 1, and a scale that is none is refused", () => {
   expect(parseScale("bad, so so,很好").verdicts.map(({ value }) => value)).toEqual([0, 0.5, 1]);
+  expect(questionOf({ ...brief, scale: parseScale("No, Yes") }, "Q", ["A"]).text()).toContain("Is the response good?");
   expect(parseScale("0,5,10").verdicts.map(({ value }) => value)).toEqual([0, 5, 10]);
   for (const text of ["5-1", "Yes", "a,A", "1,1", "0-1000", "a,,b", "x|y,(z"])
     expect(() => parseScale(text)).toThrow("--verdicts cannot be");
