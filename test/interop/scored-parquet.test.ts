@@ -30,6 +30,12 @@ test("pyarrow's columns keep their types and values, and every digit in JSON", a
   expect(JSON.parse(second)).toMatchObject(before1970);
 });
 
+test("two columns of one name, as a join leaves them, are both kept", async () => {
+  const data = join(dataFolder(), "rows.parquet");
+  await python("scored_parquet.py", "twice", data);
+  expect(linesOf((await scored(data)).out)).toMatchObject([{ id: 1, id_2: ["b"] }]);
+});
+
 test("Spark's INT96 times keep their nanoseconds, as text", async () => {
   const { out } = await scored(await fromPyarrow("int96"));
   expect(linesOf(out)[0].at).toBe("2023-11-14T22:13:20.123456789");

@@ -38,7 +38,10 @@ def table():
     return pa.table(columns)
 
 
-if sys.argv[1] == "write":
+if sys.argv[1] == "twice":
+    pq.write_table(pa.table([["Q"], ["A"], [1], [["b"]]], names=["prompt", "response", "id", "id"]), sys.argv[2])
+    print("null")
+elif sys.argv[1] == "write":
     pq.write_table(table(), sys.argv[2], use_deprecated_int96_timestamps=sys.argv[3] == "int96")
     print("null")
 else:

@@ -4,11 +4,13 @@ import { assembleColumn } from "hyparquet/src/assemble.js";
 import { readPage } from "hyparquet/src/column.js";
 import { convert, DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { getMaxDefinitionLevel, getTreePath, isFlatColumn } from "hyparquet/src/schema.js";
-import { range } from "../../base/numbers.js";
+import { range, sum } from "../../base/numbers.js";
 import { parseExactJson } from "../exact-json.js";
 import { damaged, quoted } from "../torch/errors.js";
 import { checkedPages, checkRowGroup, type ParquetSource } from "./parquet-checks.js";
 import { PARQUET_CODECS as compressors } from "./parquet-codecs.js";
+
+const leafCount = ({ children }: SchemaTree): number => sum(children.map(leafCount)) || 1;
 
 const AT_A_TIME = { rows: 1024, bytes: 4_000_000 };
 
@@ -83,12 +85,13 @@ class LeafReader {
 
 export class RowGroupReader {
   rowsLeft: number;
-  private readonly leaves: LeafReader[];
+  /** Those of each column. */
+  private readonly leaves: LeafReader[][];
   private readonly step: number;
 
   /** With `utf8`, bytes with no annotation are text. */
   constructor(
-    private readonly source: ParquetSource,
+    source: ParquetSource,
     group: RowGroup,
     private readonly schema: SchemaTree,
     { utf8 }: { utf8: boolean },
@@ -96,9 +99,17 @@ export class RowGroupReader {
     this.rowsLeft = Number(group.num_rows);
     const bytesPerRow = checkRowGroup(source.file, group) / this.rowsLeft;
     this.step = Math.max(1, Math.min(AT_A_TIME.rows, Math.floor(AT_A_TIME.bytes / bytesPerRow)));
-    this.leaves = group.columns.map(({ meta_data: column, file_path: elsewhere }) => {
-      if (!column || elsewhere) throw damaged(source.file, "a column is not in it");
-      return new LeafReader(source, column, schema, utf8);
+    const chunks = group.columns.map(({ meta_data: chunk, file_path: elsewhere }) => {
+      if (!chunk || elsewhere) throw damaged(source.file, "a column is not in it");
+      return chunk;
+    });
+    this.leaves = schema.children.map((column) => {
+      const { name } = column.element;
+      // Two columns may have one name, and then their chunks come in their order.
+      const own = chunks.filter((chunk) => chunk.path_in_schema[0] === name).slice(0, leafCount(column));
+      if (own.length === 0) throw damaged(source.file, `a row group lacks the column ${quoted(name)}`);
+      for (const chunk of own) chunks.splice(chunks.indexOf(chunk), 1);
+      return own.map((chunk) => new LeafReader(source, chunk, { ...schema, children: [column] }, utf8));
     });
   }
 
@@ -108,11 +119,9 @@ export class RowGroupReader {
     this.rowsLeft -= rows;
     const taken: Leaves = new Map();
     const columns: ArrayLike<unknown>[] = [];
-    for (const column of this.schema.children) {
+    for (const [index, column] of this.schema.children.entries()) {
       const { name } = column.element;
-      const own = this.leaves.filter(({ path }) => path[0] === name);
-      if (own.length === 0) throw damaged(this.source.file, `a row group lacks the column ${quoted(name)}`);
-      for (const leaf of own) taken.set(leaf.path.join("."), await leaf.take(rows));
+      for (const leaf of this.leaves[index]!) taken.set(leaf.path.join("."), await leaf.take(rows));
       const isFlat = isFlatColumn([this.schema, column]);
       columns.push(isFlat ? taken.get(name)!.data[0]! : assembleColumn(column, taken, parsers, 0, rows));
     }
