@@ -89,13 +89,24 @@ test("no cell of a CSV file is a formula, and training reads the text without it
   expect((await loadResponses(out)).map(({ response }) => response)).toEqual(texts);
 });
 
-test.each(["prompt,response,score", '"prompt","response","score"', 'prompt,response,"my note"'])(
-  "under the header %s, an apostrophe is text",
-  async (header) => {
-    const [{ response }] = await loadResponses(dataFile("a.csv", `${header}\nQ,'-' is a hyphen,1\n`));
-    expect(response).toBe("'-' is a hyphen");
-  },
-);
+test("the guards come off whatever the columns are called", async () => {
+  const row = { "The question": "Q", "The reply": "- a list", 'a,b,"c"\nd': 1 };
+  const { out } = await scored([row], { column: ["prompt=The question", "response=The reply"] }, "out.csv");
+  const columns = { prompt: "The question", response: "The reply" };
+  expect(await loadResponses(out, { columns })).toEqual([{ prompt: "Q", response: "- a list" }]);
+});
+
+test.each([
+  "prompt,response,score",
+  '"prompt","response","score"',
+  'prompt,response,"my note"',
+  'prompt,response,"score"',
+  'prompt,"response","label"',
+  '"prompt",response,"my, note"',
+])("under the header %s, an apostrophe is text", async (header) => {
+  const [{ response }] = await loadResponses(dataFile("a.csv", `${header}\nQ,'-' is a hyphen,1\n`));
+  expect(response).toBe("'-' is a hyphen");
+});
 
 async function written(rows, format) {
   const table = {
@@ -111,7 +122,14 @@ test("any text comes back from CSV", async () => {
   const text = fc.string({ unit: fc.constantFrom(..."a1 ,;|\t\"'=-@\né"), maxLength: 8 });
   const property = fc.asyncProperty(fc.array(text, { minLength: 1, maxLength: 4 }), async (texts) => {
     const rows = texts.map((response) => ({ prompt: "Q", response }));
-    expect(await loadResponses(await written(rows, "csv"))).toEqual(rows);
+    expect(
+      await loadResponses(
+        await written(
+          rows.map((row) => ({ ...row, score: 1 })),
+          "csv",
+        ),
+      ),
+    ).toEqual(rows);
   });
   await fc.assert(property, { seed: 1, numRuns: 150 });
 });

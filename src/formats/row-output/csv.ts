@@ -1,8 +1,5 @@
-import { guarded, isFormula, withGuardMark } from "../rows/formula-guard.js";
+import { csvCell, guarded, isFormula, markedHeader } from "../rows/formula-guard.js";
 import type { Table } from "./cells.js";
-
-/** Spreadsheets and our own reader also try other separators, and may trim a bare cell. */
-const quoted = (text: string): string => (/[",;|\t\r\n]|^\s|\s$/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
 
 const textOf = (json = "null"): string =>
   json.startsWith('"') ? (JSON.parse(json) as string) : json === "null" ? "" : json;
@@ -17,10 +14,9 @@ export async function* csvLines(table: Table): AsyncIterable<string> {
   }
   const columns = [...names];
   hasFormulas ||= columns.some(isFormula);
-  const written = (text: string): string => quoted(hasFormulas ? guarded(text) : text);
+  const written = (text: string): string => csvCell(hasFormulas ? guarded(text) : text);
 
-  const header = columns.map(written);
-  yield `${(hasFormulas ? withGuardMark(header) : header).join(",")}\n`;
+  yield `${hasFormulas ? markedHeader(columns.map(guarded)) : columns.map(written).join(",")}\n`;
   for await (const cells of table.rows()) {
     const values = new Map(cells.map(({ name, json }) => [name, json]));
     yield `${columns.map((name) => written(textOf(values.get(name)))).join(",")}\n`;

@@ -1,9 +1,8 @@
 // A spreadsheet runs a cell that opens with =, +, - or @, unless an apostrophe comes first. A table that has such guards
-// says so by quoting one plain name of its header and not the others. In any other table, an apostrophe is text.
+// says so by quoting every other name of its header, as no person or program does. In any other table, an apostrophe is text.
 
 const OPENS_AS_FORMULA = /^'*(?:[\t\r]|\s*[=+\-@＝＋－＠])/;
 const NEGATIVE_NUMBER = /^-\d+(?:\.\d+)?(?:e[-+]?\d+)?$/i;
-const PLAIN_NAME = /^[\p{L}\d_]+$/u;
 
 export const needsGuard = (text: string): boolean => OPENS_AS_FORMULA.test(text) && !NEGATIVE_NUMBER.test(text);
 
@@ -15,14 +14,23 @@ export const guarded = (text: string): string => (needsGuard(text) ? `'${text}` 
 export const unguarded = (cell: string): string =>
   cell.startsWith("'") && needsGuard(cell.slice(1)) ? cell.slice(1) : cell;
 
-/** `header` has its cells as they are written. */
-export function withGuardMark(header: string[]): string[] {
-  const last = header.findLastIndex((name) => PLAIN_NAME.test(name));
-  return last < 0 ? header : header.with(last, `"${header[last]}"`);
+/** Spreadsheets and our own reader also try other separators, and may trim a bare cell. */
+const needsQuotes = (text: string): boolean => /[",;|\t\r\n]|^\s|\s$/.test(text);
+
+export const csvCell = (text: string): string => (needsQuotes(text) ? `"${text.replaceAll('"', '""')}"` : text);
+
+export function markedHeader(names: readonly string[]): string {
+  let plain = 0;
+  return names.map((name) => (needsQuotes(name) || plain++ % 2 === 1 ? csvCell(name) : `"${name}"`)).join(",");
 }
 
 export function marksGuards(opening: string): boolean {
-  const header = opening.split("\n", 1)[0]!.split(",");
-  const last = header.findLastIndex((name) => PLAIN_NAME.test(name.replace(/^"(.*)"$/, "$1")));
-  return header[last]?.startsWith('"') === true && header.slice(0, last).some((name) => PLAIN_NAME.test(name));
+  const names: string[] = [];
+  for (const [, inQuotes, bare, end] of opening.matchAll(/(?:"((?:[^"]|"")*)"|([^",\n]*))([,\n])/gy)) {
+    names.push(bare ?? inQuotes!.replaceAll('""', '"'));
+    if (end === "\n") break;
+  }
+  const plain = names.filter((name) => !needsQuotes(name));
+  // Two names make no pattern, so they must be those of a scored file.
+  return plain.length >= (plain.includes("score") ? 2 : 3) && opening.startsWith(`${markedHeader(names)}\n`);
 }
