@@ -14,6 +14,7 @@ export function commonTurns(turns: readonly unknown[]): [index: number, turn: un
   /** A reasoning item belongs to the message or the call that follows it. */
   let reasoning = "";
   for (const [index, turn] of turns.entries()) {
+    if (isItem(turn) && isUnread(turn, turns)) continue;
     if (isItem(turn) && turn.type === "reasoning") {
       const texts = [turn.content, turn.summary].find((parts) => Array.isArray(parts) && parts.length > 0) ?? [];
       reasoning = [reasoning, ...(texts as (Fields | null)[]).map((part) => part?.text as string)]
@@ -34,10 +35,16 @@ export function commonTurns(turns: readonly unknown[]): [index: number, turn: un
   return common;
 }
 
+const ITEM = /^(?:reasoning|mcp_list_tools|mcp_approval_re(?:quest|sponse))$|(?<!^image_generation)_call(_output)?$/;
+
 function isItem(turn: unknown): turn is Fields & { type: string } {
-  return (
-    isTyped(turn) && !(turn.role ?? turn.from) && /^reasoning$|(?<!^image_generation)_call(_output)?$/.test(turn.type)
-  );
+  return isTyped(turn) && !(turn.role ?? turn.from) && ITEM.test(turn.type);
+}
+
+/** A request for approval stands for its call until that is made. */
+function isUnread({ type, id }: Fields, turns: readonly unknown[]): boolean {
+  if (type !== "mcp_approval_request") return type === "mcp_list_tools" || type === "mcp_approval_response";
+  return turns.some((other) => isTyped(other) && other.type === "mcp_call" && other.approval_request_id === id);
 }
 
 /** A tool that OpenAI runs is named by its item's type, and may have its result in that item. */
@@ -66,6 +73,8 @@ function partsOf({ parts, content }: Fields): (Fields & { type: string })[] {
 
 export function isSdkMessage(turn: unknown): turn is Fields {
   if (!isObject(turn)) return false;
+  // A reply that was stopped at once has no parts.
+  if (Array.isArray(turn.parts) && turn.parts.length === 0 && turn.content === undefined) return true;
   const parts = partsOf(turn);
   return parts === turn.parts || parts.some(({ type }) => TOOL_PART.test(type) || UNREAD_PART.test(type));
 }

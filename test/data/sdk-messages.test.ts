@@ -127,3 +127,23 @@ test.each([
   const steps = { role: "assistant", content: [asked, answered, text("Hi")] };
   expect(() => parseText([steps, turn], "prompt")).toThrow(/message 2 .* images, audio and files are not read/);
 });
+
+test("a hosted MCP call is read once, without the server's list of tools and the approval", () => {
+  const call = { server_label: "wiki", name: "ask", arguments: '{"q":"a"}' };
+  const listed = { type: "mcp_list_tools", id: "l", server_label: "wiki", tools: [] };
+  const request = { type: "mcp_approval_request", id: "r", ...call };
+  const approval = { type: "mcp_approval_response", approval_request_id: "r", approve: true };
+  const made = { type: "mcp_call", id: "c", approval_request_id: "r", output: "b", ...call };
+  const asking = { role: "assistant", tool_calls: [{ function: { name: "ask", arguments: { q: "a" } } }] };
+  expect(parseText([listed, request], "response")).toMatchObject([asking]);
+  expect(parseText([listed, request, approval, made], "prompt")).toMatchObject([
+    asking,
+    { role: "tool", content: "b" },
+  ]);
+});
+
+test("a UIMessage with no parts is an empty reply", () => {
+  expect(parseText([{ id: "1", role: "assistant", parts: [] }], "prompt")).toEqual([
+    { role: "assistant", content: "" },
+  ]);
+});
