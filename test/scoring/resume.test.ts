@@ -5,14 +5,18 @@ import {
   existsSync,
   readdirSync,
   readFileSync,
+  renameSync,
+  rmSync,
   statSync,
   symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { expect, test, vi } from "vitest";
+import { createServer } from "node:http";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { score } from "../../src/commands/reward/score.js";
+import { cachedReceiptPath } from "../../src/reward/scoring/receipt.js";
 import { runCli, startCli } from "../support/cli.js";
 import { dataFile, dataFolder, jsonLines, refusal } from "../support/data-files.js";
 import { linesOf, manyRows, MODEL, scored } from "./support.js";
@@ -63,12 +67,69 @@ test("a run that was stopped while it wrote scores nothing again, and may take o
   expect([said.at(-1), written]).toEqual(["1,100 of 1,100 rows are scored already.", 3]);
 });
 
-test("a run that died just after its file was in place ends well", async () => {
+/** A finished run, and the options that it had. */
+async function finished(options = {}) {
+  const [data, out] = [dataFile("rows.jsonl", jsonLines(manyRows(20))), join(dataFolder(), "out.csv")];
+  const given = { data, model: MODEL, out, ...options };
+  return { given, result: await score(given) };
+}
+
+test("the same command leaves its finished file alone, and ends well", async () => {
+  const { given, result } = await finished({ top: 3 });
+  const before = statSync(given.out);
+  const tasks = new Set();
+  expect(await score({ ...given, onProgress: ({ task }) => tasks.add(task) })).toEqual(result);
+  expect(tasks).not.toContain("Scoring");
+  expect(statSync(given.out)).toMatchObject({ ino: before.ino, mtimeMs: before.mtimeMs });
+  expect(readdirSync(dirname(given.out))).toEqual(["out.csv"]);
+});
+
+test("a finished file does not pass for that of other options, another scorer or other columns", async () => {
+  const { given } = await finished();
+  const text = readFileSync(given.out, "utf8");
+  for (const change of [{ top: 3 }, { pairs: true }, { shard: "0/2" }, { maxLength: 12 }])
+    expect(await refusal(score({ ...given, ...change }))).toContain("is here already, from other");
+  appendFileSync(given.out, "mine");
+  expect(await refusal(score(given))).toContain("is here already");
+  writeFileSync(given.out, text);
+  writeFileSync(given.data, jsonLines(manyRows(20).map((row) => ({ ...row, id: row.id + 1 }))));
+  expect(await refusal(score(given))).toContain("is here already, from other");
+  expect(readFileSync(given.out, "utf8")).toBe(text);
+});
+
+test("a finished file does not pass for that of a function or a server that has changed unseen", async () => {
+  let factor = 1;
+  const own = await finished({ model: undefined, scorer: ({ response }) => factor * response.length });
+  const server = createServer(async (request, response) => {
+    const rewards = JSON.parse(Buffer.concat(await request.toArray())).query.map((text) => factor * text.length);
+    response.setHeader("content-type", "application/json").end(JSON.stringify({ rewards, scores: rewards }));
+  });
+  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+  onTestFinished(() => void server.close());
+  const served = await finished({ model: "reward", endpoint: `http://127.0.0.1:${server.address().port}/get_reward` });
+  expect(await score(served.given)).toEqual(served.result);
+  factor = 2;
+  for (const { given } of [own, served]) expect(await refusal(score(given))).toContain("is here already");
+});
+
+test("a run that died between placing its two files ends well", async () => {
+  const { given } = await finished({ data: dataFile("rows.jsonl", BAD), badRows: join(dataFolder(), "bad.jsonl") });
+  const text = readFileSync(given.out, "utf8");
+  rmSync(given.out);
+  await score(given);
+  expect(readFileSync(given.out, "utf8")).toBe(text);
+});
+
+test("a run that died before it had cleared up ends well, even on a machine with another cache", async () => {
   const given = await stopped({}, "Scoring", 512);
-  const whole = await scored(given.data);
-  cpSync(whole.out, given.out);
-  writeFileSync(`${given.out}.partial/out.placing`, "");
-  expect((await scored(given.data, given)).text).toBe(whole.text);
+  const saved = join(dataFolder(), "saved");
+  cpSync(`${given.out}.partial`, saved, { recursive: true });
+  const result = await score(given);
+  cpSync(saved, `${given.out}.partial`, { recursive: true });
+  renameSync(cachedReceiptPath(given.out), `${given.out}.partial/out.receipt`);
+  expect(await refusal(score({ ...given, top: 1 }))).toContain("is here already");
+  expect(await score(given)).toEqual(result);
+  expect(readdirSync(dirname(given.out))).toEqual(["out.jsonl"]);
 });
 
 test("a log that has grown keeps the scores of its first rows", async () => {

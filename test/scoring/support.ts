@@ -1,7 +1,11 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { beforeEach, vi } from "vitest";
 import { score } from "../../src/commands/reward/score.js";
 import { dataFile, dataFolder, jsonLines } from "../support/data-files.js";
+
+// Each finished file leaves a receipt in the cache.
+beforeEach(() => void vi.stubEnv("XDG_CACHE_HOME", dataFolder()));
 
 export const MODEL = "test/fixtures/classifiers/llama";
 

@@ -56,6 +56,8 @@ export class ScoringInput {
   readonly outcomes = new Outcomes();
   /** Of all shards, in the order of their first appearance. */
   readonly columns = new Set<string>();
+  /** The files that the rows were read from. */
+  readonly files = new Set<string>();
   readonly usage = new ColumnUsage();
   /** Whether a prompt or a response of any shard is more than a string. */
   hasMessages = false;
@@ -73,6 +75,7 @@ export class ScoringInput {
     let firstFault: InputError | undefined;
     for await (const raw of input.records(names, { ...call, task: "Checking rows" })) {
       position++;
+      input.files.add(settings.copy ?? raw.at.file);
       const { exchange, outcome } = input.parse(raw, names);
       let prompt = position;
       if (exchange instanceof InputError) {

@@ -1,4 +1,5 @@
 // `score --out`: check the rows, score them into a journal, then write the file from the input and the journal.
+import { digest } from "../../base/digest.js";
 import { describePlace, InputError } from "../../base/errors.js";
 import { Owned } from "../../base/owned.js";
 import { type Call, note, warn } from "../../base/progress.js";
@@ -10,6 +11,7 @@ import { type OpenedScorer, warnOfUnparsed } from "../scorers/open.js";
 import { batchesOf, BatchScorer } from "./batches.js";
 import { type Exchange, type InputRow, type InputSettings, ScoringInput, withSetAside } from "./input.js";
 import type { Outcome, Outcomes } from "./outcomes.js";
+import { hashesOf, type Receipt } from "./receipt.js";
 import { type Filters, select } from "./selection.js";
 import { ScoredRows } from "./tables.js";
 import { type Targets, WorkFolder } from "./work-folder.js";
@@ -40,18 +42,46 @@ export interface ScoreFileResult {
 export async function scoreFile(settings: ScoreFileSettings, call: Call): Promise<ScoreFileResult> {
   const { data, out, open } = settings;
   const format = rowFormatOf(out);
-  await using work = await WorkFolder.open(settings, [data, ...settings.inputs]);
+  await using work = await WorkFolder.open(settings, [data, ...settings.inputs], call);
   const reading = { byPrompt: settings.bestPerPrompt || settings.pairs, setsAside: settings.badRows !== undefined };
-  const copy = await work.copyOfPipe(data, call);
+  const copy = await work.copyOfPipe(data);
   const input = await ScoringInput.survey({ ...settings, ...reading, copy, isScored: !open }, call);
-  const outcomes = open ? await scoreRows(input, work, { ...settings, open }, call) : input.outcomes;
+  const source = await hashesOf(input.files, call);
+  await using owned = new Owned();
+  const opened = await open?.(owned);
+  const { columns, shard, minScore, minProbability, top, bestPerPrompt, pairs } = settings;
+  const options = [columns, shard, reading, minScore, minProbability, top, bestPerPrompt, pairs];
+  const request = digest([source, input.count, opened?.identity, ...options]);
+  const earlier = await work.finished(
+    async (receipt) => receipt.request === request && (await scoresAsBefore(opened, input, receipt, call)),
+  );
+  if (earlier) {
+    note(call, `${out} is complete already, and is left as it is. To make it again, add --overwrite.`);
+    return { out, ...earlier.counts };
+  }
+  const outcomes = opened ? await scoreRows(opened, input, work, settings, call) : input.outcomes;
+  // Writing needs no model.
+  await owned.move()[Symbol.asyncDispose]();
   checkProbabilities(outcomes, settings);
 
   const [rows, selection] = [new ScoredRows(input, outcomes, format, call), select(outcomes, input, settings)];
   for (const [name, renamed] of rows.renamed) note(call, `The input's column "${name}" is kept as "${renamed}".`);
   const table = settings.pairs ? await rows.pairTable(selection, work.pathOf("held")) : rows.table(selection);
-  await work.finish(encodeRows(table, format), encodeRows(rows.badTable(), "jsonl"));
   const { bad, unparsed, cut } = outcomes;
+  const counts = {
+    rows: input.count,
+    written: selection.kept.length,
+    setAside: bad.size,
+    unparsed: unparsed.size,
+    cut,
+  };
+  await work.finish(encodeRows(table, format), encodeRows(rows.badTable(), "jsonl"), {
+    request,
+    counts,
+    probes: opened?.kind === "server" ? probesOf(outcomes) : [],
+    // A function may give other scores with the same source.
+    remember: opened?.kind !== "own",
+  });
   if (open && unparsed.size > 0) {
     const example = printable(JSON.stringify(unparsed.values().next().value));
     warn(
@@ -59,7 +89,30 @@ export async function scoreFile(settings: ScoreFileSettings, call: Call): Promis
       `${digits(unparsed.size)} of the judge's replies held no verdict and gave no score, such as ${example}.`,
     );
   }
-  return { out, rows: input.count, written: selection.kept.length, setAside: bad.size, unparsed: unparsed.size, cut };
+  return { out, ...counts };
+}
+
+/** A server's rounding changes with what else is in its batch, so scores may differ by a share of the largest. */
+const PROBES = { rows: 8, tolerance: 0.01 };
+
+function probesOf({ scores }: Outcomes): Receipt["probes"] {
+  const step = Math.ceil(scores.length / PROBES.rows);
+  return scores.flatMap((score, row): Receipt["probes"] =>
+    row % step === 0 && !Number.isNaN(score) ? [[row, score]] : [],
+  );
+}
+
+async function scoresAsBefore(
+  opened: OpenedScorer | undefined,
+  input: ScoringInput,
+  { probes }: Receipt,
+  { signal }: Call,
+): Promise<boolean> {
+  if (!opened || probes.length === 0) return true;
+  const [before, rows] = [new Map(probes), [] as Exchange[]];
+  for await (const { exchange } of input.rows({ signal }, (row) => before.has(row))) rows.push(exchange as Exchange);
+  const allowed = PROBES.tolerance * Math.max(...probes.map(([, score]) => Math.abs(score)));
+  return (await opened.score(rows, { signal })).every(({ score }, at) => Math.abs(score - probes[at]![1]) <= allowed);
 }
 
 function checkProbabilities({ hasProbabilities, scores }: Outcomes, { minProbability }: Filters): void {
@@ -68,13 +121,12 @@ function checkProbabilities({ hasProbabilities, scores }: Outcomes, { minProbabi
 }
 
 async function scoreRows(
+  opened: OpenedScorer,
   input: ScoringInput,
   work: WorkFolder,
-  settings: ScoreFileSettings & Required<Pick<ScoreFileSettings, "open">>,
+  settings: ScoreFileSettings,
   call: Call,
 ): Promise<Outcomes> {
-  await using owned = new Owned();
-  const opened = await settings.open(owned);
   const outcomes = await work.resume(opened.identity, input.checks);
   const [finished, setsAside] = [outcomes.scores.length, settings.badRows !== undefined];
   const refused = [...outcomes.bad.values()].find((reason) => reason !== undefined);

@@ -1,6 +1,6 @@
 // FILE.partial, where a run keeps its scores until FILE is whole.
 import { createReadStream, createWriteStream } from "node:fs";
-import { appendFile, open, rename, rm, rmdir, stat, truncate, writeFile } from "node:fs/promises";
+import { appendFile, open, rename, rm, rmdir, stat, truncate } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { digest } from "../../base/digest.js";
@@ -12,6 +12,7 @@ import { inputAt, type Inputs, OutputFolder, refuseToReplaceInputs } from "../..
 import { readJob, writeRecord } from "../../runs/record.js";
 import { JOB_FILE } from "../../runs/stored-names.js";
 import { type Outcome, Outcomes } from "./outcomes.js";
+import { cachedReceiptPath, hashesOf, readReceipt, type Receipt } from "./receipt.js";
 
 const KIND = "score";
 const FILES = {
@@ -21,8 +22,8 @@ const FILES = {
   held: "pairs.held",
   out: "out.draft",
   badRows: "bad-rows.draft",
-  /** While it is there, the files at --out and --bad-rows may be this run's own. */
-  placing: "out.placing",
+  /** Is written before the files are put in place. */
+  receipt: "out.receipt",
 };
 
 export interface Targets {
@@ -37,9 +38,10 @@ export class WorkFolder implements AsyncDisposable {
   private constructor(
     private readonly folder: OutputFolder,
     private readonly targets: Targets,
+    private readonly call: Call,
   ) {}
 
-  static async open(targets: Targets, inputs: Inputs): Promise<WorkFolder> {
+  static async open(targets: Targets, inputs: Inputs, call: Call): Promise<WorkFolder> {
     const { out, badRows } = targets;
     const path = `${out}.partial`;
     await refuseToReplaceInputs([out, path, badRows ?? out], inputs);
@@ -48,11 +50,11 @@ export class WorkFolder implements AsyncDisposable {
         throw new InputError("--out needs this path", "Give --bad-rows a file of its own.", { file: badRows });
       await checkWritable(join(badRows, ".."), badRows);
     }
-    await refuseFiles(targets, path);
+    await ownFiles(targets, path, call);
     const job = await readJob(path);
     if (job && job.kind !== KIND)
       throw new InputError(`this folder is from \`${job.kind}\``, "Move it, or choose another --out.", { file: path });
-    return new WorkFolder(await OutputFolder.open(path), targets);
+    return new WorkFolder(await OutputFolder.open(path), targets, call);
   }
 
   pathOf(file: keyof typeof FILES): string {
@@ -60,12 +62,24 @@ export class WorkFolder implements AsyncDisposable {
   }
 
   /** A pipe can be read only once, so it is copied. Undefined for anything else. */
-  async copyOfPipe(data: string, { signal }: Call): Promise<string | undefined> {
+  async copyOfPipe(data: string): Promise<string | undefined> {
+    const { signal } = this.call;
     const found = await stat(data).catch(() => undefined);
     if (!found || found.isFile() || found.isDirectory()) return undefined;
     const copy = this.pathOf("copy");
     await writing(copy, pipeline(createReadStream(data), createWriteStream(copy), { signal }));
     return copy;
+  }
+
+  /** The receipt of an earlier run that finished this request. The files of any other are refused. */
+  async finished(isSame: (receipt: Receipt) => Promise<boolean>): Promise<Receipt | undefined> {
+    const { receipt, present } = await ownFiles(this.targets, this.folder.path, this.call);
+    if (!receipt) return undefined;
+    if (!(await isSame(receipt))) throw inTheWay(present[0]!, ", from other rows, options or another scorer");
+    if (present.length < receipt.files.length) return undefined;
+    // Without a receipt of their own, the scores here are of an unfinished run with --overwrite.
+    this.isFinished = await exists(this.pathOf("receipt"));
+    return receipt;
   }
 
   /** The outcomes of the first rows, from an earlier run. With --overwrite, those that no longer apply are dropped. */
@@ -110,15 +124,23 @@ export class WorkFolder implements AsyncDisposable {
     await writing(journal, appendFile(journal, `${JSON.stringify({ rows: digest(checks), outcomes })}\n`));
   }
 
-  /** Puts the finished files in place, --out last. */
-  async finish(content: AsyncIterable<Uint8Array>, badContent: AsyncIterable<Uint8Array>): Promise<void> {
+  /** Puts the finished files in place, --out last. With `remember`, the receipt outlasts this folder. */
+  async finish(
+    content: AsyncIterable<Uint8Array>,
+    badContent: AsyncIterable<Uint8Array>,
+    { remember, ...made }: Omit<Receipt, "files"> & { remember: boolean },
+  ): Promise<void> {
     const { out, badRows } = this.targets;
     await writeAtomically(this.pathOf("out"), content);
     if (badRows !== undefined) await writeAtomically(this.pathOf("badRows"), badContent);
+    const drafts = [this.pathOf("out"), ...(badRows === undefined ? [] : [this.pathOf("badRows")])];
+    const receipt = JSON.stringify({ ...made, files: await hashesOf(drafts, this.call) });
     await this.folder.keepHold();
     // Hours may have passed since the first look.
-    await refuseFiles(this.targets, this.folder.path);
-    await writing(out, writeFile(this.pathOf("placing"), ""));
+    await ownFiles(this.targets, this.folder.path, this.call);
+    await writeAtomically(this.pathOf("receipt"), receipt);
+    // A home that cannot be written to is no reason to fail a finished run.
+    if (remember) await writeAtomically(cachedReceiptPath(out), receipt).catch(() => {});
     if (badRows !== undefined) await writeAtomically(badRows, createReadStream(this.pathOf("badRows")));
     await writing(out, rename(this.pathOf("out"), out));
     this.isFinished = true;
@@ -140,25 +162,37 @@ export class WorkFolder implements AsyncDisposable {
     )
       return;
     const isSpent = this.isFinished || !(await this.hasScores());
-    const { journal, placing, ...scratch } = FILES;
-    for (const name of [...Object.values(scratch), ...(isSpent ? [journal, JOB_FILE] : [])])
+    const { journal, receipt, ...scratch } = FILES;
+    for (const name of [...Object.values(scratch), ...(isSpent ? [journal, JOB_FILE, receipt] : [])])
       await rm(join(path, name), { force: true });
     await this.folder[Symbol.asyncDispose]();
-    await rm(join(path, placing), { force: true });
     await rmdir(path).catch(() => {});
   }
 }
 
-async function refuseFiles({ out, badRows, overwrite }: Targets, folder: string): Promise<void> {
-  const mayReplace = overwrite || (await exists(join(folder, FILES.placing)));
-  for (const file of badRows === undefined ? [out] : [out, badRows]) {
+function inTheWay(file: string, origin = ""): InputError {
+  const remedy = "Choose another name, or replace it with --overwrite.";
+  return new InputError(`this file is here already${origin}`, remedy, { file });
+}
+
+/** The targets that exist. Without --overwrite they must be just as an earlier run wrote them, whose receipt is given. */
+async function ownFiles(
+  { out, badRows, overwrite }: Targets,
+  folder: string,
+  call: Call,
+): Promise<{ present: string[]; receipt?: Receipt }> {
+  const [files, present] = [badRows === undefined ? [out] : [out, badRows], [] as string[]];
+  for (const file of files) {
     if (!(await exists(file))) continue;
     if (!(await stat(file)).isFile()) throw new InputError("this is not a plain file", "Name a file.", { file });
-    if (!mayReplace)
-      throw new InputError("this file is here already", "Choose another name, or replace it with --overwrite.", {
-        file,
-      });
+    present.push(file);
   }
+  if (overwrite || present.length === 0) return { present };
+  const receipt = (await readReceipt(join(folder, FILES.receipt))) ?? (await readReceipt(cachedReceiptPath(out)));
+  const hashes = receipt ? await hashesOf(present, call) : [];
+  const other = present.find((file, index) => !receipt || hashes[index] !== receipt.files[files.indexOf(file)]);
+  if (other !== undefined) throw inTheWay(other);
+  return { present, receipt };
 }
 
 export async function writing(file: string, work: Promise<unknown>): Promise<void> {
