@@ -42,7 +42,13 @@ async function trickled(content, random) {
   return textOf(await withSignature(Readable.from(chunks)), "file", {});
 }
 
-async function all(items, convert = ({ entries }) => Object.fromEntries(entries)) {
+/** A row that cannot be read carries its error, so that a caller may set it aside. */
+function fieldsOf({ entries, fault }) {
+  if (fault) throw fault;
+  return Object.fromEntries(entries);
+}
+
+async function all(items, convert = fieldsOf) {
   const found = [];
   for await (const item of items) found.push(convert(item));
   return found;

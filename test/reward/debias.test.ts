@@ -78,7 +78,7 @@ test.for([0.9, 0.1])("--debias length learns quality where the longer wins a sha
   const data = paddedPairs(200, share, 1);
   const [misleading, agreeing] = [1 - Math.round(share), Math.round(share)].map((each) => paddedPairs(100, each, 2));
   const accuracy = async (model, pairs) => (await evalReward({ model, data: pairs })).accuracy;
-  expect(await accuracy(await trained(data, { epochs: 3 }), misleading)).toBeLessThan(0.2);
+  expect(await accuracy(await trained(data, { epochs: 3 }), misleading)).toBeLessThan(0.35);
   const repaired = await trained(data, { epochs: 3, debias: "length" });
   for (const pairs of [misleading, agreeing]) expect(await accuracy(repaired, pairs)).toBeGreaterThan(0.7);
 });

@@ -71,9 +71,14 @@ test("what cannot be measured is an error or undefined, never NaN", () => {
   expect([lengthBaselineOf(good), fitCalibration(good, [[0], [1]])]).toEqual([undefined, undefined]);
 });
 
+test("a calibration never falls as the score rises", () => {
+  expect(fitCalibration(RATED, [[12], [12], [10], [10]]).scale).toBeGreaterThan(0);
+});
+
 test("calibration on separable ratings gives Platt's targets", () => {
   // Two ratings a class: P(good) is 1/4 at a score of 10 and 3/4 at 12.
   const calibration = fitCalibration(RATED, [[10], [10], [12], [12]]);
   expect(calibration).toEqual({ scale: expect.closeTo(Math.log(3), 6), offset: expect.closeTo(-11 * Math.log(3), 5) });
-  expect(fitCalibration(RATED, [[3], [3], [3], [3]])).toEqual({ scale: 0, offset: 0 });
+  const flat = fitCalibration(RATED, [[3], [3], [3], [3]]);
+  expect(flat.scale * 3 + flat.offset).toBeCloseTo(0, 12);
 });

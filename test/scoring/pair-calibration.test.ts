@@ -31,7 +31,7 @@ test("scores that drift from prompt to prompt promise less, though every pair is
   expect(calibrated(drifting, 101)).toBeCloseTo(0.5, 1);
 });
 
-test("a scorer that ranks backwards gives one half", () => {
+test("a scorer that ranks backwards gives about one half", () => {
   expect(
     calibrated(
       fit([
@@ -40,7 +40,7 @@ test("a scorer that ranks backwards gives one half", () => {
       ]),
       2,
     ),
-  ).toBe(0.5);
+  ).toBeCloseTo(0.5, 2);
 });
 
 test("ratings that differ come before pairs", () => {

@@ -5,18 +5,17 @@ import type { AuditResult } from "../../audit/result.js";
 import { InputError } from "../../base/errors.js";
 import { warn } from "../../base/progress.js";
 import { checkPagePath } from "../../report/page.js";
-import { defineCommand } from "../shared/command.js";
+import { defineCommand, FAILED_CHECK } from "../shared/command.js";
 import { audit, AuditOptions } from "./audit.js";
 import { auditSummary } from "./summary.js";
 
-const FAILED_AUDIT = 3;
 const DEFAULT_PAGE = "audit.html";
 
 export const AuditFlags = AuditOptions.extend({
   failOn: z
     .array(z.string())
     .default([])
-    .describe(`Findings that make the exit status ${FAILED_AUDIT}: error, warning (or worse), or a list of ids`),
+    .describe(`Findings that make the exit status ${FAILED_CHECK}: error, warning (or worse), or a list of ids`),
 });
 type Flags = AuditOptions & { failOn?: unknown };
 
@@ -54,7 +53,7 @@ export async function runAuditCommand(flags: Flags): Promise<AuditResult> {
 export function auditStatus({ findings }: AuditResult, flags: Flags): number {
   const names = conditions(flags);
   const severities = names.includes("WARNING") ? ["error", "warning"] : names.includes("ERROR") ? ["error"] : [];
-  return findings.some(({ id, severity }) => names.includes(id) || severities.includes(severity)) ? FAILED_AUDIT : 0;
+  return findings.some(({ id, severity }) => names.includes(id) || severities.includes(severity)) ? FAILED_CHECK : 0;
 }
 
 export const command = defineCommand({

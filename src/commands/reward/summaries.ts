@@ -24,7 +24,6 @@ import { between } from "../../report/figures.js";
 import { type EvaluationFigures, type EvalRewardResult, worstFirst } from "../../reward/evaluation/figures.js";
 import type { Evaluation, LengthBaseline } from "../../reward/metrics.js";
 import type { RewardRunResult } from "../../reward/run.js";
-import type { FeedbackRunResult } from "../../reward/train.js";
 import { findingLines } from "../audit/summary.js";
 import { columns, factLine } from "../shared/layout.js";
 
@@ -85,7 +84,7 @@ export function speedLine(
   return `Trained ${counted(result.steps, "step")} in ${duration(result.trainSeconds)} (${speed}, peak memory ${result.peakMemoryMb} MiB).`;
 }
 
-export function trainingLines(result: FeedbackRunResult): string[] {
+export function trainingLines(result: RewardRunResult & { validationPrompts?: number; bestStep?: number | null }): string[] {
   const { validationPrompts, bestStep } = result;
   return [
     speedLine(result),
