@@ -14,7 +14,7 @@ export interface Edit {
 }
 
 /** The weight of a prompt's edits beside its pairs and ratings. */
-export const EDIT_WEIGHT = Number(process.env.LAM ?? 0.3);
+export const EDIT_WEIGHT = 1;
 
 /** The options that decide the loss. */
 export interface LossSettings {

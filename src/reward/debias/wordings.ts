@@ -31,7 +31,10 @@ export const WORDINGS: Record<Language, Wordings> = {
       | That should cover the main points. | As always, it is important to look at the bigger picture.
       | Overall, this gives a general idea of the issue. | Have a wonderful day! | Much more could be added, naturally.
       | To conclude, the above is my response to what you asked. | It bears mentioning that this area has many aspects.
-      | Further reading may offer additional perspectives. | So there you have it. | Please take all of this into account.
+      | Further reading may offer additional perspectives. | So there you have it.
+      | Things can vary from one case to the next. | It is hard to generalise, as circumstances differ. | Opinions on this vary.
+      | A full account would be rather more complicated. | One should be careful about drawing firm conclusions.
+      | Please take all of this into account.
       | With that being said, I trust that this was useful to you. | Generally speaking, these matters call for some thought.`),
     headings: list(
       "Response | Summary | Overview | Reply | Key point | In brief | My take | Explanation | Details | Result",
