@@ -179,7 +179,8 @@ test("the batch, the epochs and the validation follow the size of the data", asy
   const little = pairs(20);
   expect(await recipe(little)).toEqual([5, 8, 1e-3, 0]);
   expect(await recipe(little, { batchSize: 1 })).toEqual([3, 1, 1e-3, 0]);
-  expect(await recipe(little, { epochs: 2, learningRate: 1e-2 })).toEqual([2, 8, 1e-2, 0]);
+  expect(await recipe(little, { epochs: 2 })).toEqual([2, 8, 1e-3, 0]);
+  expect(await recipe(little, { learningRate: 1e-2 })).toEqual([1, 8, 1e-2, 0]);
   expect(await recipe(little, { model: "test/fixtures/adapters/llama" })).toEqual([1, 8, 1e-4, 0]);
   expect(await recipe(pairs(1200))).toEqual([2, 12, 1e-3, 0.1]);
   expect(await recipe(pairs(1200), { holdOut: 0 })).toEqual([2, 12, 1e-3, 0]);

@@ -38,7 +38,7 @@ export const TrainRewardOptions = z.strictObject({
   ...under("Training", {
     epochs: epochs
       .optional()
-      .describe("Most passes over the data; by default 1 on much data, 2 on less, and up to 5 on little"),
+      .describe("Most passes over the data; by default 2, up to 5 on little data, and 1 on much or with --learning-rate"),
     batchSize: count
       .optional()
       .describe("Number of pairs or ratings in a step, which takes whole prompts; by default it fits the data"),

@@ -40,8 +40,8 @@ export function chooseRecipe(given: Given, run: RewardRun, train: readonly Encod
     Math.min(LARGEST_BATCH, Math.max(SMALLEST_BATCH, Math.round(sum(train.map(judgementCount)) / STEPS_PER_EPOCH))),
   );
   const epochs = choose("epochs", () => {
-    // A model that is trained already goes on gently.
-    if (run.storedHead) return 1;
+    // A model that is trained already goes on gently, and a user's own rate may not suit a longer run.
+    if (run.storedHead || given.learningRate !== undefined) return 1;
     const steps = new Batches(train, { batchSize, seed: given.seed, epochs: 1 }, judgementCount).count;
     const tokens = sum(
       train.flatMap((group) => packBatch([group], Infinity, true)[0]!.trees.map((tree) => tree.tokens)),
