@@ -16,8 +16,9 @@ typedef struct {
   int32_t first_query, queries, first_key, keys;
 } Tile;
 
-// Both ops have these sources: the counter; the tiles; their keys; scratch memory, a row per thread;
+// The ops have these sources: the counter; the tiles; their keys; scratch memory, a row per thread;
 // q, f32 [size, heads, queries]; and k and v, f32 or f16 [size · kv heads, keys].
+// Their userdata holds the bits of a float: the soft cap of the scores, or 0 for none.
 typedef struct {
   const Tensor *counter, *k, *v;
   const Tile *tiles;
@@ -26,10 +27,10 @@ typedef struct {
   const float *q;
   int64_t tile_count, width;
   int size, kv_heads, group;
-  float scale;
+  float scale, cap;
 } Attention;
 
-AVX2 INLINE Attention read_sources(const Tensor *result, int thread) {
+AVX2 INLINE Attention read_sources(const Tensor *result, int thread, void *userdata) {
   const Tensor *const *source = result->src, *scratch = source[3], *q = source[4];
   const uintptr_t own = (uintptr_t)scratch->data + thread * scratch->nb[1];
   const int size = q->ne[0], kv_heads = source[5]->ne[0] / size;
@@ -39,6 +40,7 @@ AVX2 INLINE Attention read_sources(const Tensor *result, int thread) {
       .tile_count = source[1]->ne[1], .width = size * q->ne[1],
       .size = size, .kv_heads = kv_heads, .group = q->ne[1] / kv_heads,
       .scale = 1 / _mm_cvtss_f32(_mm_sqrt_ss(_mm_set_ss(size))),
+      .cap = _mm_cvtss_f32(_mm_castsi128_ps(_mm_cvtsi32_si128((uintptr_t)userdata))),
   };
 }
 
@@ -63,6 +65,19 @@ AVX2 INLINE __m256 exp8(__m256 x) {
   const __m256i power = _mm256_slli_epi32(_mm256_add_epi32(_mm256_cvtps_epi32(n), _mm256_set1_epi32(127)), 23);
   const __m256 vanishes = _mm256_cmp_ps(x, _mm256_set1_ps(-40), _CMP_LT_OQ);
   return _mm256_andnot_ps(vanishes, _mm256_mul_ps(series, _mm256_castsi256_ps(power)));
+}
+
+// A score, scale · dot, becomes cap · tanh(score / cap). The derivatives go to `slopes`, if it is given.
+// `count` is a multiple of 8.
+AVX2 static void cap_dots(const Attention *at, float *dots, float *slopes, int64_t count) {
+  const __m256 one = _mm256_set1_ps(1), sign = _mm256_set1_ps(-0.0f), bound = _mm256_set1_ps(at->cap / at->scale);
+  for (int64_t i = 0; i < count; i += 8) {
+    // tanh |x| = (1 - e) / (1 + e), with e = exp(-2 |x|).
+    const __m256 x = _mm256_div_ps(_mm256_load_ps(dots + i), bound), e = exp8(_mm256_or_ps(_mm256_add_ps(x, x), sign));
+    const __m256 t = _mm256_div_ps(_mm256_sub_ps(one, e), _mm256_add_ps(one, e));
+    _mm256_store_ps(dots + i, _mm256_or_ps(_mm256_mul_ps(t, bound), _mm256_and_ps(x, sign)));
+    if (slopes) _mm256_store_ps(slopes + i, _mm256_fnmadd_ps(t, t, one));
+  }
 }
 
 // ---- Tiles: a lane is a query ----
@@ -138,6 +153,7 @@ AVX2 static void attend_tile(const Attention *at, Tile tile, int kv_head, float 
   Panel *vectors = at->scratch, *p = vectors + columns;
   pack_panels(vectors, (Strided){at->q + start, 1, at->width}, columns, tile.queries);
   dot_keys(p, vectors, at->group, at->k, keys, tile.keys, kv_head * at->size, at->size);
+  if (at->cap) cap_dots(at, p->lane, NULL, (int64_t)at->group * tile.keys * PANEL);
   for (int64_t h = 0; h < at->group; h++) softmax_lanes(p + h * tile.keys, keys, tile.keys, at->scale);
   mix_keys(vectors, p, at->group, at->v, keys, tile.keys, kv_head * at->size, at->size);
   unpack_lanes(output + start, at->width, vectors, columns, tile.queries);
@@ -145,8 +161,7 @@ AVX2 static void attend_tile(const Attention *at, Tile tile, int kv_head, float 
 
 // Result: f32 [size · heads, queries].
 AVX2 static void attend_op(Tensor *result, int thread, int threads, void *userdata) {
-  (void)userdata;
-  const Attention at = read_sources(result, thread);
+  const Attention at = read_sources(result, thread, userdata);
   const int64_t work = at.tile_count * at.kv_heads;
   for (int64_t item; (item = take_item(at.counter, work, threads)) < work;)
     attend_tile(&at, at.tiles[item % at.tile_count], item / at.tile_count, result->data);
@@ -224,6 +239,7 @@ AVX2 INLINE void attend_alone(const Attention *at, Tile tile, int first_kv_head,
   memset(output + start, 0, kv_heads * group * size * sizeof(float));
   UNROLL for (int mixing = 0; mixing < 2; mixing++) {
     const Tensor *table = mixing ? at->v : at->k;
+    if (mixing && at->cap) cap_dots(at, p, NULL, (int64_t)kv_heads * group * padded);
     for (int64_t h = 0; mixing && h < kv_heads * group; h++) softmax_row(p + h * padded, tile.keys, padded, at->scale);
     for (int first = 0; first < tile.keys; first += KEYS_AT_ONCE) {
       const char *rows[KEYS_AT_ONCE], *upcoming[KEYS_AT_ONCE];
@@ -247,8 +263,7 @@ AVX2 INLINE void attend_alone(const Attention *at, Tile tile, int first_kv_head,
 
 // Result: f32 [size · heads, queries]. A query's heads are divided only as far as the threads need.
 AVX2 static void attend_alone_op(Tensor *result, int thread, int threads, void *userdata) {
-  (void)userdata;
-  const Attention at = read_sources(result, thread);
+  const Attention at = read_sources(result, thread, userdata);
   const int64_t parts = min(at.kv_heads, ceil_div(threads, at.tile_count)), work = at.tile_count * parts;
   for (int64_t item; (item = take_item(at.counter, work, threads)) < work;) {
     const int first = at.kv_heads * (item % parts) / parts, count = at.kv_heads * (item % parts + 1) / parts - first;
@@ -294,8 +309,7 @@ AVX2 static void add_to_keys(const Attention *at, Tile tile, float *table, const
 // A last source is the output's gradient. The result stacks the gradient of q, and then for each head of a group its
 // own gradients of k and of v, which the caller adds up. So a head has one owner.
 AVX2 static void attend_back_op(Tensor *result, int thread, int threads, void *userdata) {
-  (void)userdata;
-  const Attention at = read_sources(result, thread);
+  const Attention at = read_sources(result, thread, userdata);
   const float *gradient = result->src[7]->data;
   const int64_t heads = at.kv_heads * at.group, table_width = at.k->ne[0], table_size = table_width * at.k->ne[1];
   float *dq = result->data, *tables = dq + at.width * result->src[4]->ne[2];
@@ -306,13 +320,16 @@ AVX2 static void attend_back_op(Tensor *result, int thread, int threads, void *u
     for (const Tile *tile = at.tiles; tile < at.tiles + at.tile_count; tile++) {
       const int64_t start = tile->first_query * at.width + head * size;
       const Key *keys = at.keys + tile->first_key;
-      Panel *vectors = at.scratch, *p = vectors + size, *slopes = p + tile->keys;
+      Panel *vectors = at.scratch, *p = vectors + size, *slopes = p + tile->keys, *cap_slopes = slopes + tile->keys;
       pack_panels(vectors, (Strided){at.q + start, 1, at.width}, size, tile->queries);
       dot_keys(p, vectors, 1, at.k, keys, tile->keys, column, size);
+      if (at.cap) cap_dots(&at, p->lane, cap_slopes->lane, (int64_t)tile->keys * PANEL);
       softmax_lanes(p, keys, tile->keys, at.scale);
       pack_panels(vectors, (Strided){gradient + start, 1, at.width}, size, tile->queries);
       dot_keys(slopes, vectors, 1, at.v, keys, tile->keys, column, size);
       softmax_back(slopes, p, tile->keys, at.scale);
+      for (int i = 0; at.cap && i < tile->keys; i++)
+        for (int lane = 0; lane < PANEL; lane++) slopes[i].lane[lane] *= cap_slopes[i].lane[lane];
       mix_keys(vectors, slopes, 1, at.k, keys, tile->keys, column, size);
       unpack_lanes(dq + start, at.width, vectors, size, tile->queries);
       add_to_keys(&at, *tile, dk, slopes, at.q + start);

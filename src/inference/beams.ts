@@ -1,5 +1,5 @@
-import { RunError } from "../base/errors.js";
 import type { Decoded } from "./decode.js";
+import { logitsNotFinite } from "./sampling.js";
 import type { TreeCache } from "./tree-cache.js";
 import type { TreeNode } from "./tree.js";
 
@@ -109,7 +109,6 @@ function likeliest(logits: Float32Array, count: number): { ids: number[]; logTot
   const top = logits[ids[0]!] ?? NaN;
   let total = 0;
   for (let id = 0; id < logits.length; id++) total += Math.exp(logits[id]! - top);
-  if (Number.isNaN(total))
-    throw new RunError("The model's logits are not finite. Its weights are damaged, or training has diverged.");
+  if (Number.isNaN(total)) throw logitsNotFinite();
   return { ids, logTotal: top + Math.log(total) };
 }

@@ -2,6 +2,7 @@ import { range, roundUp } from "../base/numbers.js";
 import { atOnce } from "../base/steps.js";
 import type { Adapter } from "../models/adapter.js";
 import type { Attend } from "../models/architectures/architecture.js";
+import { windowsAt } from "../models/architectures/windows.js";
 import type { Model } from "../models/model.js";
 import { DecodingAttention } from "../tensor/attention/decoding.js";
 import { tunedAttention } from "../tensor/attention/tiles.js";
@@ -28,7 +29,7 @@ export function stepShape(model: Model, layout: Layout, slots: number, logits: b
   if (positions.length !== nodes.length || !tunedAttention(model.device, model.architecture.headSize)) return undefined;
   const vectors = "vectors" in nodes[0]!.input;
   if (nodes.some(({ input }) => "vectors" in input !== vectors)) return undefined;
-  const depth = roundUp(positions.reduce((a, b) => Math.max(a, b)) + 1, DEPTH_STEP);
+  const depth = roundUp(layout.depth, DEPTH_STEP);
   return { rows: nodes.length, depth, slots, vectors, logits };
 }
 
@@ -38,7 +39,8 @@ export class DecodingStep implements AsyncDisposable {
   private readonly vectors: Float32Array;
   private readonly positions: Int32Array;
   private readonly slots: Int32Array;
-  private readonly attention: DecodingAttention;
+  /** By the size of the window. */
+  private readonly attentions = new Map<number, DecodingAttention>();
   private readonly graph: KeptGraph;
 
   constructor(
@@ -47,18 +49,21 @@ export class DecodingStep implements AsyncDisposable {
     adapter: Adapter | undefined,
     stores: readonly { keys: Tensor; values: Tensor }[],
   ) {
-    const { hiddenSize } = model.architecture;
+    const { hiddenSize, scoreCap } = model.architecture;
     this.ids = new Int32Array(shape.rows);
     this.vectors = new Float32Array(shape.vectors ? shape.rows * hiddenSize : 0);
     this.positions = new Int32Array(shape.rows);
     this.slots = new Int32Array(shape.rows);
-    this.attention = new DecodingAttention(shape.rows, shape.depth, shape.slots);
+    const windows = windowsAt(model.architecture, shape.depth);
+    for (const window of new Set(windows))
+      this.attentions.set(window, new DecodingAttention(shape.rows, Math.min(shape.depth, window + 1), shape.slots));
     this.graph = new KeptGraph(model.device, (g) => {
       const targets = g.indices(this.slots);
       const x = shape.vectors ? g.constant(this.vectors, hiddenSize) : model.embed(g, this.ids);
       const attend: Attend = (layer, q, k, v) => {
         const { keys, values } = stores[layer]!;
-        return this.attention.attend(g, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets));
+        const attention = this.attentions.get(windows[layer]!)!;
+        return attention.attend(g, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets), scoreCap);
       };
       const keepRows = range(shape.rows);
       const pass = { positions: g.indices(this.positions), keepRows: g.indices(keepRows), adapter, attend };
@@ -75,7 +80,8 @@ export class DecodingStep implements AsyncDisposable {
     layout.nodes.forEach(({ input }, row) => {
       if ("ids" in input) this.ids.set(input.ids, row);
       else this.vectors.set(input.vectors, row * this.model.architecture.hiddenSize);
-      this.attention.see(row, slots[row]!, layout.positions[row]! + 1, parentOf);
+      for (const [window, attention] of this.attentions)
+        attention.see(row, slots[row]!, Math.min(layout.positions[row]!, window) + 1, parentOf);
     });
     return this.graph.run();
   }

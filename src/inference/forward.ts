@@ -4,8 +4,8 @@ import { atOnce, type Steps } from "../base/steps.js";
 import type { Adapter } from "../models/adapter.js";
 import type { Architecture, Attend, Pass } from "../models/architectures/architecture.js";
 import { encoderPass, type Sequence } from "../models/architectures/encoder.js";
+import { planLayers } from "../models/architectures/windows.js";
 import type { Model } from "../models/model.js";
-import { attention, type AttentionBlock, prepareBlock } from "../tensor/attention/attention.js";
 import type { Graph } from "../tensor/graph.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { planAttention } from "./attention-blocks.js";
@@ -42,6 +42,11 @@ export class Layout {
     for (const { firstRow, length, firstPosition } of this.placed.values()) {
       this.positions.set(range(length, firstPosition), firstRow);
     }
+  }
+
+  /** The length of the longest branch. */
+  get depth(): number {
+    return this.positions.reduce((a, b) => Math.max(a, b), 0) + 1;
   }
 
   lastRow(node: TreeNode): number {
@@ -102,7 +107,7 @@ export function* forwardTreeInSteps(
     ? yield* encoderPass(g, architecture, layout.nodes.map(wholeSequence))
     : {
         positions: g.indices(layout.positions),
-        attend: attend ?? (yield* attendWithin(g, layout, architecture.headSize)),
+        attend: attend ?? (yield* attendWithin(g, architecture, layout)),
       };
   return yield* model.forward(g, x, { ...context, keepRows: g.indices(keepRows), adapter, onLayer });
 }
@@ -127,17 +132,22 @@ export function cacheOutputs(
   return [states, ...inner, ...(logits ? [model.logits(g, states)] : [])];
 }
 
-function* attendWithin(g: Graph, layout: Layout, headSize: number): Steps<Attend> {
+/** Attention along the branches. Each row of the layout has a slot, and `parentOf` gives the slot before a slot. */
+export function attendAlong(
+  g: Graph,
+  architecture: Architecture,
+  { positions, depth }: Layout,
+  slots: Int32Array,
+  parentOf: Int32Array,
+): Steps<Attend> {
+  return planLayers(g, architecture, depth, (window) => planAttention(slots, positions, parentOf, window));
+}
+
+function attendWithin(g: Graph, architecture: Architecture, layout: Layout): Steps<Attend> {
   const slots = Int32Array.from(layout.positions.keys());
   const parentOf = slots.map((row) => row - 1);
   for (const [{ parent }, { firstRow }] of layout.placed) parentOf[firstRow] = parent ? layout.lastRow(parent) : -1;
-  const blocks: AttentionBlock[] = [];
-  for (const block of planAttention(slots, layout.positions, parentOf)) {
-    prepareBlock(g, block, headSize);
-    blocks.push(block);
-    yield;
-  }
-  return (_layer, q, k, v) => attention(g, blocks, q, k, v);
+  return attendAlong(g, architecture, layout, slots, parentOf);
 }
 
 function embed(g: Graph, model: Model, layout: Layout): Tensor {

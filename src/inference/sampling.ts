@@ -52,8 +52,14 @@ function likeliest(logits: Float32Array): number {
     if (Number.isNaN(top)) break;
   }
   if (Number.isFinite(logits[best])) return best;
-  throw new RunError("The model's logits are not finite. Its weights are damaged, or training has diverged.");
+  throw logitsNotFinite();
 }
+
+export const logitsNotFinite = (): RunError =>
+  new RunError(
+    "The model's logits are not finite. Its weights are damaged, or training has diverged.\n" +
+      "  If neither is so, its activations may be too large for the KV cache's f16: use --precision f32.",
+  );
 
 /** The tokens from the likeliest down. Only a band in which a walk ends is ever sorted. */
 class Ranking {

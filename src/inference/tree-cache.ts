@@ -1,17 +1,16 @@
 import { isDeepStrictEqual } from "node:util";
 import { splitRows } from "../base/matrix.js";
 import { range } from "../base/numbers.js";
+import { atOnce } from "../base/steps.js";
 import { Turns } from "../base/turns.js";
 import type { Adapter } from "../models/adapter.js";
 import type { Attend } from "../models/architectures/architecture.js";
 import type { Model } from "../models/model.js";
-import { attention } from "../tensor/attention/attention.js";
 import { evaluate } from "../tensor/run.js";
 import { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { planAttention } from "./attention-blocks.js";
 import { DecodingStep, stepShape, type StepShape } from "./decoding-step.js";
-import { cacheOutputs, forwardTree, Layout } from "./forward.js";
+import { attendAlong, cacheOutputs, forwardTree, Layout } from "./forward.js";
 import { BlockAllocator } from "./blocks.js";
 import type { TreeNode } from "./tree.js";
 
@@ -165,12 +164,12 @@ export class TreeCache implements AsyncDisposable {
 
   private read(layout: Layout, slots: Int32Array, withLogits: boolean): Promise<Float32Array[]> {
     const { model, adapter } = this;
-    const blocks = [...planAttention(slots, layout.positions, this.parentOf)];
     return evaluate(model.device, (g) => {
       const targets = g.indices(slots);
+      const attendInCache = atOnce(attendAlong(g, model.architecture, layout, slots, this.parentOf));
       const attend: Attend = (layer, q, k, v) => {
         const { keys, values } = this.layers[layer]!;
-        return attention(g, blocks, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets));
+        return attendInCache(layer, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets));
       };
       const keepRows = layout.nodes.map((node) => layout.lastRow(node));
       return cacheOutputs(g, model, { keepRows, logits: withLogits }, (onLayer) =>

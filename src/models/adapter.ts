@@ -7,7 +7,7 @@ import type { LowRank } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { loraScale, type LoraShape } from "./adapter-config.js";
-import { type Architecture, type LinearModule, linearModules } from "./architectures/architecture.js";
+import { adapterPrefix, type Architecture, type LinearModule, linearModules } from "./architectures/architecture.js";
 import { type Checkpoint, factorNames, floatTensor } from "./checkpoint.js";
 import { refuseNonFinite } from "./weights.js";
 
@@ -65,7 +65,7 @@ export class Adapter {
   tensors(read = (parameter: Tensor): Float32Array => parameter.read()): TensorToWrite[] {
     const { rank } = this.shape;
     return [...this.modules].flatMap(([module, { a, b }]) => {
-      const [nameA, nameB] = factorNames(this.architecture.prefix + module);
+      const [nameA, nameB] = factorNames(adapterPrefix(this.architecture) + module);
       return [
         floatTensor(nameA!, [rank, a.width], () => read(a)),
         floatTensor(nameB!, [b.width, rank], () => transposed(read(b), rank)),
@@ -76,9 +76,10 @@ export class Adapter {
   /** The keys of adapter_config.json that do not depend on the task. */
   peftConfig(base: ModelFolder): Record<string, unknown> {
     const modules = [...this.modules.keys()];
-    const isEverywhere = modules.length === linearModules(this.architecture).length;
+    // A host's other parts have modules of the same short names.
+    const isEverywhere = !this.architecture.host && modules.length === linearModules(this.architecture).length;
     const targets = modules.map((module) =>
-      isEverywhere ? module.split(".").at(-1) : this.architecture.prefix + module,
+      isEverywhere ? module.split(".").at(-1) : adapterPrefix(this.architecture) + module,
     );
     return {
       peft_type: "LORA",

@@ -8,6 +8,7 @@ import { type ModelFolder, resolveModel } from "../formats/hub/index.js";
 import { TensorFiles, type TensorToWrite } from "../formats/safetensors.js";
 import { loraScale, PEFT_PREFIX } from "./adapter-config.js";
 import {
+  adapterPrefix,
   asLinearModule,
   type LinearModule,
   linearModules,
@@ -71,21 +72,28 @@ export class Checkpoint implements AsyncDisposable {
   /** The base's tensors that are not part of the backbone. */
   readonly extras: string[];
   private readonly prefix: string;
+  private readonly loraPrefix: string;
 
   private constructor(
     readonly source: ModelSource,
     readonly baseFiles: TensorFiles,
     readonly adapterFiles: TensorFiles | undefined,
   ) {
-    const { prefix, visionPrefix, tokenTable, tensors } = source.architecture;
+    const { prefix, visionPrefix, host, tokenTable, tensors } = source.architecture;
     // A bare backbone has no prefix, and TRL's value-head wrapper adds one.
-    const prefixes = [prefix, "", `pretrained_model.${prefix}`];
+    const prefixes = [prefix, "", `pretrained_model.${prefix}`, ...(host?.prefixes ?? [])];
     this.prefix = prefixes.find((start) => baseFiles.entries.has(start + tokenTable)) ?? prefix;
     const known = new Set(tensors.map((spec) => expectShape(this.locate(spec), spec.shape).name));
     const isForeign = (name: string): boolean =>
       !LAYER_TENSOR.test(name) || (visionPrefix !== undefined && name.startsWith(visionPrefix));
-    refuseUnused(baseFiles, (name) => known.has(name) || isForeign(name) || BUFFER.test(name));
-    this.extras = [...baseFiles.entries.keys()].filter((name) => !known.has(name) && !BUFFER.test(name));
+    const isExtra = (name: string): boolean => !known.has(name) && !BUFFER.test(name) && !host?.unused.test(name);
+    refuseUnused(baseFiles, (name) => !isExtra(name) || isForeign(name));
+    this.extras = [...baseFiles.entries.keys()].filter(isExtra);
+    const factors = [...(adapterFiles?.entries.keys() ?? [])];
+    const isInUse = (start: string): boolean =>
+      factors.some((name) => name.startsWith(`${PEFT_PREFIX}${start}layers.`));
+    // An adapter may also have been trained on the text model alone.
+    this.loraPrefix = [...(host?.prefixes ?? []), prefix].find(isInUse) ?? adapterPrefix(source.architecture);
     this.adapted = adapterFiles ? this.checkAdapter(adapterFiles) : [];
   }
 
@@ -177,7 +185,7 @@ export class Checkpoint implements AsyncDisposable {
   }
 
   private factorNames(module: string): string[] {
-    return factorNames(this.source.architecture.prefix + module);
+    return factorNames(this.loraPrefix + module);
   }
 
   private checkAdapter(files: TensorFiles): LinearModule[] {
@@ -185,11 +193,11 @@ export class Checkpoint implements AsyncDisposable {
     const { rank, requiredTargets } = adapter!;
     const adapted = linearModules(architecture).filter(
       ({ module }) =>
-        requiredTargets.some((target) => `.${architecture.prefix}${module}`.endsWith(`.${target}`)) ||
+        requiredTargets.some((target) => `.${this.loraPrefix}${module}`.endsWith(`.${target}`)) ||
         this.factorNames(module).some((name) => files.entries.has(name)),
     );
     const known = new Set(adapted.flatMap(({ module }) => this.factorNames(module)));
-    const { encoder } = architecture;
+    const { encoder, host } = architecture;
     const last = encoder?.classifier ?? "score";
     const pooler = encoder?.pooler.tensors ?? [];
     const lastLayer = [`${last}.weight`, `${last}.bias`];
@@ -202,7 +210,7 @@ export class Checkpoint implements AsyncDisposable {
       ...pooler.filter(({ name, role }) => role === "matrix" && !replaces(name)).map(({ name }) => moduleOf(name)),
     ];
     for (const name of kept.flatMap(factorNames)) known.add(name);
-    refuseUnused(files, (name) => known.has(name));
+    refuseUnused(files, (name) => known.has(name) || (host?.unused.test(name) ?? false));
     for (const { module, inputs, outputs } of adapted) {
       const [a, b] = this.factorNames(module);
       expectShape({ files, name: a! }, [rank, inputs]);

@@ -47,6 +47,15 @@ export class Config {
     return new Config(this.read(key, {}, isObject, "an object"), this.file, `${this.path}${key}.`);
   }
 
+  /** Fills in the keys that are not written. A null stays, since it may switch off what its default switches on. */
+  withDefaults(defaults: Record<string, unknown>): Config {
+    return new Config({ ...defaults, ...this.values }, this.file, this.path);
+  }
+
+  with(changes: Record<string, unknown>): Config {
+    return new Config({ ...this.values, ...changes }, this.file, this.path);
+  }
+
   /** Refuses the option unless it is absent or has one of the values that are implemented. */
   only(key: string, ...supported: unknown[]): void {
     if (!this.has(key) || supported.some((value) => isDeepStrictEqual(value, this.values[key]))) return;

@@ -20,7 +20,8 @@ export async function readGenerationConfig(
   { folder, base, config }: ModelSource,
   tokenizer: Tokenizer,
 ): Promise<GenerationConfig> {
-  const ids = [tokenizer.eosId, config.values.eos_token_id];
+  // Gemma ends its turn with a token that its configs do not always list.
+  const ids = [tokenizer.eosId, config.values.eos_token_id, tokenizer.idOf("<end_of_turn>")];
   for (const { path } of new Set([base, folder]))
     ids.push((await readIfThere(join(path, GENERATION_FILE)))?.eos_token_id);
   const stopIds = new Set(ids.flat().filter((id) => typeof id === "number"));

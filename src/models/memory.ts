@@ -80,19 +80,22 @@ interface GraphSize {
 /** An upper bound on the scratch memory of one graph. */
 export function graphBytes(architecture: Architecture, { tokens, depth, train, rank = 0 }: GraphSize): number {
   const { layers, hiddenSize, innerSize, heads, kvHeads, headSize, innerActivations = 3, encoder } = architecture;
+  const { layerNorms = 2, windows, scoreCap } = architecture;
   // An encoder's block of queries may hold the end of one text and the start of the next, and meets all keys of both.
   const keys = (encoder ? Math.min(tokens, 2 * depth) : depth) + 2 * BLOCK_QUERIES;
   // What one layer's backward pass reads of its forward pass, in floats per token.
   const layer =
-    (train === "weights" ? 6 : 4) * hiddenSize +
+    (train === "weights" ? 3 : 2) * layerNorms * hiddenSize +
     3 * (heads + kvHeads) * headSize +
     innerActivations * innerSize +
     7 * rank;
   const floatsPerToken = (train ? layers + 3 : 2) * layer;
-  const masks = 2 * tokens * (Math.min(tokens, 12 * keys) + keys);
-  const attention = FLOAT * keys * (6 * kvHeads * headSize + (train ? 4 * BLOCK_QUERIES * heads : 0));
+  const masks = (encoder ? 1 : new Set(windows).size) * 2 * tokens * (Math.min(tokens, 12 * keys) + keys);
+  const scoreCopies = (train ? 4 : 0) + (scoreCap ? 3 : 0);
+  const attention = FLOAT * keys * (6 * kvHeads * headSize + scoreCopies * BLOCK_QUERIES * heads);
   // The tuned kernel's threads each hold the scores of one tile.
-  const tiles = FLOAT * availableParallelism() * LANES * Math.max(2, heads / kvHeads) * (headSize + keys);
+  const tiles =
+    FLOAT * availableParallelism() * LANES * Math.max(scoreCap ? 3 : 2, heads / kvHeads) * (headSize + keys);
   const weightGradients = train === "weights" ? 2 * FLOAT * largestTensor(architecture) : 0;
   return SLACK * (FLOAT * floatsPerToken * tokens + masks + Math.max(attention, tiles) + weightGradients);
 }

@@ -59,9 +59,11 @@ export class Model {
     return model;
   }
 
-  /** [hidden, tokens]. */
+  /** As the first layer gets them: [hidden, tokens]. */
   embed(g: Graph, ids: Int32Array): Tensor {
-    const rows = g.rows(this.weights.plain.get(this.architecture.tokenTable)!, g.indices(ids));
+    const { tokenTable, embeddingScale } = this.architecture;
+    const stored = g.rows(this.weights.plain.get(tokenTable)!, g.indices(ids));
+    const rows = embeddingScale ? g.scale(stored, embeddingScale) : stored;
     if (this.untrainedToken === undefined || !g.tape.needsGradient(rows)) return rows;
     const isTrained = g.constant(
       Float32Array.from(ids, (id) => Number(id !== this.untrainedToken)),
@@ -78,12 +80,13 @@ export class Model {
 
   /** [hidden, rows] -> [vocabulary, rows]. */
   logits(g: Graph, states: Tensor): Tensor {
-    return linear(g, states, this.outputMatrix());
+    const [logits, cap] = [linear(g, states, this.outputMatrix()), this.architecture.logitCap];
+    return cap ? g.scale(g.tanh(g.scale(logits, 1 / cap)), cap) : logits;
   }
 
   /** [hidden, rows] -> [2, rows]: see `targetLogProbabilities`. */
   targets(g: Graph, states: Tensor, ids: Int32Array, temperature: number): Tensor {
-    return targetLogProbabilities(g, states, this.outputMatrix(), ids, temperature);
+    return targetLogProbabilities(g, states, this.outputMatrix(), ids, temperature, this.architecture.logitCap);
   }
 
   /** For a model loaded to train its weights. */
@@ -188,6 +191,7 @@ export function locateOutput(checkpoint: Checkpoint): Stored {
   const stored =
     checkpoint.findExtra(OUTPUT_TENSOR) ??
     checkpoint.findExtra("pretrained_model.lm_head.weight") ??
+    checkpoint.findExtra("language_model.lm_head.weight") ??
     (tiedEmbeddings ? locateTokenTable(checkpoint) : undefined);
   if (stored) return expectShape(stored, [vocabulary, hiddenSize]);
   const at = { file: checkpoint.baseFiles.path };

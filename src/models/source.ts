@@ -14,8 +14,9 @@ import {
 import type { Architecture } from "./architectures/architecture.js";
 import { bert, roberta, xlmRoberta } from "./architectures/bert.js";
 import { Config } from "./config.js";
+import { gemma2, GEMMA3_HOST, gemma3Text, gemma3TextConfig } from "./architectures/gemma.js";
 import { gpt2 } from "./architectures/gpt2.js";
-import { idefics3, llama, qwen2, qwen3 } from "./architectures/llama.js";
+import { idefics3, llama, mistral, qwen2, qwen3 } from "./architectures/llama.js";
 import { modernBert } from "./architectures/modernbert.js";
 import { refuseOwnCode } from "./own-code.js";
 import { Tokenizer } from "./tokenizer/tokenizer.js";
@@ -28,6 +29,11 @@ const ARCHITECTURES: Architectures = {
   llama,
   qwen2,
   qwen3,
+  mistral,
+  ministral: mistral,
+  gemma2,
+  gemma3_text: gemma3Text,
+  gemma3: (config) => ({ ...gemma3Text(gemma3TextConfig(config)), host: GEMMA3_HOST }),
   idefics3,
   smolvlm: idefics3,
   ...ENCODERS,
@@ -42,6 +48,7 @@ export interface ModelSource {
   /** Holds config.json and the backbone. The same as `folder`, unless that holds only an adapter. */
   base: ModelFolder;
   adapter?: AdapterSettings;
+  /** Of a text model that has a host, its own part. */
   config: Config;
   /** The config's keys whose numbers are written as floats. */
   floatKeys: ReadonlySet<string>;
@@ -88,7 +95,8 @@ export async function openAnySource(name: string, call: Call = {}): Promise<Mode
   const config = await readConfig(configFile);
   const floats = (await readTextFile(configFile)).matchAll(/"(\w+)"\s*:\s*-?\d+[.eE]/g);
   const floatKeys = new Set(Array.from(floats, ([, key]) => key!));
-  return { ...parts, config, floatKeys, architecture: readArchitecture(config) };
+  const architecture = readArchitecture(config);
+  return { ...parts, config: architecture.host ? gemma3TextConfig(config) : config, floatKeys, architecture };
 }
 
 /** JavaScript writes 2.0 as 2, which transformers refuses where it expects a float. */
@@ -163,7 +171,9 @@ export async function loadTokenizer({ folder, base, architecture }: ModelSource)
   );
   const path = files.includes(true) ? folder.path : base.path;
   const tokenizer = await Tokenizer.load(path);
-  if (tokenizer.size <= architecture.vocabulary) return tokenizer;
+  // All sizes of Gemma 3 share a tokenizer, and those that see no images have no embedding for its last token.
+  const spare = Number(tokenizer.idOf("<image_soft_token>") === architecture.vocabulary);
+  if (tokenizer.size - spare <= architecture.vocabulary) return tokenizer;
   const cause = `the tokenizer has ${tokenizer.size} tokens, but the model's vocab_size is ${architecture.vocabulary}`;
   throw new InputError(cause, "Use the tokenizer files that belong to this model.", { file: path });
 }

@@ -42,11 +42,13 @@ export class LoadedWeights {
     this.plain.set(spec.name, this.storage.hold("f32", spec.shape.toReversed(), this.checked(values, spec.name)));
   }
 
-  async freeze({ name, shape }: TensorSpec, source: Stored | Float32Array, transposed: boolean): Promise<Matrix> {
+  async freeze(spec: TensorSpec, source: Stored | Float32Array, transposed: boolean): Promise<Matrix> {
+    const { name, shape, largeInputs } = spec;
     const values = this.checked(source instanceof Float32Array ? source : await this.readMatrix(source), name);
     const [outputs, inputs] = transposed ? shape.toReversed() : shape;
     const matrix = { values, inputs: inputs!, outputs: outputs!, transposed };
-    return freezeMatrix(this.storage, matrix, this.precision, this.options.withBackward ?? false);
+    const frozen = await freezeMatrix(this.storage, matrix, this.precision, this.options.withBackward ?? false);
+    return { ...frozen, largeInputs };
   }
 
   /** As a forward function sees them, with LoRA's terms by module. */

@@ -83,8 +83,8 @@ export class Graph {
     return bias ? this.add(scaled, bias) : scaled;
   }
 
-  scale(x: Tensor, factor: number): Tensor {
-    return this.tape.record(this.ops.scale(x, factor), [x], (gradient) =>
+  scale(x: Tensor, factor: number, bias = 0): Tensor {
+    return this.tape.record(this.ops.scale(x, factor, bias), [x], (gradient) =>
       this.tape.flow(x, () => this.ops.scale(gradient, factor)),
     );
   }
@@ -140,9 +140,7 @@ export class Graph {
   tanh(x: Tensor): Tensor {
     const { ops } = this;
     const y = ops.unary("tanh", x);
-    return this.tape.record(y, [x], (gradient) =>
-      this.tape.flow(x, () => ops.broadcast("mul", ops.scale(ops.unary("sqr", y), -1, 1), gradient)),
-    );
+    return this.tape.record(y, [x], (gradient) => this.tape.flow(x, () => ops.tanhBack(gradient, y)));
   }
 
   /** The mean of each run of rows, for runs of these lengths: [width, rows] -> [width, runs]. */

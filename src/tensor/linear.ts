@@ -18,6 +18,8 @@ interface Operand {
 export interface FrozenMatrix {
   forward: Operand;
   backward?: Operand;
+  /** Its inputs may be too large for f16. */
+  largeInputs?: boolean;
 }
 
 /** A frozen weight, or an f32 [inputs, outputs] tensor that may be trained. */
@@ -71,7 +73,7 @@ export function linear(g: Graph, x: Tensor, weight: Matrix, adapter?: LowRank): 
   const { ops, tape } = g;
   const narrow = (factor: Tensor, t: Tensor): Tensor => ops.scale(ops.mulMat(factor, t), adapter!.scale);
   const u = adapter && narrow(adapter.a, x);
-  const y = multiply(g, weight.forward, x, u && { u, up: adapter.b });
+  const y = multiply(g, weight.forward, x, u && { u, up: adapter.b }, weight.largeInputs);
 
   return tape.record(y, [x, adapter?.a, adapter?.b], (gradient) => {
     const du = adapter && narrow(adapter.b, gradient);
@@ -101,7 +103,7 @@ export function linearBackward(g: Graph, x: Tensor, weight: Matrix, gradient: Te
 }
 
 /** W x + up u. */
-function multiply(g: Graph, w: Operand, x: Tensor, term?: { u: Tensor; up: Tensor }, tiny = false): Tensor {
+function multiply(g: Graph, w: Operand, x: Tensor, term?: { u: Tensor; up: Tensor }, rescaled = false): Tensor {
   const { ops } = g;
   const { kernel } = w;
   check(x.type === "f32" && x.contiguous && x.width === w.inputs && x.rows === x.shape[1], "linear input", x);
@@ -111,7 +113,7 @@ function multiply(g: Graph, w: Operand, x: Tensor, term?: { u: Tensor; up: Tenso
     const sources = [w.tensor, rounded, ...(term ? [term.u, term.up] : [])];
     return ops.shared(kernel.multiply, [w.outputs, x.rows], sources);
   }
-  // ggml rounds x with f16 scales, which would flush gradients to zero.
-  const y = tiny && w.tensor.type === "q8" ? ops.mulMatRescaled(w.tensor, x) : ops.mulMat(w.tensor, x);
+  // ggml rounds x with f16 scales, which would flush gradients to zero, and make large inputs infinite.
+  const y = rescaled && w.tensor.type === "q8" ? ops.mulMatRescaled(w.tensor, x) : ops.mulMat(w.tensor, x);
   return term ? ops.broadcast("add", y, ops.outProd(term.up, ops.transpose(term.u))) : y;
 }

@@ -96,6 +96,11 @@ export class Ops extends Nodes {
     return this.node("soft_max_ext_back", y.shape, [gradient, y, scale, 0]);
   }
 
+  /** `y` is the tanh's result. */
+  tanhBack(gradient: Tensor, y: Tensor): Tensor {
+    return this.broadcast("mul", this.scale(this.unary("sqr", y), -1, 1), gradient);
+  }
+
   /** q [size, queries, heads]; k and v [size, keys, kv heads]; mask f16 [keys, queries] -> [size, heads, queries]. */
   flashAttention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: number): Tensor {
     const fits = q.width === k.width && sameShape(k, v) && q.shape[2] % k.shape[2] === 0 && q.shape[3] === 1;

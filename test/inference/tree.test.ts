@@ -47,9 +47,13 @@ async function endStates(model, nodes) {
 
 const alone = async (model, node) => (await endStates(model, branchOf(node))).at(-1);
 
-describe.each(FAMILIES)("%s at f32", (family) => {
+// Gemma 2, Gemma 3 and Mistral have windows of 12, 9 and 20 tokens.
+const CASES = [...FAMILIES.map((family) => [family, "auto"]), ["gemma2", "ggml"]];
+
+describe.each(CASES)("%s at f32 (%s kernel)", (family, kernel) => {
   test("any tree gives each branch the result that it has alone, in one pass or grown in a cache", async () => {
-    const model = await testModel(`test/fixtures/models/${family}`);
+    const storage = await testStorage({ kernel: await chooseKernel(kernel) });
+    const model = await testModel(`test/fixtures/models/${family}`, {}, storage);
     await using cache = new TreeCache(model);
     const property = fc.asyncProperty(anyForest, fc.integer({ min: 1, max: 8 }), async (sketch, atOnce) => {
       const nodes = grow(sketch, model.architecture);
@@ -163,6 +167,23 @@ test("a partition holds every sequence once, in trees within the limit", () => {
       expect(tokens).toBe(distinctPrefixes(members.map((i) => sequences[i])));
       expect(tokens).toBeLessThanOrEqual(limit);
     }
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test("in any tree a query sees its window of ancestors in order, and a block holds no other key", () => {
+  const anyParents = fc.array(fc.option(fc.nat(), { freq: 2 }), { minLength: 1, maxLength: 150, size: "max" });
+  const property = fc.property(anyParents, fc.nat(12), (choices, window) => {
+    const parentOf = Int32Array.from(choices, (choice, slot) => slot - 1 - ((choice ?? 0) % Math.min(slot + 1, 6)));
+    const pathTo = (slot) => (slot < 0 ? [] : [...pathTo(parentOf[slot]), slot]);
+    const slots = Int32Array.from(parentOf.keys());
+    const positions = slots.map((slot) => pathTo(slot).length - 1);
+    const seen = [...planAttention(slots, positions, parentOf, window)].flatMap(({ count, keys, visible }) => {
+      const own = range(count).map((query) => [...keys].filter((_, key) => visible[query * keys.length + key]));
+      expect(new Set(own.flat()).size).toBe(keys.length);
+      return own;
+    });
+    expect(seen).toEqual([...slots].map((slot) => pathTo(slot).slice(-window - 1)));
   });
   fc.assert(property, { seed: 1 });
 });

@@ -112,6 +112,7 @@ test.for([
   ["lora", "qwen3"],
   ["full", "qwen3"],
   ["full", "gpt2"],
+  ["lora", "gemma2"],
 ])("a reward model's gradients agree with the CPU's: %s, %s", async ([tune, family], { annotate }) => {
   await expectClose(await onBoth((device) => rewardGradients(device, family, { tune })), annotate);
 });

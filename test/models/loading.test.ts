@@ -16,7 +16,7 @@ test.each([
   ["llama", { model_type: null }, "model_type is missing"],
   ["llama", { hidden_act: "relu" }, 'hidden_act = "relu" is not supported'],
   ["llama", { rope_parameters: { rope_type: "yarn" } }, 'rope_parameters.rope_type = "yarn" is not supported'],
-  ["llama", { rope_scaling: { type: "linear", factor: 2 } }, 'rope_scaling.type = "linear" is not supported'],
+  ["llama", { rope_scaling: { type: "dynamic", factor: 2 } }, 'rope_scaling.type = "dynamic" is not supported'],
   ["llama", { partial_rotary_factor: 0.5 }, "partial_rotary_factor = 0.5 is not supported"],
   ["llama", { quantization_config: { bits: 4 } }, "quantization_config"],
   ["llama", { rms_norm_eps: -1 }, "rms_norm_eps = -1 is not valid"],
@@ -26,7 +26,13 @@ test.each([
   ["llama", { intermediate_size: 40 }, "mlp.gate_proj.weight has the shape"],
   ["llama", { tie_word_embeddings: false }, "lm_head.weight is missing"],
   ["llama", { vocab_size: 100 }, "vocab_size is 100"],
-  ["qwen2", { use_sliding_window: true }, "use_sliding_window = true is not supported"],
+  ["qwen2", { layer_types: ["sliding_attention", "full_attention"] }, "is not supported"],
+  ["mistral", { sliding_window: 0 }, "sliding_window = 0 is not valid"],
+  ["gemma2", { sliding_window: null }, "sliding_window is missing"],
+  ["gemma2", { layer_types: ["sliding_attention"] }, "for each layer"],
+  ["gemma2", { attn_logit_softcapping: 0 }, "attn_logit_softcapping = 0 is not valid"],
+  ["gemma3", { use_bidirectional_attention: true }, "use_bidirectional_attention = true is not supported"],
+  ["gemma3", { rope_scaling: { rope_type: "yarn" } }, 'rope_scaling.rope_type = "yarn" is not supported'],
   ["qwen3", { num_key_value_heads: 3 }, "num_key_value_heads = 3 does not divide"],
   ["qwen3", { head_dim: 15 }, "head_dim = 15 is odd"],
   ["gpt2", { activation_function: "gelu" }, 'activation_function = "gelu" is not supported'],
@@ -134,7 +140,7 @@ test("an adapter on the hub finds its base there, and an unsupported model's wei
 test("a model of any odd size trains, scores and writes at every precision", async () => {
   const size = (max) => fc.integer({ min: 1, max });
   const settings = fc.record({
-    family: fc.constantFrom("gpt2", "llama", "qwen2", "qwen3"),
+    family: fc.constantFrom("gpt2", "llama", "qwen2", "qwen3", "gemma2", "gemma3"),
     tune: fc.constantFrom("lora", "lora", "full", "head"),
     precision: fc.constantFrom("q8", "bf16", "f32"),
     pooling: fc.constantFrom("last-non-pad", "mean"),

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll } from "vitest";
 
-export const FAMILIES = ["gpt2", "llama", "llama3", "qwen2", "qwen3"];
+export const FAMILIES = ["gpt2", "llama", "llama3", "qwen2", "qwen3", "gemma2", "gemma3", "mistral"];
 
 export const fixture = (path) => fileURLToPath(new URL(`../fixtures/${path}`, import.meta.url));
 export const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));

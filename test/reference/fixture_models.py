@@ -32,6 +32,15 @@ def rope(theta):
     return dict(rope_type="default", rope_theta=theta)
 
 
+# Windows are far shorter than the inputs, and the caps so low that they bend most scores and logits.
+GEMMA = DECODER | dict(num_attention_heads=2, num_key_value_heads=1, head_dim=24, query_pre_attn_scalar=10, rms_norm_eps=1e-3)
+GEMMA2 = dict(sliding_window=12, attn_logit_softcapping=3.0, final_logit_softcapping=5.0, rope_parameters=rope(2e3))
+GEMMA3 = dict(
+    sliding_window=9,
+    layer_types=["sliding_attention", "full_attention"],
+    rope_parameters=dict(sliding_attention=rope(300.0), full_attention=dict(rope_type="linear", rope_theta=5e4, factor=8.0)),
+)
+
 # name: model type, stored precision, config. Each epsilon is large enough that using a default would show.
 MODELS = {
     "gpt2": ("gpt2", torch.float32, dict(n_layer=2, n_embd=32, n_inner=64, n_head=4, n_positions=512, layer_norm_epsilon=1e-3)),
@@ -44,17 +53,23 @@ MODELS = {
     ),
     "qwen2": ("qwen2", torch.bfloat16, DECODER | dict(intermediate_size=96, rope_parameters=rope(1e6))),
     "qwen3": ("qwen3", torch.bfloat16, DECODER | dict(head_dim=16, rope_parameters=rope(5e3), rms_norm_eps=1e-2)),
+    "gemma2": ("gemma2", torch.bfloat16, GEMMA | GEMMA2),
+    "gemma3": ("gemma3_text", torch.bfloat16, GEMMA | GEMMA3),
+    "mistral": ("mistral", torch.bfloat16, DECODER | dict(sliding_window=20, tie_word_embeddings=False)),
 }
 
 
 @torch.no_grad()
 def randomise(model):
     """Freshly initialised weights are so small that a wrong mask or rotation would hide inside the tolerance."""
+    is_gemma = model.config.model_type.startswith("gemma")
     for name, weight in model.named_parameters():
         if name.endswith(".bias"):
             weight.normal_(0, 0.2)
+        elif is_gemma and name == "model.norm.weight":
+            weight.normal_(-1, 1)  # With factors of one sign, a scaled and tied embedding would always predict itself.
         elif weight.ndim == 1:
-            weight.normal_(1, 0.2)
+            weight.normal_(0 if is_gemma else 1, 0.2)
         elif any(part in name for part in ("embed_tokens", "wte", "wpe", "lm_head")):
             weight.normal_(0, 0.3)
         else:
@@ -74,6 +89,15 @@ def to_transformers_4(config):
     config["transformers_version"] = "4.45.0"
 
 
+def gemma3_to_transformers_4(config):
+    ropes = config["rope_parameters"]
+    config["rope_parameters"] = ropes["full_attention"]
+    to_transformers_4(config)
+    config |= dict(rope_local_base_freq=ropes["sliding_attention"]["rope_theta"], transformers_version="4.50.0")
+    config["sliding_window_pattern"] = config.pop("layer_types").index("full_attention") + 1
+    config.pop("_sliding_window_pattern", None)
+
+
 def make_config(name, vocab_size):
     model_type, _, options = MODELS[name]
     return AutoConfig.for_model(model_type, vocab_size=vocab_size, bos_token_id=None, eos_token_id=None, **options)
@@ -85,6 +109,8 @@ def write_language_model(name, folder, config):
     model.to(MODELS[name][1]).save_pretrained(folder, max_shard_size="40KB" if name == "llama3" else "1GB")
     if name == "llama3":
         edit_json(folder / "config.json", to_transformers_4)
+    if name == "gemma3":
+        edit_json(folder / "config.json", gemma3_to_transformers_4)
 
 
 def open_classifier(folder, pad_id):

@@ -1,8 +1,8 @@
-"""Small byte-level BPE tokenizers, each laid out like those that its model family publishes."""
+"""Small BPE tokenizers, each laid out like those that its model family publishes."""
 
 import json
 
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer
 
 VOCABULARY_SIZE = 304
@@ -52,6 +52,33 @@ HEADERS = r"""{{- bos_token -}}
   {{- '<|start_header_id|>' + message.role + '<|end_header_id|>\n\n' + message.content | trim + eos_token -}}
 {%- endfor -%}
 {%- if add_generation_prompt -%}{{- '<|start_header_id|>assistant<|end_header_id|>\n\n' -}}{%- endif -%}
+"""
+
+ALTERNATING = r"""{%- for turn in turns -%}
+  {%- if turn.role != ['user', 'assistant'][loop.index0 % 2] -%}{{- raise_exception('The roles must alternate.') -}}{%- endif -%}
+{%- endfor -%}
+{{- bos_token -}}
+"""
+
+OPTIONAL_SYSTEM = r"""{%- set has_system = messages[0].role == 'system' -%}
+{%- set lead = messages[0].content + '\n\n' if has_system else '' -%}
+{%- set turns = messages[1:] if has_system else messages -%}
+"""
+
+NO_SYSTEM = "{%- set lead = '' -%}{%- set turns = messages -%}\n"
+
+TURNS = r"""{%- for turn in turns -%}
+  {{- '<start_of_turn>' + ('user\n' if turn.role == 'user' else 'model\n') + (lead if loop.first else '') -}}
+  {{- turn.content | trim + '<end_of_turn>\n' -}}
+{%- endfor -%}
+{%- if add_generation_prompt -%}{{- '<start_of_turn>model\n' -}}{%- endif -%}
+"""
+
+# As in Mistral's later templates, the system message is lost once the assistant has replied.
+INSTRUCTIONS = r"""{%- for turn in turns -%}
+  {%- if turn.role == 'user' -%}{{- '[INST] ' + (lead if loop.last else '') + turn.content + '[/INST]' -}}
+  {%- else -%}{{- ' ' + turn.content | trim + eos_token -}}{%- endif -%}
+{%- endfor -%}
 """
 
 CHATML_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
@@ -150,4 +177,44 @@ def qwen3(folder):
     AutoTokenizer.from_pretrained(folder).save_pretrained(folder)
 
 
-WRITERS = {"gpt2": gpt2, "llama": llama, "llama3": llama3, "qwen2": qwen2, "qwen3": qwen3}
+def sentence_piece(special, bos, ordinary=()):
+    """ "▁" stands for a space, and a character that has no piece falls back to its bytes."""
+    merges = "▁ t,h e,▁t he,▁ a,i n,e r,▁ s,a n,i s,▁ is,r e,o n,a t,e n,o r,e s,▁ w,▁ o,i t,e a,▁a n,▁an d,t o,l l,o u"
+    merges = [tuple(merge.split()) for merge in merges.split(",")]
+    pieces = [*special, *ordinary, *(f"<0x{byte:02X}>" for byte in range(256)), *"▁theainrsowdlu", *map("".join, merges)]
+    pieces += "bcfgmpvy"[: VOCABULARY_SIZE - len(pieces)]
+    vocabulary = {piece: index for index, piece in enumerate(pieces)}
+    tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
+    tokenizer.add_special_tokens(special)
+    tokenizer.add_tokens([AddedToken(token, normalized=False) for token in ordinary])
+    tokenizer.post_processor = processors.TemplateProcessing(single=f"{bos} $A", special_tokens=[(bos, vocabulary[bos])])
+    return tokenizer, [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+
+
+def gemma(folder, system):
+    special = ["<pad>", "<eos>", "<bos>", "<unk>", "<start_of_turn>", "<end_of_turn>"]
+    tokenizer, decoding = sentence_piece(special, "<bos>", ordinary=["<mask>", "\n", "\n\n"])
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.decoder = decoders.Sequence(decoding)
+    write(folder, tokenizer, tokenizer_class="GemmaTokenizer", add_bos_token=True, chat_template=system + ALTERNATING + TURNS)
+
+
+def gemma2(folder):
+    gemma(folder, NO_SYSTEM)
+
+
+def gemma3(folder):
+    gemma(folder, OPTIONAL_SYSTEM)
+
+
+def mistral(folder):
+    # The file puts a space after each special token, which the class that the config names would not.
+    tokenizer, decoding = sentence_piece(["<unk>", "<s>", "</s>", "[INST]", "[/INST]"], "<s>")
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    tokenizer.decoder = decoders.Sequence([*decoding, decoders.Strip(" ", 1, 0)])
+    roles = dict(bos_token="<s>", eos_token="</s>", unk_token="<unk>", pad_token=None)
+    template = OPTIONAL_SYSTEM + ALTERNATING + INSTRUCTIONS
+    write(folder, tokenizer, tokenizer_class="LlamaTokenizer", legacy=False, chat_template=template, **roles)
+
+
+WRITERS = {writer.__name__: writer for writer in (gpt2, llama, llama3, qwen2, qwen3, gemma2, gemma3, mistral)}

@@ -1,10 +1,14 @@
-"""Writes the models, adapters, classifiers and expected values under test/fixtures. See the README there."""
+"""Writes the models, adapters, classifiers and expected values under test/fixtures. See the README there.
+
+Usage: make_fixtures.py [NAME...]
+"""
 
 import copy
 import itertools
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import fixture_expected as expected
@@ -34,7 +38,7 @@ def write_base(name, folder):
     tokenizer = AutoTokenizer.from_pretrained(folder)
     assert len(tokenizer) == config.vocab_size
     config.bos_token_id, config.eos_token_id = tokenizer.bos_token_id, tokenizer.eos_token_id
-    if name == "llama":
+    if name in ("llama", "gemma2", "gemma3"):
         config.pad_token_id = tokenizer.pad_token_id
     for seed in itertools.count(1000 * list(models.MODELS).index(name)):
         torch.manual_seed(seed)
@@ -103,7 +107,7 @@ def main():
     transformers.logging.disable_progress_bar()
     rows = [json.loads(line) for line in (FIXTURES / "ranked.jsonl").read_text().splitlines()]
     (FIXTURES / "expected").mkdir(exist_ok=True)
-    for name in models.MODELS:
+    for name in sys.argv[1:] or models.MODELS:
         for kind in ("models", "adapters", "classifiers"):
             shutil.rmtree(FIXTURES / kind / name, ignore_errors=True)
         write_family(name, rows)

@@ -9,10 +9,13 @@ import torch
 from peft import PeftConfig, PeftModel
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+# The default, sdpa, leaves out Gemma 2's cap on attention.
+EAGER = dict(attn_implementation="eager")
+
 
 def open_model(folder, tokenizer):
     if not (Path(folder) / "adapter_config.json").exists():
-        model, report = AutoModelForSequenceClassification.from_pretrained(folder, output_loading_info=True)
+        model, report = AutoModelForSequenceClassification.from_pretrained(folder, output_loading_info=True, **EAGER)
         assert not any(report.values()), report
         return model
     base = AutoModelForSequenceClassification.from_pretrained(
@@ -20,6 +23,7 @@ def open_model(folder, tokenizer):
         num_labels=1,
         pad_token_id=tokenizer.pad_token_id,
         dtype=torch.float32,
+        **EAGER,
     )
     return PeftModel.from_pretrained(base, folder)
 

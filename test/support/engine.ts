@@ -10,7 +10,7 @@ import { Device } from "../../src/tensor/device.js";
 import { evaluate } from "../../src/tensor/run.js";
 import { Storage } from "../../src/tensor/storage.js";
 
-export const FAMILIES = ["gpt2", "llama", "llama3", "qwen2", "qwen3"];
+export const FAMILIES = ["gpt2", "llama", "llama3", "qwen2", "qwen3", "gemma2", "gemma3", "mistral"];
 export const RANKED = "test/fixtures/ranked.jsonl";
 
 export const expectedOf = (name) => JSON.parse(readFileSync(`test/fixtures/expected/${name}.json`, "utf8"));

@@ -21,22 +21,24 @@ const anyTree = fc.record({
   kvHeads: fc.integer({ min: 1, max: 3 }),
   group: fc.integer({ min: 1, max: 3 }),
   branching: fc.constantFrom(0, 0.05, 0.7),
+  window: fc.constantFrom(Infinity, Infinity, 0, 3, 20),
+  cap: fc.constantFrom(undefined, undefined, 1.5, 50),
   seed: fc.nat(),
 });
 const TREE = { tokens: 70, size: 24, kvHeads: 2, group: 3, branching: 0.05, seed: 1 };
 
 /** Keys and values are multiples of 1/64, which f16 holds exactly. */
 function problemOf(shape) {
-  const { tokens, size, kvHeads, group, branching, seed } = shape;
+  const { tokens, size, kvHeads, group, branching, window = Infinity, seed } = shape;
   const random = new Random(seed);
   const parentOf = Int32Array.from(
     range(tokens),
     (row) => (random.uniform() < branching ? random.below(row + 1) : row) - 1,
   );
   const branchOf = (row) => (row < 0 ? [] : [...branchOf(parentOf[row]), row]);
-  const branches = range(tokens).map(branchOf);
-  const depths = Int32Array.from(branches, ({ length }) => length - 1);
-  const blocks = [...planAttention(Int32Array.from(range(tokens)), depths, parentOf)];
+  const depths = Int32Array.from(range(tokens), (row) => branchOf(row).length - 1);
+  const branches = range(tokens).map((row) => branchOf(row).slice(-window - 1));
+  const blocks = [...planAttention(Int32Array.from(range(tokens)), depths, parentOf, window)];
   const draw = (heads) => new Float32Array(tokens * heads * size).map(() => Math.round(64 * random.normal()) / 64);
   const heads = kvHeads * group;
   return {
@@ -52,20 +54,22 @@ function problemOf(shape) {
   };
 }
 
-function inFloat64({ size, heads, kvHeads, group, branches, q, k, v, dy }) {
+function inFloat64({ size, heads, kvHeads, group, branches, cap, q, k, v, dy }) {
   const [y, dq, dk, dv] = [q, q, k, v].map(({ length }) => new Float64Array(length));
   const dot = (a, i, b, j) => range(size).reduce((total, d) => total + a[i + d] * b[j + d], 0);
   for (const [row, branch] of branches.entries()) {
     for (const head of range(heads)) {
       const at = (row * heads + head) * size;
       const keys = branch.map((key) => (key * kvHeads + Math.floor(head / group)) * size);
-      const weights = keys.map((key) => Math.exp(dot(q, at, k, key) / Math.sqrt(size)));
+      const scores = keys.map((key) => dot(q, at, k, key) / Math.sqrt(size));
+      const weights = scores.map((score) => Math.exp(cap ? cap * Math.tanh(score / cap) : score));
       const total = weights.reduce((a, b) => a + b);
       for (const [i, key] of keys.entries())
         for (let d = 0; d < size; d++) y[at + d] += (weights[i] / total) * v[key + d];
       for (const [i, key] of keys.entries()) {
         const p = weights[i] / total;
-        const slope = (p * (dot(dy, at, v, key) - dot(dy, at, y, at))) / Math.sqrt(size);
+        const bend = cap ? Math.cosh(scores[i] / cap) ** -2 : 1;
+        const slope = (bend * p * (dot(dy, at, v, key) - dot(dy, at, y, at))) / Math.sqrt(size);
         for (let d = 0; d < size; d++) {
           dq[at + d] += slope * k[key + d];
           dk[key + d] += slope * q[at + d];
@@ -79,7 +83,7 @@ function inFloat64({ size, heads, kvHeads, group, branches, q, k, v, dy }) {
 
 async function onKernel(
   kernel,
-  { tokens, size, heads, kvHeads, parentOf, branches, blocks, q, k, v, dy },
+  { tokens, size, heads, kvHeads, parentOf, branches, blocks, cap, q, k, v, dy },
   threads = 1,
 ) {
   await using device = await Device.open({ device: "cpu", kernel, threads });
@@ -90,9 +94,9 @@ async function onKernel(
   const decoding = new DecodingAttention(tokens, tokens, tokens);
   branches.forEach(({ length }, row) => decoding.see(row, row, length, parentOf));
   const decode = (g, trio) =>
-    tunedAttention(device, size) ? decoding.attend(g, ...trio) : attention(g, blocks, ...trio);
+    tunedAttention(device, size) ? decoding.attend(g, ...trio, cap) : attention(g, blocks, ...trio, cap);
   const [fromHalves, decoded, decodedFromHalves] = await evaluate(device, (g) => [
-    attention(g, blocks, ...halves),
+    attention(g, blocks, ...halves, cap),
     decode(g, operands),
     decode(g, halves),
   ]);
@@ -100,7 +104,7 @@ async function onKernel(
   let y;
   await backpropagate(
     device,
-    (g) => attention(g, blocks, ...operands),
+    (g) => attention(g, blocks, ...operands, cap),
     (values) => ((y = values), dy),
   );
   const [dq, dk, dv] = operands.map(({ gradient }) => gradient.read());
@@ -112,7 +116,7 @@ const chosen = await chooseKernel();
 describe.each([...(chosen.tuned ? [["our", chosen]] : []), ["ggml's", GGML_KERNEL]])(
   "on %s kernel",
   (_name, kernel) => {
-    test("attention and its gradients are right for any tree and any heads", async () => {
+    test("attention and its gradients are right for any tree, heads, window and cap", async () => {
       const property = fc.asyncProperty(anyTree, async (shape) => {
         const problem = problemOf(shape);
         const [actual, expected] = [await onKernel(kernel, problem), inFloat64(problem)];
@@ -124,17 +128,24 @@ describe.each([...(chosen.tuned ? [["our", chosen]] : []), ["ggml's", GGML_KERNE
           );
         }
       });
-      await fc.assert(property, { seed: 1, numRuns: 40 });
+      await fc.assert(property, {
+        seed: 1,
+        numRuns: 40,
+        examples: [[{ ...TREE, size: 256, group: 1, window: 20, cap: 1.5 }]],
+      });
     });
   },
 );
 
-test.runIf(chosen.tuned)("a key that is not a number spoils the queries that see it", async () => {
-  const problem = problemOf(TREE);
-  problem.k[0] = NaN;
-  const { y, decoded } = await onKernel(chosen, problem);
-  expect([y[0], decoded[0]]).toEqual([NaN, NaN]);
-});
+test.runIf(chosen.tuned).each([undefined, 50])(
+  "a NaN in a key spoils the queries that see it (cap %s)",
+  async (cap) => {
+    const problem = problemOf({ ...TREE, cap });
+    problem.k[0] = NaN;
+    const { y, decoded } = await onKernel(chosen, problem);
+    expect([y[0], decoded[0]]).toEqual([NaN, NaN]);
+  },
+);
 
 test.each(["q", "k"])("ggml's attention does not turn a NaN in %s into a number", async (operand) => {
   const problem = problemOf(TREE);

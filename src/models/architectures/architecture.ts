@@ -34,12 +34,12 @@ export interface TensorSpec {
   /** As in the checkpoint. */
   shape: number[];
   role: "table" | "matrix" | "vector";
+  /** For a matrix: its inputs may be too large for f16. */
+  largeInputs?: boolean;
 }
 
 /** What a bidirectional model has that a decoder lacks. */
 export interface Encoder {
-  /** For each layer, how many tokens a query sees on either side. */
-  windows: number[];
   positionsOf: (ids: Int32Array) => number[];
   /** The final states whose mean goes to the head. */
   pooling: "first" | "all";
@@ -55,10 +55,20 @@ export interface Encoder {
   classifier: string;
 }
 
+/** Where a larger model keeps its text model. */
+export interface Host {
+  /** Each may stand for the architecture's `prefix`. The first is the name of the module, which PEFT goes by. */
+  prefixes: string[];
+  /** The tensors of its other parts, which text never reaches. */
+  unused: RegExp;
+}
+
 /** One checkpoint's config, understood. */
 export interface Architecture {
   /** Starts the names of transformers' classes, as in LlamaForCausalLM. */
   family: string;
+  /** Starts the name of its sequence classifier, if `family` does not. */
+  classifierFamily?: string;
   /** Starts the names of the backbone's tensors. */
   prefix: string;
   layers: number;
@@ -66,12 +76,21 @@ export interface Architecture {
   innerSize: number;
   /** How many activations of that size a layer keeps for its backward pass, if not three. */
   innerActivations?: number;
+  /** How many norms of the hidden size a layer has, if not two. */
+  layerNorms?: number;
   heads: number;
   kvHeads: number;
   headSize: number;
+  /** For each layer, how many tokens a query sees before itself, and in an encoder after itself too. */
+  windows: number[];
+  /** Soft caps, which bend x to cap · tanh(x / cap): of attention's scores, and of the logits. */
+  scoreCap?: number;
+  logitCap?: number;
   vocabulary: number;
   maxPositions: number;
   tokenTable: string;
+  /** An embedding is a row of the table times this. A vector in its place is not scaled, as in `inputs_embeds`. */
+  embeddingScale?: number;
   /** transformers never trains the embedding of the pad token. */
   frozenPadRow: boolean;
   tiedEmbeddings: boolean;
@@ -80,6 +99,8 @@ export interface Architecture {
   tensors: TensorSpec[];
   /** For the text half of a vision-language model: starts the names of the other half's tensors. */
   visionPrefix?: string;
+  /** For a text model that is read out of a larger one, and saved without it. */
+  host?: Host;
   encoder?: Encoder;
   /** Input vectors [hidden, tokens] -> final states, after the last norm, [hidden, kept rows]. Yields after each layer. */
   forward(g: Graph, w: Weights, x: Tensor, pass: Pass): Steps<Tensor>;
@@ -90,6 +111,9 @@ export interface LinearModule {
   inputs: number;
   outputs: number;
 }
+
+/** Starts the names of the modules in a new adapter. */
+export const adapterPrefix = ({ host, prefix }: Architecture): string => host?.prefixes[0] ?? prefix;
 
 export const moduleOf = (weight: string): string => weight.replace(/\.weight$/, "");
 

@@ -73,6 +73,7 @@ function bertFamily(config: Config, variant: Variant): Architecture {
     heads,
     kvHeads: heads,
     headSize: width / heads,
+    windows: Array<number>(layers).fill(Infinity),
     vocabulary,
     maxPositions: positionRows - variant.unusedPositions,
     tokenTable: tokens.name,
@@ -87,7 +88,6 @@ function bertFamily(config: Config, variant: Variant): Architecture {
       return body.steps(g, w, body.norm(g, w, "embeddings.LayerNorm", x), pass);
     },
     encoder: {
-      windows: Array<number>(layers).fill(Infinity),
       positionsOf: variant.positionsOf,
       pooling: "first",
       pooler: {

@@ -76,6 +76,7 @@ export function gpt2(config: Config): Architecture {
     heads,
     kvHeads: heads,
     headSize,
+    windows: Array<number>(layers).fill(Infinity),
     vocabulary,
     maxPositions,
     tokenTable: "wte.weight",

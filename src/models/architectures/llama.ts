@@ -1,23 +1,46 @@
 import { range } from "../../base/numbers.js";
+import type { Graph } from "../../tensor/graph.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Architecture, TensorSpec } from "./architecture.js";
 import { type Config, MAX_LAYERS } from "../config.js";
-import { readRope } from "./rope.js";
+import { readRope, type RopeSettings } from "./rope.js";
+import { vector } from "./transformer.js";
+import { GLOBAL, type LayerType, LOCAL, readLayerTypes } from "./windows.js";
 
 /** Where a relative of Llama differs from it. */
-interface Variant {
+export interface Variant {
   family: string;
   biases: { qkv: boolean; output: boolean; mlp: boolean };
   /** Queries and keys are normalised per head, before they are rotated. */
   headNorms?: boolean;
-  defaultHeadSize?: number;
-  defaultPositions: number;
+  /** The results of attention and of the MLP are normalised too, before they join the residual stream. */
+  outputNorms?: boolean;
+  /** A norm multiplies by 1 + its weight. */
+  offsetNorms?: boolean;
+  /** Scores are divided by the root of this, in place of the head size. */
+  queryScalar?: number;
+  /** In place of SwiGLU. */
+  gate?: (g: Graph, gate: Tensor, value: Tensor) => Tensor;
+  /** Which layers have a sliding window, unless `layer_types` says. Without it none may. */
+  slides?: (layer: number) => boolean;
+  rope?: (type: LayerType, headSize: number) => RopeSettings;
 }
 
 export function llama(config: Config): Architecture {
   const [attention, mlp] = [config.flag("attention_bias", false), config.flag("mlp_bias", false)];
   const biases = { qkv: attention, output: attention, mlp };
-  return llamaFamily(config, { family: "Llama", biases, defaultPositions: 2048 });
+  config.only("use_sliding_window", false);
+  return llamaFamily(config, { family: "Llama", biases });
+}
+
+/** transformers opens a Mistral that has `layer_types` as a Ministral, which differs in nothing else. */
+export function mistral(given: Config): Architecture {
+  const config = given.withDefaults({ num_key_value_heads: 8, sliding_window: 4096, max_position_embeddings: 131_072 });
+  return llamaFamily(config, {
+    family: config.values.model_type === "ministral" || config.has("layer_types") ? "Ministral" : "Mistral",
+    biases: { qkv: false, output: false, mlp: false },
+    slides: () => config.has("sliding_window"),
+  });
 }
 
 /** The text half of SmolVLM and Idefics3. */
@@ -33,46 +56,49 @@ export function idefics3(config: Config): Architecture {
 }
 
 export function qwen2(config: Config): Architecture {
-  const biases = { qkv: true, output: false, mlp: false };
-  return llamaFamily(config, { family: "Qwen2", biases, defaultPositions: 32768 });
+  return qwen(config, { family: "Qwen2", biases: { qkv: true, output: false, mlp: false } });
 }
 
 export function qwen3(config: Config): Architecture {
   const attention = config.flag("attention_bias", false);
   const biases = { qkv: attention, output: attention, mlp: false };
-  return llamaFamily(config, {
-    family: "Qwen3",
-    biases,
-    headNorms: true,
-    defaultHeadSize: 128,
-    defaultPositions: 32768,
-  });
+  return qwen(config.withDefaults({ head_dim: 128 }), { family: "Qwen3", biases, headNorms: true });
 }
 
-function llamaFamily(config: Config, variant: Variant): Architecture {
+function qwen(given: Config, variant: Variant): Architecture {
+  const config = given.withDefaults({ sliding_window: 4096, max_position_embeddings: 32_768 });
+  const hasWindow = config.flag("use_sliding_window", false) && config.has("sliding_window");
+  const slides = (layer: number): boolean => layer >= config.number("max_window_layers", 28);
+  return llamaFamily(config, { ...variant, slides: hasWindow ? slides : undefined });
+}
+
+export function llamaFamily(config: Config, variant: Variant): Architecture {
   const layers = config.count("num_hidden_layers", undefined, MAX_LAYERS);
-  config.only("hidden_act", "silu", "swish");
-  config.only("use_sliding_window", false);
-  config.only("layer_types", Array<string>(layers).fill("full_attention"));
+  if (!variant.gate) config.only("hidden_act", "silu", "swish");
+  if (!variant.slides) config.only("layer_types", Array<string>(layers).fill(GLOBAL));
   config.only("rope_interleaved", false);
+  const types = readLayerTypes(config, layers, variant.slides ?? (() => false));
 
   const hiddenSize = config.count("hidden_size");
   const innerSize = config.count("intermediate_size");
   const heads = config.count("num_attention_heads");
   const kvHeads = config.count("num_key_value_heads", heads);
-  const headSize = config.count("head_dim", variant.defaultHeadSize ?? Math.floor(hiddenSize / heads));
+  const headSize = config.count("head_dim", Math.floor(hiddenSize / heads));
   const vocabulary = config.count("vocab_size");
   const epsilon = config.positive("rms_norm_eps", 1e-6);
   if (heads % kvHeads !== 0) throw config.fault("num_key_value_heads", "does not divide num_attention_heads");
   if (headSize % 2 !== 0) throw config.fault("head_dim", "is odd, and rotation needs pairs");
-  const { theta, divisors } = readRope(config, headSize);
+  const ropes = new Map(
+    [...new Set(types)].map((type) => [type, variant.rope?.(type, headSize) ?? readRope(config, headSize)]),
+  );
 
-  const vector = (name: string, size: number): TensorSpec => ({ name, shape: [size], role: "vector" });
-  const projection = (module: string, outputs: number, inputs: number, bias: boolean): TensorSpec[] => [
-    { name: `${module}.weight`, shape: [outputs, inputs], role: "matrix" },
+  const { biases, headNorms, outputNorms, offsetNorms, queryScalar = headSize } = variant;
+  const { gate = (g, a, b) => g.swiglu(a, b) } = variant;
+  const mlpNorm = outputNorms ? "pre_feedforward_layernorm" : "post_attention_layernorm";
+  const projection = (module: string, outputs: number, inputs: number, bias: boolean, more = {}): TensorSpec[] => [
+    { name: `${module}.weight`, shape: [outputs, inputs], role: "matrix", ...more },
     ...(bias ? [vector(`${module}.bias`, outputs)] : []),
   ];
-  const { biases, headNorms } = variant;
   const layerTensors = (at: string): TensorSpec[] => [
     vector(`${at}.input_layernorm.weight`, hiddenSize),
     ...projection(`${at}.self_attn.q_proj`, heads * headSize, hiddenSize, biases.qkv),
@@ -83,32 +109,45 @@ function llamaFamily(config: Config, variant: Variant): Architecture {
     vector(`${at}.post_attention_layernorm.weight`, hiddenSize),
     ...projection(`${at}.mlp.gate_proj`, innerSize, hiddenSize, biases.mlp),
     ...projection(`${at}.mlp.up_proj`, innerSize, hiddenSize, biases.mlp),
-    ...projection(`${at}.mlp.down_proj`, hiddenSize, innerSize, biases.mlp),
+    // A norm after the MLP leaves its activations free to grow.
+    ...projection(`${at}.mlp.down_proj`, hiddenSize, innerSize, biases.mlp, { largeInputs: outputNorms }),
+    ...(outputNorms
+      ? ["pre", "post"].map((side) => vector(`${at}.${side}_feedforward_layernorm.weight`, hiddenSize))
+      : []),
   ];
 
   const forward: Architecture["forward"] = function* (g, w, input, pass) {
-    const rotation = { theta, divisors: divisors && g.constant(divisors, divisors.length) };
-    const norm = (module: string, t: Tensor): Tensor => g.rmsNorm(t, w.tensor(`${module}.weight`), epsilon);
-    const rotated = (module: string, t: Tensor): Tensor => {
-      const byHead = g.splitHeads(w.linear(`${module}_proj`, t), headSize);
-      return g.rope(headNorms ? norm(`${module}_norm`, byHead) : byHead, pass.positions, rotation);
+    const norm = (module: string, t: Tensor): Tensor => {
+      const weight = w.tensor(`${module}.weight`);
+      return g.rmsNorm(t, offsetNorms ? g.scale(weight, 1, 1) : weight, epsilon);
     };
+    const outputNorm = (module: string, t: Tensor): Tensor => (outputNorms ? norm(module, t) : t);
 
     let x = input;
-    for (const layer of range(layers)) {
+    for (const [layer, type] of types.entries()) {
       pass.onLayer?.(layer, x);
       const at = `layers.${layer}`;
       const keep = (t: Tensor): Tensor => (layer === layers - 1 ? g.rows(t, pass.keepRows) : t);
+      const { theta, divisors } = ropes.get(type)!;
+      const rotation = {
+        theta,
+        divisors: divisors && g.once(divisors, "constant", () => g.constant(divisors, divisors.length)),
+      };
+      const rotated = (module: string, t: Tensor): Tensor => {
+        const byHead = g.splitHeads(w.linear(`${module}_proj`, t), headSize);
+        return g.rope(headNorms ? norm(`${module}_norm`, byHead) : byHead, pass.positions, rotation);
+      };
 
       const a = norm(`${at}.input_layernorm`, x);
       const q = rotated(`${at}.self_attn.q`, a);
+      const scaledQ = queryScalar === headSize ? q : g.scale(q, Math.sqrt(headSize / queryScalar));
       const k = g.reshape(rotated(`${at}.self_attn.k`, a), [kvHeads * headSize, a.rows]);
-      const mixed = pass.attend(layer, q, k, w.linear(`${at}.self_attn.v_proj`, a));
-      x = g.add(keep(x), w.linear(`${at}.self_attn.o_proj`, keep(mixed)));
+      const mixed = pass.attend(layer, scaledQ, k, w.linear(`${at}.self_attn.v_proj`, a));
+      x = g.add(keep(x), outputNorm(`${at}.post_attention_layernorm`, w.linear(`${at}.self_attn.o_proj`, keep(mixed))));
 
-      const m = norm(`${at}.post_attention_layernorm`, x);
-      const gated = g.swiglu(w.linear(`${at}.mlp.gate_proj`, m), w.linear(`${at}.mlp.up_proj`, m));
-      x = g.add(x, w.linear(`${at}.mlp.down_proj`, gated));
+      const m = norm(`${at}.${mlpNorm}`, x);
+      const gated = gate(g, w.linear(`${at}.mlp.gate_proj`, m), w.linear(`${at}.mlp.up_proj`, m));
+      x = g.add(x, outputNorm(`${at}.post_feedforward_layernorm`, w.linear(`${at}.mlp.down_proj`, gated)));
       yield;
     }
     return norm("norm", x);
@@ -123,8 +162,10 @@ function llamaFamily(config: Config, variant: Variant): Architecture {
     heads,
     kvHeads,
     headSize,
+    // `sliding_window` counts the query itself.
+    windows: types.map((type) => (type === LOCAL ? config.count("sliding_window") - 1 : Infinity)),
     vocabulary,
-    maxPositions: config.count("max_position_embeddings", variant.defaultPositions),
+    maxPositions: config.count("max_position_embeddings", 2048),
     tokenTable: "embed_tokens.weight",
     frozenPadRow: true,
     tiedEmbeddings: config.flag("tie_word_embeddings", false),

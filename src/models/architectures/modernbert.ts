@@ -4,16 +4,13 @@ import type { Tensor } from "../../tensor/tensor.js";
 import { type Config, MAX_LAYERS } from "../config.js";
 import type { Architecture, TensorSpec, Weights } from "./architecture.js";
 import { matrix, readActivation, table, vector } from "./transformer.js";
-
-const [GLOBAL, LOCAL] = ["full_attention", "sliding_attention"];
+import { GLOBAL, LOCAL, readLayerTypes } from "./windows.js";
 
 /** transformers 5 writes `layer_types` and `rope_parameters`; earlier versions wrote a period and two thetas. */
 function readLayers(config: Config): { window: number; theta: number }[] {
   const count = config.count("num_hidden_layers", 22, MAX_LAYERS);
   const period = config.count("global_attn_every_n_layers", 3);
-  const types = config.values.layer_types ?? range(count).map((layer) => (layer % period === 0 ? GLOBAL : LOCAL));
-  if (!Array.isArray(types) || types.length !== count || types.some((type) => type !== GLOBAL && type !== LOCAL))
-    throw config.fault("layer_types", "is not valid", `It must give ${GLOBAL} or ${LOCAL} for each layer.`);
+  const types = readLayerTypes(config, count, (layer) => layer % period !== 0);
   config.only("rope_scaling");
   const thetaOf = (type: string, older: number): number => {
     const rope = config.section("rope_parameters").section(type);
@@ -96,6 +93,7 @@ export function modernBert(config: Config): Architecture {
     heads,
     kvHeads: heads,
     headSize,
+    windows: layers.map(({ window }) => window),
     vocabulary,
     maxPositions: config.count("max_position_embeddings", 8192),
     tokenTable: tokens.name,
@@ -110,7 +108,6 @@ export function modernBert(config: Config): Architecture {
     ],
     forward,
     encoder: {
-      windows: layers.map(({ window }) => window),
       positionsOf: (ids) => range(ids.length),
       pooling: config.text("classifier_pooling", "cls") === "mean" ? "all" : "first",
       pooler: {

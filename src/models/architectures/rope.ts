@@ -1,6 +1,6 @@
 import type { Config } from "../config.js";
 
-interface RopeSettings {
+export interface RopeSettings {
   theta: number;
   /** What each frequency is divided by. */
   divisors?: Float32Array;
@@ -8,12 +8,19 @@ interface RopeSettings {
 
 /** transformers 5 writes `rope_parameters`; earlier versions wrote `rope_theta` and `rope_scaling`. */
 export function readRope(config: Config, headSize: number): RopeSettings {
+  config.only("partial_rotary_factor", 1);
   const rope = config.section(config.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
-  const theta = rope.positive("rope_theta", config.positive("rope_theta", 10_000));
+  return readRopeSection(rope, config.positive("rope_theta", 10_000), headSize);
+}
+
+export function readRopeSection(rope: Config, defaultTheta: number, headSize: number): RopeSettings {
+  const theta = rope.positive("rope_theta", defaultTheta);
   const typeKey = rope.has("rope_type") ? "rope_type" : "type";
-  rope.only(typeKey, "default", "llama3");
-  for (const section of [config, rope]) section.only("partial_rotary_factor", 1);
-  return { theta, divisors: rope.values[typeKey] === "llama3" ? llama3Divisors(rope, theta, headSize) : undefined };
+  rope.only(typeKey, "default", "linear", "llama3");
+  rope.only("partial_rotary_factor", 1);
+  const type = rope.values[typeKey];
+  if (type === "linear") return { theta, divisors: new Float32Array(headSize / 2).fill(rope.positive("factor")) };
+  return { theta, divisors: type === "llama3" ? llama3Divisors(rope, theta, headSize) : undefined };
 }
 
 /** Slow waves are stretched by `factor`, fast ones are left alone, and those between are blended. */

@@ -73,7 +73,7 @@ interface Defaults {
 export const BERT_DEFAULTS: Defaults = { width: 768, innerSize: 3072, heads: 12, activation: "gelu", epsilon: 1e-12 };
 
 const QUICK_GELU_SLOPE = 1.702;
-type Activation = (g: Graph, x: Tensor) => Tensor;
+export type Activation = (g: Graph, x: Tensor) => Tensor;
 const ACTIVATIONS: Record<string, Activation> = {
   gelu: (g, x) => g.geluErf(x),
   gelu_new: (g, x) => g.gelu(x),

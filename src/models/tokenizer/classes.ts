@@ -58,6 +58,12 @@ const QWEN2: TokenizerClass = {
   }),
 };
 
+const PIECE_DECODERS = [
+  { type: "Replace", pattern: { String: "▁" }, content: " " },
+  { type: "ByteFallback" },
+  { type: "Fuse" },
+];
+
 /** The SentencePiece vocabularies of Llama 1 and 2. */
 const LLAMA: TokenizerClass = {
   name: "LlamaTokenizer",
@@ -76,15 +82,21 @@ const LLAMA: TokenizerClass = {
       },
       decoder: {
         type: "Sequence",
-        decoders: [
-          { type: "Replace", pattern: { String: "▁" }, content: " " },
-          { type: "ByteFallback" },
-          { type: "Fuse" },
-          ...(addsSpace ? [{ type: "Strip", content: " ", start: 1, stop: 0 }] : []),
-        ],
+        decoders: [...PIECE_DECODERS, ...(addsSpace ? [{ type: "Strip", content: " ", start: 1, stop: 0 }] : [])],
       },
     };
   },
+};
+
+const GEMMA: TokenizerClass = {
+  name: "GemmaTokenizer",
+  defaults: { bos_token: "<bos>", eos_token: "<eos>", unk_token: "<unk>", pad_token: "<pad>", mask_token: "<mask>" },
+  rebuild: (published, config) => ({
+    model: bpe(published, { fuse_unk: true, byte_fallback: true, unk_token: config.unk_token?.content ?? "<unk>" }),
+    normalizer: { type: "Replace", pattern: { String: " " }, content: "▁" },
+    pre_tokenizer: { type: "Split", pattern: { String: " " }, behavior: "MergedWithPrevious", invert: false },
+    decoder: { type: "Sequence", decoders: PIECE_DECODERS },
+  }),
 };
 
 const BERT: TokenizerClass = {
@@ -157,16 +169,19 @@ const BY_MODEL_TYPE = new Map([
   ["gpt2", GPT2],
   ["qwen2", QWEN2],
   ["qwen3", QWEN2],
+  ["gemma2", GEMMA],
+  ["gemma3", GEMMA],
+  ["gemma3_text", GEMMA],
 ]);
 
 /** The class that AutoTokenizer picks. With one that is not known here, tokenizer.json is used as it is. */
 export function chooseClass({ config, modelConfig, definition }: TokenizerFiles): TokenizerClass {
-  // Published Qwen2 and ModernBERT models name the wrong class so often that transformers does not ask.
+  // Published Qwen2, ModernBERT and Mistral models name the wrong class so often that transformers does not ask.
   if (modelConfig.model_type === "qwen2") return QWEN2;
-  if (modelConfig.model_type === "modernbert") return AS_PUBLISHED;
+  if (["modernbert", "mistral", "ministral"].includes(modelConfig.model_type ?? "")) return AS_PUBLISHED;
   const name = (config.tokenizer_class ?? modelConfig.tokenizer_class)?.replace(/Fast$/, "");
   if (name === undefined) return BY_MODEL_TYPE.get(modelConfig.model_type ?? "") ?? AS_PUBLISHED;
   // Llama's class would drop every space from a byte-level vocabulary. transformers exempts such models by name.
   if (name === LLAMA.name && definition.decoder?.type === "ByteLevel") return AS_PUBLISHED;
-  return [GPT2, QWEN2, LLAMA, BERT, ROBERTA, XLM_ROBERTA].find((known) => known.name === name) ?? AS_PUBLISHED;
+  return [GPT2, QWEN2, LLAMA, GEMMA, BERT, ROBERTA, XLM_ROBERTA].find((known) => known.name === name) ?? AS_PUBLISHED;
 }

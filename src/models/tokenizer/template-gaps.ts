@@ -1,5 +1,5 @@
-// Many chat templates ignore tools, calls or reasoning, and some a whole role. What a template cannot show is written
-// into the text of a turn that it can, so that no part of a conversation is lost.
+// Many chat templates ignore tools, calls or reasoning, some a whole role, and some want the roles to alternate. What a
+// template cannot show is written into the text of a turn that it can, so that no part of a conversation is lost.
 import type { Message, Tool, ToolCall } from "../../base/text.js";
 import { spellMessage, spellToolResult, spellTools } from "./plain-text.js";
 
@@ -35,6 +35,10 @@ const parameters = { type: "object", properties: { value: { type: "string", desc
 /** A template has a feature if it prints both marks of that feature's chat. */
 const PROBES = {
   system: { messages: [{ role: "system", content: `${A} ${B}` }, user] },
+  // Mistral's later templates print it only in a user's turn that is the last of all.
+  systemBeforeReply: { messages: [{ role: "system", content: `${A} ${B}` }, user, reply({})] },
+  repeatedRole: { messages: [{ ...user, content: A }, user, reply({ content: B }), reply({})] },
+  openingReply: { messages: [reply({ content: A }), { ...user, content: B }] },
   tools: {
     messages: [user],
     tools: [A, B].map((name) => ({ type: "function", function: { name, description: "D", parameters } })),
@@ -62,18 +66,29 @@ export function fillGaps({ messages, tools }: Chat, shows: (feature: Feature) =>
   const turns: Message[] = [];
   const spellsTools = tools !== undefined && !shows("tools");
   const given = spellsTools ? withSystemText(messages, spellTools(tools)) : messages;
+  const showsSystem = (): boolean => shows("system") && (given.at(-1)?.role === "user" || shows("systemBeforeReply"));
   let isOpen = false;
   for (const message of given) {
-    const turn = shownTurn(message, shows);
-    const becameUser = turn.role !== message.role;
+    const { role, content } = message;
+    const turn: Message = role === "system" && !showsSystem() ? { role: "user", content } : shownTurn(message, shows);
+    const becameUser = turn.role !== role;
+    const last = turns.at(-1);
     // Templates that lack a role also tend to refuse two user turns in a row.
-    if (turn.role === "user" && turns.at(-1)?.role === "user" && (isOpen || becameUser)) {
-      turns.push({ role: "user", content: `${turns.pop()!.content}\n\n${turn.content}` });
-    } else turns.push(turn);
+    const isForced = turn.role === "user" && (isOpen || becameUser);
+    if (last?.role === turn.role && (isForced || (isPlain(last) && isPlain(turn) && !shows("repeatedRole")))) {
+      turns[turns.length - 1] = { role: turn.role, content: `${last.content}\n\n${turn.content}` };
+    } else {
+      const opens = role === "assistant" && turns.every((earlier) => earlier.role === "system");
+      if (opens && !shows("openingReply")) turns.push({ role: "user", content: "" });
+      turns.push(turn);
+    }
     isOpen = becameUser;
   }
   return { messages: turns, tools: spellsTools ? undefined : tools };
 }
+
+const isPlain = ({ role, tool_calls, reasoning_content }: Message): boolean =>
+  role !== "tool" && !tool_calls && !reasoning_content;
 
 function withSystemText(messages: Message[], text: string): Message[] {
   const [first] = messages;
@@ -83,7 +98,6 @@ function withSystemText(messages: Message[], text: string): Message[] {
 
 function shownTurn(message: Message, shows: (feature: Feature) => boolean): Message {
   const { role, content } = message;
-  if (role === "system" && !shows("system")) return { role: "user", content };
   if (role === "tool" && !shows("toolResult")) return { role: "user", content: spellToolResult(content) };
 
   let turn = role === "assistant" && hidesText(content) ? { ...message, content: guarded(content) } : message;

@@ -1,4 +1,4 @@
-import { checkOperands, planSources, tunedAttention } from "./tiles.js";
+import { checkOperands, planSources, tunedAttention, withCap } from "./tiles.js";
 import type { Graph } from "../graph.js";
 import { check, type Tensor } from "../tensor.js";
 
@@ -7,7 +7,7 @@ import { check, type Tensor } from "../tensor.js";
  * between runs of one graph.
  */
 export class DecodingAttention {
-  /** In the form of `attention-tiles.ts`, with one query to a tile. */
+  /** In the form of `tiles.ts`, with one query to a tile. */
   private readonly tiles: Int32Array;
   private readonly keys: Int32Array;
 
@@ -33,13 +33,13 @@ export class DecodingAttention {
   }
 
   /** With the shapes of `attention`, and no gradient. */
-  attend(g: Graph, q: Tensor, k: Tensor, v: Tensor): Tensor {
+  attend(g: Graph, q: Tensor, k: Tensor, v: Tensor, cap?: number): Tensor {
     const { ops } = g;
     const [size, heads, queries] = q.shape;
     const kernel = tunedAttention(ops.device, size);
     check(kernel !== undefined && queries === this.queries, "decoding", q);
     checkOperands({ q, k, v }, this.slots);
     const plan = g.once(this, "plan", () => planSources(g, this.tiles, this.keys, heads * (this.mostKeys + 8)));
-    return ops.shared(kernel.attendAlone, [size * heads, queries], [...plan, q, k, v]);
+    return ops.shared(withCap(kernel.attendAlone, cap), [size * heads, queries], [...plan, q, k, v]);
   }
 }

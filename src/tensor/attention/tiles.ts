@@ -2,7 +2,7 @@ import { largest, range, sum } from "../../base/numbers.js";
 import type { AttentionBlock } from "./block.js";
 import type { Device } from "../device.js";
 import type { Graph } from "../graph.js";
-import type { TunedKernel } from "../kernel.js";
+import type { CustomOp, TunedKernel } from "../kernel.js";
 import { check, type Tensor } from "../tensor.js";
 
 /** The queries that `native/attention.c` holds side by side. */
@@ -18,6 +18,10 @@ interface Tile {
 /** The limits are those of `native/attention.c`. */
 export function tunedAttention(device: Device, headSize: number): TunedKernel | undefined {
   return headSize % 8 === 0 && headSize <= 256 ? device.kernel.tuned : undefined;
+}
+
+export function withCap(op: CustomOp, cap = 0): CustomOp {
+  return { ...op, userdata: BigInt(new Uint32Array(Float32Array.of(cap).buffer)[0]!) };
 }
 
 export function prepareTiles(g: Graph, block: AttentionBlock): Tile[] {
@@ -89,22 +93,24 @@ export function tiledAttention(
   kernel: TunedKernel,
   blocks: readonly AttentionBlock[],
   { q, k, v }: Record<"q" | "k" | "v", Tensor>,
+  cap?: number,
 ): Tensor {
   const { ops, tape } = g;
   const [size, heads, queries] = q.shape;
   const group = (size * heads) / k.width;
-  const { sources, rowBound } = g.once(blocks, `plan ${size} ${group}`, () => {
+  const { sources, rowBound } = g.once(blocks, `plan ${size} ${group} ${cap}`, () => {
     const tiles = blocks.flatMap((block) => prepareTiles(g, block));
-    // Forward, a panel for each coordinate and key of each head in a group. Backward, two for one head.
-    return upload(g, tiles, (keys) => LANES * Math.max(Math.ceil(group), 2) * (size + keys));
+    // Forward, a panel for each coordinate and key of each head in a group. Backward, two for one head, or three.
+    return upload(g, tiles, (keys) => LANES * Math.max(Math.ceil(group), cap ? 3 : 2) * (size + keys));
   });
   checkOperands({ q, k, v }, rowBound);
 
   const operands = [...sources, q, k, v];
-  const output = ops.shared(kernel.attend, [size * heads, queries], operands);
+  const output = ops.shared(withCap(kernel.attend, cap), [size * heads, queries], operands);
   return tape.record(output, [q, k, v], (gradient) => {
     check(gradient.type === "f32" && gradient.contiguous && gradient.size === q.size, "attention gradient", gradient);
-    const stacked = ops.shared(kernel.attendBack, [k.width, group * (queries + 2 * k.rows)], [...operands, gradient]);
+    const shape = [k.width, group * (queries + 2 * k.rows)];
+    const stacked = ops.shared(withCap(kernel.attendBack, cap), shape, [...operands, gradient]);
     const overGroup = (side: number): Tensor =>
       range(group)
         .map((head) => ops.slice(stacked, 1, group * queries + (2 * head + side) * k.rows, k.rows))
