@@ -39,7 +39,7 @@ export async function loadLatentModel(
     (await files.floats(name)).subarray(0, language.tokenizer.size * width);
 
   const embeddings = await read(table);
-  const alignment: Alignment = { radius: meanLength(embeddings, width) };
+  const alignment: Alignment = { radius: meanLength(embeddings, width) * (source.architecture.embeddingScale ?? 1) };
   // With tied embeddings the solution is the identity.
   if (options.latentSpaceRealign && latentFeedback !== "soft" && outputMatrix.name !== table.name) {
     const bytes = 2 * embeddings.byteLength + 32 * width ** 2;

@@ -86,7 +86,9 @@ function classifierConfig(
   if (architecture.encoder) stale.push("problem_type");
   return {
     ...Object.fromEntries(Object.entries(config.values).filter(([key]) => !stale.includes(key))),
-    architectures: [`${architecture.family}For${isTokenClassifier ? "Token" : "Sequence"}Classification`],
+    architectures: [
+      `${architecture.classifierFamily ?? architecture.family}For${isTokenClassifier ? "Token" : "Sequence"}Classification`,
+    ],
     id2label: { 0: "LABEL_0" },
     label2id: { LABEL_0: 0 },
     ...(padId !== undefined && { pad_token_id: padId }),
