@@ -11,6 +11,7 @@ import { readGenerationConfig } from "../../src/models/generation-config.js";
 import { graphBytes } from "../../src/models/memory.js";
 import { loadTokenizer, openSource } from "../../src/models/source.js";
 import { TextStream } from "../../src/models/tokenizer/text-stream.js";
+import { Tokenizer } from "../../src/models/tokenizer/tokenizer.js";
 import { AdamW } from "../../src/tensor/adamw.js";
 import { chooseKernel } from "../../src/tensor/kernel.js";
 import { backpropagate, evaluate } from "../../src/tensor/run.js";
@@ -27,7 +28,7 @@ import {
 } from "../support/engine.js";
 import { copyOf, editJson, editTensors, resized, withJson } from "../support/model-folders.js";
 import { gradientsOf } from "../support/training.js";
-import { assistant, readJson, system, user } from "./tokenizer-folders.js";
+import { assistant, readJson, system, user, withTemplate } from "./tokenizer-folders.js";
 
 const NEW = ["gemma2", "gemma3", "mistral"];
 const KERNELS = ["auto", "ggml"];
@@ -187,7 +188,8 @@ describe("tokenizers", () => {
     const stream = new TextStream(tokenizer);
     let streamed = "";
     for (const id of ids) streamed += await stream.push(id);
-    expect(streamed + (await stream.flush())).toBe(await tokenizer.decode(ids));
+    streamed += await stream.flush();
+    expect(streamed).toBe(await tokenizer.decode(ids));
     expect(streamed).toContain(text);
   });
 
@@ -205,6 +207,22 @@ describe("tokenizers", () => {
   test("a template that takes any order of roles is given them as they are", async () => {
     const text = (await tokenizerOf("qwen3")).renderChat([assistant("A"), user("P"), user("Q")], {});
     expect(text.match(/(?<=<\|im_start\|>)\w+/g)).toEqual(["assistant", "user", "user"]);
+  });
+
+  test("calls whose ids a template refuses are written into the text", async () => {
+    const tokenizer = await Tokenizer.load(
+      withTemplate(
+        "{% for m in messages %}{{ m.role }}:{{ m.content }}{% for c in m.tool_calls or [] %}" +
+          "{% if c.id | length != 9 %}{{ raise_exception('Bad id') }}{% endif %}CALL {{ c.function | tojson }}" +
+          "{% endfor %};{% endfor %}",
+      ),
+    );
+    const render = (id) => {
+      const asks = { ...assistant(""), tool_calls: [{ id, type: "function", function: { name: "f", arguments: {} } }] };
+      return tokenizer.renderChat([user("Q"), asks, { role: "tool", content: "42", tool_call_id: id }], {});
+    };
+    expect(render("abcdefghi")).toMatch(/assistant:CALL .*;tool:42;/);
+    expect(render("call_1")).toMatch(/assistant:<tool_call>.*"f".*;user:<tool_response>\n42/s);
   });
 
   test("Mistral's own place for the system message is kept in a prompt", async () => {

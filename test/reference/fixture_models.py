@@ -66,7 +66,7 @@ def randomise(model):
     for name, weight in model.named_parameters():
         if name.endswith(".bias"):
             weight.normal_(0, 0.2)
-        elif is_gemma and name == "model.norm.weight":
+        elif is_gemma and name.endswith("model.norm.weight"):
             weight.normal_(-1, 1)  # With factors of one sign, a scaled and tied embedding would always predict itself.
         elif weight.ndim == 1:
             weight.normal_(0 if is_gemma else 1, 0.2)

@@ -21,10 +21,10 @@ def open_model(folder, tokenizer):
     base = AutoModelForSequenceClassification.from_pretrained(
         PeftConfig.from_pretrained(folder).base_model_name_or_path,
         num_labels=1,
-        pad_token_id=tokenizer.pad_token_id,
         dtype=torch.float32,
         **EAGER,
     )
+    base.config.get_text_config().pad_token_id = tokenizer.pad_token_id
     return PeftModel.from_pretrained(base, folder)
 
 

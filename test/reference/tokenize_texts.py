@@ -4,7 +4,15 @@ import json
 import sys
 from pathlib import Path
 
+from jinja2 import TemplateError
 from transformers import AutoTokenizer
+
+
+def render(tokenizer, chat, **options):
+    try:
+        return tokenizer.apply_chat_template(chat, tokenize=False, **options)
+    except TemplateError:
+        return None
 
 
 def describe(folder, texts, chats):
@@ -18,7 +26,7 @@ def describe(folder, texts, chats):
         "decoded": [tokenizer.decode(sequence, skip_special_tokens=True) for sequence in ids],
         "decoded_whole": [tokenizer.decode(sequence) for sequence in ids],
         "chats": [
-            tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=opens, enable_thinking=think)
+            render(tokenizer, chat, add_generation_prompt=opens, enable_thinking=think)
             for chat in (chats if tokenizer.chat_template else [])
             for opens, think in [(False, False), (True, False), (True, True)]
         ],

@@ -48,6 +48,9 @@ const PROBES = {
   severalCalls: { messages: [user, reply({ tool_calls: [call(A), call(B)] })] },
   callWithContent: { messages: [user, reply({ content: A, tool_calls: [call(B)] })] },
   toolResult: { messages: [user, reply({ tool_calls: [call("f")] }), result] },
+  anyCallId: {
+    messages: [user, reply({ tool_calls: [{ ...call("f"), id: "c" }] }), { ...result, tool_call_id: "c" }],
+  },
 } satisfies Record<string, Chat>;
 
 export type Feature = keyof typeof PROBES;
@@ -61,8 +64,12 @@ export function showsFeature(render: (chat: Chat) => string, feature: Feature): 
   }
 }
 
-/** The same conversation, using only the features that `shows` grants. It asks only about those that are in use. */
-export function fillGaps({ messages, tools }: Chat, shows: (feature: Feature) => boolean): Chat {
+/** The same conversation, using only the features that `has` grants. It asks only about those that are in use. */
+export function fillGaps({ messages, tools }: Chat, has: (feature: Feature) => boolean): Chat {
+  const hasOtherIds = messages.some(({ tool_calls = [] }) => tool_calls.some(({ id }) => id?.length !== ID.length));
+  const refusesIds = hasOtherIds && has("toolResult") && !has("anyCallId");
+  const shows = (feature: Feature): boolean =>
+    has(feature) && !(refusesIds && ["call", "toolResult"].includes(feature));
   const turns: Message[] = [];
   const spellsTools = tools !== undefined && !shows("tools");
   const given = spellsTools ? withSystemText(messages, spellTools(tools)) : messages;
