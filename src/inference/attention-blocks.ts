@@ -60,11 +60,8 @@ function visibility(queries: Int32Array, keys: Int32Array, parentOf: Int32Array,
   const visible = new Uint8Array(queries.length * keys.length);
   const most = Math.min(window + 1, keys.length);
   queries.forEach((slot, query) => {
-    for (
-      let column = columnOf.get(slot)!, seen = 0;
-      column >= 0 && seen < most;
-      column = parentColumns[column]!, seen++
-    ) {
+    let column = columnOf.get(slot)!;
+    for (let seen = 0; seen < most && column >= 0; seen++, column = parentColumns[column]!) {
       visible[query * keys.length + column] = 1;
     }
   });
