@@ -8,7 +8,7 @@ import type { Policy, Reference } from "../policy/policy.js";
 import type { RewardSource } from "../policy/reward-source.js";
 import { newWatch, watchStep } from "../policy/reward-watch.js";
 import { rollOut } from "../policy/rollouts.js";
-import type { Sequence } from "../policy/sequences.js";
+import type { Sequence } from "../inference/sequences.js";
 import { accumulateWeighted } from "../policy/weighted-trainer.js";
 import type { AdamW } from "../tensor/adamw.js";
 import type { Device } from "../tensor/device.js";

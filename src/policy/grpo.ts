@@ -2,7 +2,7 @@ import { mean, range, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { standardDeviation } from "../stats/correlation.js";
 import type { Rollout } from "./rollouts.js";
-import { backpropagateSequences, predict, type Predictor } from "./sequences.js";
+import { backpropagateSequences, predict, type Predictor } from "../inference/sequences.js";
 
 const LOG_RATIO_LIMIT = 20;
 const KL_LIMIT = 10;

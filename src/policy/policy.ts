@@ -1,24 +1,17 @@
-import { InputError } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
 import { LanguageModel, refuseRewardModel } from "../inference/language-model.js";
+import { readReplyFormat, type ReplyFormat } from "../inference/reply-format.js";
 import { Adapter } from "../models/adapter.js";
 import type { Checkpoint } from "../models/checkpoint.js";
 import { type LoadOptions, Model } from "../models/model.js";
 import { loadTokenizer, type ModelSource, openSource, refuseVisionModel } from "../models/source.js";
-import { readGenerationConfig, type GenerationConfig } from "../models/generation-config.js";
-import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import type { Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { Predictor } from "./sequences.js";
+import type { Predictor } from "../inference/sequences.js";
 
 /** A language model to train, before its weights are read. */
-export interface PolicySource extends ModelSource {
-  tokenizer: Tokenizer;
-  generation: GenerationConfig;
-  /** Closes a reply: the template's end of turn, or else EOS. */
-  endId: number;
-}
+export interface PolicySource extends ModelSource, ReplyFormat {}
 
 export interface PolicyTuning {
   tune: "lora" | "full";
@@ -29,25 +22,10 @@ export interface PolicyTuning {
   seed: number;
 }
 
-/** Without `separator`, a policy keeps its own, and any other model gets a line feed. */
 export async function openPolicySource(name: string, separator: string | undefined, call: Call): Promise<PolicySource> {
   const source = await openSource(name, call);
   refuseVisionModel(source);
-  const tokenizer = await loadTokenizer(source);
-  const own = await readGenerationConfig(source, tokenizer);
-  const endId = (await endOfTurn(tokenizer)) ?? tokenizer.eosId ?? [...own.stopIds][0];
-  if (endId === undefined) {
-    const remedy = 'Set "eos_token" in its tokenizer_config.json.';
-    throw new InputError("this model has no end token, so it cannot learn to stop", remedy, { file: name });
-  }
-  const generation = { separator: separator ?? own.separator ?? "\n", stopIds: new Set([...own.stopIds, endId]) };
-  return { ...source, tokenizer, generation, endId };
-}
-
-async function endOfTurn(tokenizer: Tokenizer): Promise<number | undefined> {
-  if (!tokenizer.hasTemplate) return undefined;
-  const { closing } = tokenizer.replyFrame();
-  return (await tokenizer.encode(closing, { addSpecialTokens: false })).find((id) => tokenizer.isSpecial(id));
+  return { ...source, ...(await readReplyFormat(source, await loadTokenizer(source), separator)) };
 }
 
 /** LoRA goes on with the starting model's adapter, if it has one. Full training merges that adapter in. */

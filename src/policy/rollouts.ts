@@ -6,7 +6,7 @@ import { type LanguageModel, MAX_WAVE } from "../inference/language-model.js";
 import { prefill, type Tip } from "../inference/prefill.js";
 import { TreeCache } from "../inference/tree-cache.js";
 import { sharedLength } from "../inference/tree.js";
-import { continuing, type Sequence } from "./sequences.js";
+import { continuing, type Sequence } from "../inference/sequences.js";
 
 /** A reply, with the very tokens that were sampled. */
 export interface Rollout {

@@ -10,7 +10,7 @@ import { padLiterally } from "./encoding.js";
 import type { Policy } from "./policy.js";
 import { byPrompt } from "./prompt-groups.js";
 import type { ScoredRow } from "./scored-rows.js";
-import { backpropagateSequences, predict, type Predictor, type Sequence } from "./sequences.js";
+import { backpropagateSequences, predict, type Predictor, type Sequence } from "../inference/sequences.js";
 import { isScripted, scriptedRewards, tokenWeights, weightedLoss, type Weighting } from "./weighting.js";
 
 export interface EncodedRow extends ScoredRow {

@@ -1,7 +1,7 @@
 import { InputError } from "../base/errors.js";
 import { largest, mean, smallest, sum } from "../base/numbers.js";
 import { standardDeviation } from "../stats/correlation.js";
-import type { Prediction } from "./sequences.js";
+import type { Prediction } from "../inference/sequences.js";
 
 export const WEIGHTINGS = ["exp", "linear", "uniform", "script", "script-row"] as const;
 export type Weighting = (typeof WEIGHTINGS)[number];

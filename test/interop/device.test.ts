@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { largest, range } from "../../src/base/numbers.js";
 import { trainReward } from "../../src/index.js";
-import { backpropagateSequences, continuing } from "../../src/policy/sequences.js";
+import { backpropagateSequences, continuing } from "../../src/inference/sequences.js";
 import { AdamW } from "../../src/tensor/adamw.js";
 import { listGpus } from "../../src/tensor/device-list.js";
 import { firstFitDevice } from "../../src/tensor/device-trial.js";

@@ -6,7 +6,7 @@ import { Random } from "../../src/base/random.js";
 import { generate, loadScorer, trainCritic } from "../../src/index.js";
 import { compareReplies } from "../../src/policy/grpo-evaluation.js";
 import { rollOut } from "../../src/policy/rollouts.js";
-import { predict } from "../../src/policy/sequences.js";
+import { predict } from "../../src/inference/sequences.js";
 import { AdamW } from "../../src/tensor/adamw.js";
 import { backpropagate } from "../../src/tensor/run.js";
 import { CHUNK_LOGITS, targetLogProbabilities } from "../../src/tensor/targets.js";

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { withTools } from "../../src/index.js";
 import { Tokenizer } from "../../src/models/tokenizer/tokenizer.js";
-import { encodeReply } from "../../src/policy/encoding.js";
+import { encodeReply } from "../../src/inference/reply-format.js";
 import { openPolicySource } from "../../src/policy/policy.js";
 import { defaultEncoding, encodeExample } from "../../src/reward/encoding.js";
 import { renderExample } from "../../src/reward/rendering.js";

@@ -1,7 +1,7 @@
 import { range } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
-import { forwardTree, Layout } from "../inference/forward.js";
-import { mergeSequences, partition } from "../inference/tree.js";
+import { forwardTree, Layout } from "./forward.js";
+import { mergeSequences, partition } from "./tree.js";
 import type { Adapter } from "../models/adapter.js";
 import type { Model } from "../models/model.js";
 import type { Graph } from "../tensor/graph.js";
