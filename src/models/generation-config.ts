@@ -37,8 +37,10 @@ export async function writeGenerationConfig(
   folder: string,
   { separator = "", stopIds }: GenerationConfig,
   padId?: number,
+  /** Further keys of the policy's file. */
+  more?: object,
 ): Promise<void> {
-  await writeJson(join(folder, POLICY_FILE), { format_version: POLICY_VERSION, separator });
+  await writeJson(join(folder, POLICY_FILE), { format_version: POLICY_VERSION, separator, ...more });
   await writeJson(join(folder, GENERATION_FILE), { eos_token_id: [...stopIds], pad_token_id: padId });
 }
 
