@@ -1,7 +1,7 @@
 import { largest, range } from "../base/numbers.js";
 import { Random } from "../base/random.js";
 import { type Part, partition } from "../inference/tree.js";
-import type { EncodedGroup } from "./encoded-groups.js";
+import type { TokenGroup } from "./encoded-groups.js";
 
 /** Small prompts share a tree up to this size. Larger trees would cost memory and gain no speed. */
 export const SHARED_TREE_TOKENS = 512;
@@ -47,13 +47,17 @@ export class Batches<Prompt> {
 }
 
 /** Whole prompts and the trees that hold their examples. There is one tree, unless a prompt is too large for one. */
-interface Pack {
-  groups: EncodedGroup[];
+interface Pack<Group> {
+  groups: Group[];
   trees: Part[];
 }
 
-export function packBatch(batch: readonly EncodedGroup[], maxTreeTokens: number, sharesPrefixes: boolean): Pack[] {
-  const pack = (groups: EncodedGroup[], maxTokens: number): Pack => ({
+export function packBatch<Group extends TokenGroup>(
+  batch: readonly Group[],
+  maxTreeTokens: number,
+  sharesPrefixes: boolean,
+): Pack<Group>[] {
+  const pack = (groups: Group[], maxTokens: number): Pack<Group> => ({
     groups,
     trees: partition(
       groups.flatMap(({ examples }) => examples.map(({ ids }) => ids)),
@@ -61,7 +65,7 @@ export function packBatch(batch: readonly EncodedGroup[], maxTreeTokens: number,
       sharesPrefixes,
     ),
   });
-  const packs: Pack[] = [];
+  const packs: Pack<Group>[] = [];
   for (const group of batch) {
     const last = packs.at(-1);
     const joined = last && pack([...last.groups, group], Infinity);
@@ -73,7 +77,7 @@ export function packBatch(batch: readonly EncodedGroup[], maxTreeTokens: number,
 }
 
 /** No tree that `packBatch` makes of these prompts has more tokens. */
-export function largestTree(groups: readonly EncodedGroup[], maxTreeTokens: number, sharesPrefixes: boolean): number {
+export function largestTree(groups: readonly TokenGroup[], maxTreeTokens: number, sharesPrefixes: boolean): number {
   const alone = groups.flatMap((group) =>
     packBatch([group], maxTreeTokens, sharesPrefixes)[0]!.trees.map(({ tokens }) => tokens),
   );

@@ -4,6 +4,7 @@ import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import type { PromptGroup } from "../data/types.js";
 import { type EncodedExample, encodeExample, type EncodingSettings } from "./encoding.js";
 import type { Edit } from "./loss.js";
+import type { Example } from "./rendering.js";
 
 export interface EncodedGroup extends PromptGroup {
   /** One for each response. */
@@ -11,21 +12,32 @@ export interface EncodedGroup extends PromptGroup {
   edits?: Edit[];
 }
 
+/** What batching needs of a prompt, whatever model reads it. */
+export interface TokenGroup extends PromptGroup {
+  examples: Pick<EncodedExample, "ids" | "truncated">[];
+}
+
 export type Encoded<Group extends PromptGroup> = Group & Pick<EncodedGroup, "examples">;
 
-export async function encodeGroups<Group extends PromptGroup>(
+export function encodeGroups<Group extends PromptGroup>(
   tokenizer: Tokenizer,
   settings: EncodingSettings,
   groups: readonly Group[],
   call: Call = {},
 ): Promise<Encoded<Group>[]> {
-  const encoded: Encoded<Group>[] = [];
+  return encodeGroupsWith((example) => encodeExample(tokenizer, settings, example), groups, call);
+}
+
+export async function encodeGroupsWith<Group extends PromptGroup, Result>(
+  encode: (example: Example) => Promise<Result>,
+  groups: readonly Group[],
+  call: Call,
+): Promise<(Group & { examples: Result[] })[]> {
+  const encoded: (Group & { examples: Result[] })[] = [];
   for (const group of groups) {
     call.signal?.throwIfAborted();
     const { prompt, joined, responses } = group;
-    const examples = await Promise.all(
-      responses.map((response) => encodeExample(tokenizer, settings, { prompt, joined, response })),
-    );
+    const examples = await Promise.all(responses.map((response) => encode({ prompt, joined, response })));
     encoded.push({ ...group, examples });
     call.onProgress?.({
       kind: "advance",
@@ -39,7 +51,7 @@ export async function encodeGroups<Group extends PromptGroup>(
 }
 
 /** Cuts a flat list that has one item per example back into groups. */
-export function regroup<T>(groups: readonly EncodedGroup[], flat: readonly T[]): T[][] {
+export function regroup<T>(groups: readonly TokenGroup[], flat: readonly T[]): T[][] {
   let end = 0;
   return groups.map(({ examples }) => flat.slice(end, (end += examples.length)));
 }
@@ -54,7 +66,7 @@ interface Dropped {
 }
 
 /** Keeps what can be learned from. Without `truncate`, that excludes whatever had to be cut. */
-export function keepTrainable<Group extends EncodedGroup>(
+export function keepTrainable<Group extends TokenGroup>(
   groups: readonly Group[],
   truncate: boolean,
 ): { groups: Group[]; dropped: Dropped } {
@@ -73,17 +85,17 @@ export function keepTrainable<Group extends EncodedGroup>(
   return { groups: kept.filter((group) => judgementCount(group) > 0), dropped };
 }
 
-function withoutUnusedResponses<Group extends EncodedGroup>(group: Group): Group {
+export function withoutUnusedResponses<Group extends PromptGroup & Partial<TokenGroup>>(group: Group): Group {
   const used = new Set([
     ...group.pairs.flatMap(({ chosen, rejected }) => [chosen, rejected]),
     ...group.ratings.map(({ response }) => response),
   ]);
-  const kept = [...group.examples.keys()].filter((index) => used.has(index));
+  const kept = [...group.responses.keys()].filter((index) => used.has(index));
   const renumbered = new Map(kept.map((old, index) => [old, index]));
   return {
     ...group,
     responses: kept.map((index) => group.responses[index]!),
-    examples: kept.map((index) => group.examples[index]!),
+    ...(group.examples && { examples: kept.map((index) => group.examples![index]!) }),
     pairs: group.pairs.map((pair) => ({
       ...pair,
       chosen: renumbered.get(pair.chosen)!,

@@ -2,7 +2,7 @@
 import { sum } from "../../base/numbers.js";
 import { type Call, note } from "../../base/progress.js";
 import { Batches, packBatch } from "../batches.js";
-import { type EncodedGroup, judgementCount } from "../encoded-groups.js";
+import { judgementCount, type TokenGroup } from "../encoded-groups.js";
 import type { Tuning } from "../learner.js";
 import { DEFAULT_RATES, type RewardRun } from "../run.js";
 
@@ -28,7 +28,12 @@ const [FEWEST_VALIDATION_PROMPTS, MOST_VALIDATION_PROMPTS] = [30, 300];
 type Given = Partial<Recipe> & Pick<Tuning, "tune" | "seed"> & { holdOut: number; debias: readonly string[] };
 
 /** Fills in what the user left open. A resumed run keeps what it recorded. */
-export function chooseRecipe(given: Given, run: RewardRun, train: readonly EncodedGroup[], call: Call): Recipe {
+export function chooseRecipe(
+  given: Given,
+  run: Partial<Pick<RewardRun, "resumed" | "storedHead">>,
+  train: readonly TokenGroup[],
+  call: Call,
+): Recipe {
   const recorded = run.resumed && { validationShare: 0, ...(run.resumed.settings as Partial<Recipe>) };
   const choose = (key: keyof Recipe, fitting: () => number): number => given[key] ?? recorded?.[key] ?? fitting();
   const validationShare = choose("validationShare", () =>
