@@ -73,7 +73,9 @@ export async function openAndAudit(
   const isJudge = name?.kind === "judge" || subject?.compare !== undefined;
   const situation: Situation = {
     ...options.typed,
-    ...(source && { checkpoint: model, ...(await trainingOf(source, options.trainingDefaults)) }),
+    // The remedies that train a checkpoint further are for one with a head.
+    ...(source &&
+      !source.implicitReward && { checkpoint: model, ...(await trainingOf(source, options.trainingDefaults)) }),
     ...(!subject && { training: {} }),
     isCorrected: subject?.correction !== undefined,
     stem: source && (source.correction || !source.folder.revision) ? stemBeside(model!) : stemInRuns(model ?? "reward"),

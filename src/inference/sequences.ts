@@ -1,7 +1,7 @@
 import { range } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { forwardTree, Layout } from "./forward.js";
-import { mergeSequences, partition } from "./tree.js";
+import { mergeSequences, type Part, partition } from "./tree.js";
 import type { Adapter } from "../models/adapter.js";
 import type { Model } from "../models/model.js";
 import type { Graph } from "../tensor/graph.js";
@@ -86,16 +86,18 @@ class Tree {
   }
 }
 
+const partsOf = ({ maxTreeTokens }: Predictor, sequences: readonly Sequence[]): Part[] =>
+  partition(
+    sequences.map(({ ids }) => ids),
+    maxTreeTokens,
+  );
+
 function* treesOf(
   predictor: Predictor,
   sequences: readonly Sequence[],
   call: Call,
 ): Iterable<[Tree, number[], number]> {
-  const parts = partition(
-    sequences.map(({ ids }) => ids),
-    predictor.maxTreeTokens,
-  );
-  for (const { members, tokens } of parts) {
+  for (const { members, tokens } of partsOf(predictor, sequences)) {
     call.signal?.throwIfAborted();
     yield [
       new Tree(
@@ -108,28 +110,74 @@ function* treesOf(
   }
 }
 
-export async function predict(predictor: Predictor, sequences: readonly Sequence[], call: Call): Promise<Prediction[]> {
+export async function predict(
+  predictor: Predictor,
+  sequences: readonly Sequence[],
+  call: Call,
+  task = "Evaluating",
+): Promise<Prediction[]> {
   const predictions = new Array<Prediction>(sequences.length);
   let done = 0;
   for (const [tree, members] of treesOf(predictor, sequences, call)) {
     const [values] = await evaluate(predictor.model.device, (g) => [tree.build(g)]);
     tree.predictions(values!).forEach((prediction, i) => (predictions[members[i]!] = prediction));
     done += members.length;
-    call.onProgress?.({ kind: "advance", task: "Evaluating", done, total: sequences.length, unit: "responses" });
+    call.onProgress?.({ kind: "advance", task, done, total: sequences.length, unit: "responses" });
   }
   return predictions;
 }
 
-/**
- * Adds a loss's gradient to the trained parameters. `lossGradient` gives dL/d(ln p) for the targets of one sequence.
- * `tokens` counts a shared prefix once.
- */
-export async function backpropagateSequences(
+/** dL/d(ln p) for the targets of one sequence. */
+type Gradient = readonly number[];
+
+interface Backpropagated {
+  predictions: Prediction[];
+  /** A shared prefix counts once. */
+  tokens: number;
+}
+
+/** Adds to the trained parameters the gradient of a loss that is a sum over the sequences. */
+export function backpropagateSequences(
   predictor: Predictor,
   sequences: readonly Sequence[],
-  lossGradient: (prediction: Prediction, index: number) => readonly number[],
+  lossGradient: (prediction: Prediction, index: number) => Gradient,
   call: Call,
-): Promise<{ predictions: Prediction[]; tokens: number }> {
+): Promise<Backpropagated> {
+  const ofTree: TreeGradient = (own, members) => own.map((prediction, i) => lossGradient(prediction, members[i]!));
+  return backpropagateTrees(predictor, sequences, ofTree, call);
+}
+
+/** The same for a loss that couples them. If they need several trees, all are run forward before any runs backward. */
+export async function backpropagateCoupled(
+  predictor: Predictor,
+  sequences: readonly Sequence[],
+  lossGradient: (predictions: readonly Prediction[]) => Gradient[],
+  call: Call,
+): Promise<Backpropagated> {
+  const isSplit = partsOf(predictor, sequences).length > 1;
+  const known = isSplit ? lossGradient(await predict(predictor, sequences, call)) : undefined;
+  const ofTree: TreeGradient = (own, members) => {
+    const gradients =
+      known ??
+      lossGradient(
+        range(own.length)
+          .sort((a, b) => members[a]! - members[b]!)
+          .map((i) => own[i]!),
+      );
+    return members.map((index) => gradients[index]!);
+  };
+  return backpropagateTrees(predictor, sequences, ofTree, call);
+}
+
+/** `members` has the index of each of a tree's sequences. */
+type TreeGradient = (predictions: readonly Prediction[], members: readonly number[]) => Gradient[];
+
+async function backpropagateTrees(
+  predictor: Predictor,
+  sequences: readonly Sequence[],
+  lossGradient: TreeGradient,
+  call: Call,
+): Promise<Backpropagated> {
   const predictions = new Array<Prediction>(sequences.length);
   let tokens = 0;
   for (const [tree, members, size] of treesOf(predictor, sequences, call)) {
@@ -139,7 +187,7 @@ export async function backpropagateSequences(
       (values) => {
         const own = tree.predictions(values);
         for (const i of range(own.length)) predictions[members[i]!] = own[i]!;
-        return tree.gradient(own.map((prediction, i) => lossGradient(prediction, members[i]!)));
+        return tree.gradient(lossGradient(own, members));
       },
     );
     tokens += size;

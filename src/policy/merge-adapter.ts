@@ -8,6 +8,7 @@ import { mergedBody, savePolicy } from "./save.js";
 import { MODEL_FILES, policyFilesWith } from "../runs/stored-names.js";
 import { checkHashes } from "../reward/drift.js";
 import { readHead, readSeparateHead, requireHead } from "../reward/head.js";
+import { lastingName } from "../reward/implicit/record.js";
 import { chooseEncoding, openRewardModelSource, refuseCorrected } from "../reward/load.js";
 import { saveRewardModel } from "../reward/save.js";
 import { Claim } from "../runs/claim.js";
@@ -41,7 +42,11 @@ export async function mergeAdapter(
     await saveRewardModel(claim.folder, { ...model, pooler: poolerTensors(checkpoint), ...reading, ...checks }, call);
   } else {
     const generation = await readGenerationConfig(source, source.tokenizer);
-    await savePolicy(claim.folder, { ...source, generation }, { ...mergedBody(checkpoint), valueHead }, call);
+    const { implicitReward: own } = source;
+    // The merged model has no base, so it names its reference.
+    const implicitReward = own && { ...own, reference: own.reference ?? lastingName(source.base) };
+    const body = { ...mergedBody(checkpoint), valueHead };
+    await savePolicy(claim.folder, { ...source, generation }, body, call, implicitReward);
   }
   await claim.replace();
 }

@@ -6,9 +6,11 @@ import { conditionsOf, type Engine, type EngineOptions, startEngine } from "../i
 import { refuseRewardModel } from "../inference/language-model.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { longestThatFits, type Need, requireMemory } from "../models/memory.js";
+import type { ImplicitReward } from "../reward/implicit/record.js";
 import { openRewardModelSource } from "../reward/load.js";
 import { localModelOf } from "../reward/scorers/name.js";
 import { OutputFolder } from "../runs/output-folder.js";
+import type { RunRecord } from "../runs/record.js";
 import { policyFilesWith } from "../runs/stored-names.js";
 import { claimRun, recordedLength, runFigures, type RunFigures, runToResume } from "../training/claim-run.js";
 import type { LoopSettings } from "../training/loop.js";
@@ -33,6 +35,9 @@ export interface PolicyOptions extends PolicyTuning, LoopSettings, EngineOptions
   maxLength?: number;
   think: boolean;
 }
+
+/** What a method may leave open until it has seen its data. */
+export type OpenPolicyOptions = Omit<PolicyOptions, "epochs" | "batchSize" | "learningRate">;
 
 /** Writes a run's HTML report. `check` refuses a path that must not be written. */
 export interface ReportWriter<Content> {
@@ -68,23 +73,25 @@ export interface PolicyRunResult extends RunFigures {
   out: string;
 }
 
+export const LENGTH_REMEDY = "Raise --max-length if the model's context and the memory allow, or shorten them.";
+
 /** The stages that all methods of training a policy share, in order. */
 export class PolicyRun {
   private constructor(
     private readonly context: PolicyContext,
     private readonly needs: MethodNeeds,
-    private readonly options: PolicyOptions & { maxLength: number },
+    readonly options: OpenPolicyOptions & { maxLength: number },
     readonly engine: Engine,
-    private readonly isResumed: boolean,
+    readonly resumed: RunRecord | undefined,
     private readonly out: OutputFolder,
-    private readonly checkpoint: Checkpoint,
+    readonly checkpoint: Checkpoint,
     private readonly call: Call,
   ) {}
 
   static async open(
     owned: Owned,
     context: PolicyContext,
-    given: PolicyOptions,
+    given: OpenPolicyOptions,
     needs: MethodNeeds,
     call: Call,
   ): Promise<PolicyRun> {
@@ -110,7 +117,7 @@ export class PolicyRun {
       given.maxLength ??
       (resumed ? recordedLength(resumed, limit) : longestThatFits(engine.availableBytes, limit, needsAt));
     const settled = { ...options, maxLength };
-    return new PolicyRun(context, needs, settled, engine, resumed !== undefined, out, checkpoint, call);
+    return new PolicyRun(context, needs, settled, engine, resumed, out, checkpoint, call);
   }
 
   /** Encodes each item, and drops those whose `length` is over the limit. */
@@ -127,21 +134,23 @@ export class PolicyRun {
     }
     const dropping = {
       what: `${role} ${unit} over --max-length ${maxLength}`,
-      remedy: "Raise --max-length if the model's context and the memory allow, or shorten them.",
-      isSettled: this.isResumed || role === "held-out",
+      remedy: LENGTH_REMEDY,
+      isSettled: this.resumed !== undefined || role === "held-out",
     };
     return keepFitting(encoded, (item) => length(item) <= maxLength, dropping, this.call);
   }
 
-  /** A resumed run must share the data and the identity of the reward, besides the options. */
+  /** A resumed run must share the data and the identity of the reward, besides the options and those `chosen` since. */
   async claim(
     data: Record<"train" | "heldOut", readonly unknown[]>,
     rewardModel: string | null = null,
+    chosen: RunSettings = {},
   ): Promise<RunFolder> {
     const { context, options, engine } = this;
     const record = {
       settings: {
         ...context.shared(options),
+        ...chosen,
         separator: context.source.generation.separator,
         model: await this.checkpoint.fingerprint(),
         // The first setting that differs is the one that a refusal names.
@@ -157,18 +166,23 @@ export class PolicyRun {
   }
 
   /** `depth` is the longest sequence, and `tokens` bounds a step's batch. */
-  load(sizes: { depth: number; tokens: number }): Promise<Policy> {
+  load(sizes: { depth: number; tokens: number }, more: Need[] = []): Promise<Policy> {
     const { options, engine, call } = this;
     const { source } = this.context;
     const needs = policyNeeds(source, options, { ...sizes, hasReference: this.needs.hasReference });
-    const spareBytes = requireMemory(engine.availableBytes, needs);
+    const spareBytes = requireMemory(engine.availableBytes, [...needs, ...more]);
     if (source.adapter && options.tune === "lora")
       note(call, `Going on with the model's adapter, of rank ${options.loraRank}.`);
     return Policy.load(engine.storage, source, this.checkpoint, { ...options, spareBytes }, call);
   }
 
-  async save(policy: Policy, position: Position, { folder }: RunFolder): Promise<PolicyRunResult> {
-    await savePolicy(folder, policy.source, trainedBody(policy), this.call);
+  async save(
+    policy: Policy,
+    position: Position,
+    { folder }: RunFolder,
+    implicitReward?: ImplicitReward,
+  ): Promise<PolicyRunResult> {
+    await savePolicy(folder, policy.source, trainedBody(policy), this.call, implicitReward);
     return { out: this.options.out, ...runFigures(position, this.engine) };
   }
 }

@@ -11,6 +11,7 @@ import { locateOutput, locateTokenTable, OUTPUT_TENSOR } from "../models/model.j
 import { writeGenerationConfig } from "../models/generation-config.js";
 import { writeConfig } from "../models/source.js";
 import { type ValueHead, valueHeadTensors } from "../models/value-head.js";
+import { type ImplicitReward, storedImplicitReward } from "../reward/implicit/record.js";
 import type { Policy, PolicySource } from "./policy.js";
 import { policyFilesWith } from "../runs/stored-names.js";
 
@@ -33,6 +34,7 @@ export async function savePolicy(
   source: Omit<PolicySource, "endId">,
   body: Body,
   call: Call,
+  implicitReward?: ImplicitReward,
 ): Promise<void> {
   await out.publish(policyFilesWith(), async (folder) => {
     call.signal?.throwIfAborted();
@@ -59,6 +61,7 @@ export async function savePolicy(
       await writeConfig(folder, config, source);
     }
     await source.tokenizer.saveTo(folder);
-    await writeGenerationConfig(folder, source.generation, source.tokenizer.padId ?? source.tokenizer.eosId);
+    const padId = source.tokenizer.padId ?? source.tokenizer.eosId;
+    await writeGenerationConfig(folder, source.generation, padId, storedImplicitReward(implicitReward));
   });
 }

@@ -23,12 +23,15 @@ import { checkHashes, checkProbes } from "./drift.js";
 import { noteLabels } from "./encoders/classifier.js";
 import { defaultEncoding, type EncodingSettings } from "./encoding.js";
 import { type Head, requireHead } from "./head.js";
+import { type ImplicitReward, readImplicitReward } from "./implicit/record.js";
 import type { RewardModel } from "./model.js";
 
 /** A reward model, or a language model to start one from, before its weights are read. */
 export interface RewardModelSource extends ModelSource {
   tokenizer: Tokenizer;
   card?: RewardCard;
+  /** It is a policy that DPO trained, and scores with no head. */
+  implicitReward?: ImplicitReward;
   /** The name was that of a length correction, and the rest is the model that it corrects. */
   correction?: Correction;
 }
@@ -37,7 +40,9 @@ export async function openRewardModelSource(name: string, call: Call = {}): Prom
   const correction = (await holdsCorrection(name)) ? await readCorrection(name) : undefined;
   const source = await openAnySource(correction ? await correctedModel(correction) : name, call);
   refuseVisionModel(source);
-  return { ...source, tokenizer: await loadTokenizer(source), card: await readCard(source.folder.path), correction };
+  const { path } = source.folder;
+  const records = { card: await readCard(path), implicitReward: await readImplicitReward(path) };
+  return { ...source, tokenizer: await loadTokenizer(source), ...records, correction };
 }
 
 /** For whatever makes a new model of this one, which would lose the correction. */
@@ -159,6 +164,12 @@ export async function loadRewardModel(
   options: ScoringOptions,
   call: Call = {},
 ): Promise<RewardModel> {
+  if (source.implicitReward) {
+    const remedy =
+      "Score with `rewardtree score` or loadScorer(), or train a reward model with `rewardtree train reward`.";
+    const cause = "this is a DPO policy, and this command needs a reward model with a score head";
+    throw new InputError(cause, remedy, { file: source.folder.name });
+  }
   await using checkpoint = await Checkpoint.open(source, call);
   const head = await requireHead(checkpoint);
   const encoding = chooseEncoding(source, head, options.encoding, options.longest);

@@ -1,7 +1,10 @@
 // A reward model on an engine, read as its user asks.
+import { InputError } from "../base/errors.js";
 import { type Call, warn } from "../base/progress.js";
 import { counted } from "../base/words.js";
 import type { Engine } from "../inference/engine.js";
+import type { Architecture } from "../models/architectures/architecture.js";
+import { graphBytes, LEAST_DEFAULT_LENGTH, longestThatFits, type Need, requireMemory } from "../models/memory.js";
 import type { Precision } from "../tensor/linear.js";
 import type { EncodingSettings } from "./encoding.js";
 import { loadRewardModel, planScoring, type RewardModelSource } from "./load.js";
@@ -50,6 +53,25 @@ export async function openReward(
   const { spareBytes, longest } = planScoring(source, scoring, engine.availableBytes);
   engine.availableBytes = spareBytes;
   return loadRewardModel(engine.storage, source, { ...scoring, longest }, call);
+}
+
+/** For a language model that scores. Sets aside an ordinary tree and `more`, and returns the most tokens in one text. */
+export function reserveTree(
+  engine: Engine,
+  architecture: Architecture,
+  { maxLength, maxTreeTokens }: ScorerSettings,
+  who: string,
+  more: Need[] = [],
+): number {
+  const [{ maxPositions }, available] = [architecture, engine.availableBytes];
+  if ((maxLength ?? 0) > maxPositions)
+    throw new InputError(`--max-length ${maxLength} is over ${who}'s limit of ${maxPositions} tokens.`);
+  const needsAt = (depth: number): Need[] => {
+    const bytes = graphBytes(architecture, { tokens: Math.max(depth, maxTreeTokens), depth });
+    return [...more, { what: "one tree", bytes, remedy: "Lower --max-tree-tokens or --max-length." }];
+  };
+  engine.availableBytes = requireMemory(available, needsAt(maxLength ?? Math.min(LEAST_DEFAULT_LENGTH, maxPositions)));
+  return maxLength ?? longestThatFits(available, maxPositions, needsAt);
 }
 
 /** Returns the number cut. */

@@ -144,6 +144,8 @@ export class RewardRun {
     }
     if (encoding.ending !== "template")
       note(call, `This model reads text with --ending ${encoding.ending}. Give it the same ending in other tools.`);
+    if (source.implicitReward)
+      warn(call, `${settings.model} is a DPO policy. It gets a new score head, and its implicit reward is not used.`);
     if (source.adapter && settings.tune === "lora")
       note(call, `Going on with the model's adapter, of rank ${settings.loraRank}.`);
     const head = this.storedHead ?? newHead(source.architecture.hiddenSize, settings.seed);

@@ -1,5 +1,6 @@
 import { range, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
+import type { PromptGroup } from "../data/types.js";
 import type { Device } from "../tensor/device.js";
 import type { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -22,11 +23,11 @@ interface RewardTraining extends Tuning, LossSettings {
   fitsHead?: boolean;
 }
 
-export interface TrainingData {
-  train: EncodedGroup[];
+export interface TrainingData<Group = EncodedGroup> {
+  train: Group[];
   /** Chooses the weights. It is never part of `heldOut`, which measures them. */
-  validation?: EncodedGroup[];
-  heldOut: EncodedGroup[];
+  validation?: Group[];
+  heldOut: Group[];
 }
 
 const VALIDATIONS = 8;
@@ -59,10 +60,9 @@ export class RewardTrainer implements Trainer<Evaluation> {
     this.objective = objectiveOf(settings, data.train);
     if (settings.fitsHead) this.prepare = (call) => this.fitHead(settings.seed, call);
     if (data.heldOut.length > 0) this.evaluate = (call) => this.evaluateHeldOut(call);
-    if (!data.validation?.length) return;
-    const best = new BestWeights(storage, this.parameters, Math.ceil(this.steps / VALIDATIONS));
-    this.validation = { best, run: (call) => this.validate(data.validation!, call) };
-    [this.state, this.memo] = [best.state, best.memo];
+    const score = (groups: EncodedGroup[], call: Call): Promise<number[][]> => scoreGroups(this.reward, groups, call);
+    this.validation = validationOn(data.validation, score, this.objective, storage, this);
+    [this.state, this.memo] = [this.validation?.best.state, this.validation?.best.memo];
   }
 
   static async load(
@@ -97,28 +97,44 @@ export class RewardTrainer implements Trainer<Evaluation> {
     reward.head.write(fitProbe(sample, await this.learner.featuresOf(sample, call), objective));
   }
 
-  /** The loss is taken at the best scale of the scores, since a model grows overconfident well before it ranks worse. */
-  private async validate(groups: EncodedGroup[], call: Call): Promise<{ losses: number[]; metrics: Metrics }> {
-    const scores = await scoreGroups(this.reward, groups, call);
-    const { accuracy } = evaluateScores(groups, scores);
-    const options = { ...this.objective, centre: 0, examples: sum(groups.map(judgementCount)) };
-    const losses = SCORE_SCALES.map((scale) =>
-      groups.map(
-        (group, g) =>
-          bradleyTerryLoss(
-            group,
-            scores[g]!.map((score) => scale * score),
-            options,
-          ).loss,
-      ),
-    ).reduce((lowest, each) => (sum(each) < sum(lowest) ? each : lowest));
-    return { losses, metrics: { loss: sum(losses), accuracy } };
-  }
-
   private async evaluateHeldOut(call: Call): Promise<Evaluation> {
     this.heldOutScores = await scoreGroups(this.reward, this.data.heldOut, call);
     return evaluateScores(this.data.heldOut, this.heldOutScores);
   }
+}
+
+/** Chooses a trainer's weights by its scores of `groups`, if there are any. */
+export function validationOn<Group extends PromptGroup>(
+  groups: Group[] | undefined,
+  score: (groups: Group[], call: Call) => Promise<number[][]>,
+  objective: Objective,
+  storage: Storage,
+  { parameters, steps }: Pick<Trainer<object>, "parameters" | "steps">,
+): Trainer<object>["validation"] {
+  if (!groups?.length) return undefined;
+  const best = new BestWeights(storage, parameters, Math.ceil(steps / VALIDATIONS));
+  return { best, run: async (call) => validationLosses(groups, await score(groups, call), objective) };
+}
+
+/** The loss is taken at the best scale of the scores, since a model grows overconfident well before it ranks worse. */
+function validationLosses(
+  groups: readonly PromptGroup[],
+  scores: number[][],
+  objective: Objective,
+): { losses: number[]; metrics: Metrics } {
+  const { accuracy } = evaluateScores(groups, scores);
+  const options = { ...objective, centre: 0, examples: sum(groups.map(judgementCount)) };
+  const losses = SCORE_SCALES.map((scale) =>
+    groups.map(
+      (group, g) =>
+        bradleyTerryLoss(
+          group,
+          scores[g]!.map((score) => scale * score),
+          options,
+        ).loss,
+    ),
+  ).reduce((lowest, each) => (sum(each) < sum(lowest) ? each : lowest));
+  return { losses, metrics: { loss: sum(losses), accuracy } };
 }
 
 export async function scoreGroups(

@@ -8,7 +8,14 @@ import { reportDropped } from "../training/dropped-rows.js";
 import type { RunSettings } from "../training/run-folder.js";
 import { sharedPrompts, splitByPrompt } from "../data/split.js";
 import type { PromptGroup } from "../data/types.js";
-import { type Encoded, type EncodedGroup, encodeGroups, judgementCount, keepTrainable } from "./encoded-groups.js";
+import {
+  type Encoded,
+  type EncodedGroup,
+  encodeGroups,
+  judgementCount,
+  keepTrainable,
+  type TokenGroup,
+} from "./encoded-groups.js";
 import type { EncodingSettings } from "./encoding.js";
 import { lengthBaselineOf } from "./metrics.js";
 import type { TrainingData } from "./trainer.js";
@@ -35,7 +42,11 @@ export function splitFeedback(
 }
 
 /** Takes the validation prompts out of the training prompts, unless they would have nothing to compare. */
-export function withValidation(data: TrainingData, share: number, seed: number): TrainingData {
+export function withValidation<Group extends PromptGroup>(
+  data: TrainingData<Group>,
+  share: number,
+  seed: number,
+): TrainingData<Group> {
   const { train, heldOut: validation } = splitByPrompt(data.train, share, seed);
   return lengthBaselineOf(validation) ? { ...data, train, validation } : data;
 }
@@ -64,6 +75,22 @@ export function formatForJoinedRows(
 export const LENGTH_REMEDY =
   "Raise --max-length if the model's context and the memory allow, or cut long rows with --truncate.";
 
+/** Keeps what can be learned from, and says how much was left out. */
+export function dropUntrainable<Group extends TokenGroup>(
+  groups: readonly Group[],
+  truncate: boolean,
+  tooLong: { what: string; remedy: string; isSettled: boolean },
+  call: Call,
+): Group[] {
+  const { groups: kept, dropped } = keepTrainable(groups, truncate);
+  const total = sum(groups.map(judgementCount));
+  reportDropped({ ...tooLong, dropped: dropped.tooLong, total }, call);
+  // These teach nothing, however many they are.
+  const equal = { what: "training pairs whose two sides have the same tokens", remedy: "Raise --max-length." };
+  reportDropped({ ...equal, dropped: dropped.equal, total: total - dropped.tooLong, isSettled: true }, call);
+  return kept;
+}
+
 /** Held-out rows are cut, never dropped, so that their accuracy is the one that evaluation gives. */
 export async function encodeFeedback<Group extends PromptGroup>(
   tokenizer: Tokenizer,
@@ -72,16 +99,9 @@ export async function encodeFeedback<Group extends PromptGroup>(
   { truncate, isResumed }: { truncate: boolean; isResumed: boolean },
   call: Call,
 ): Promise<Record<Split, Encoded<Group>[]>> {
-  const { groups: train, dropped } = keepTrainable(
-    await encodeGroups(tokenizer, encoding, feedback.train, call),
-    truncate,
-  );
-  const total = sum(feedback.train.map(judgementCount));
   const what = `training pairs and ratings over --max-length ${encoding.maxLength}`;
-  reportDropped({ dropped: dropped.tooLong, total, what, remedy: LENGTH_REMEDY, isSettled: isResumed }, call);
-  // These teach nothing, however many they are.
-  const equal = { what: "training pairs whose two sides have the same tokens", remedy: "Raise --max-length." };
-  reportDropped({ ...equal, dropped: dropped.equal, total: total - dropped.tooLong, isSettled: true }, call);
+  const tooLong = { what, remedy: LENGTH_REMEDY, isSettled: isResumed };
+  const train = dropUntrainable(await encodeGroups(tokenizer, encoding, feedback.train, call), truncate, tooLong, call);
 
   const targets = new Set(train.flatMap(({ ratings }) => ratings.map(({ target }) => target)));
   if (targets.size === 1 && train.every(({ pairs }) => pairs.length === 0)) {

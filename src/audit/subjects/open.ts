@@ -6,6 +6,7 @@ import type { EndpointOptions } from "../../inference/open-model.js";
 import { asPlainText } from "../../models/tokenizer/plain-text.js";
 import type { Tokenizer } from "../../models/tokenizer/tokenizer.js";
 import { correctionFor } from "../../reward/correction/apply.js";
+import { openImplicitScorer } from "../../reward/implicit/scorer.js";
 import { planScoring, type RewardModelSource } from "../../reward/load.js";
 import { encodingChanges, type ScorerSettings } from "../../reward/open.js";
 import type { Example } from "../../reward/rendering.js";
@@ -41,7 +42,9 @@ export async function openSubject(
   if (!name) return undefined;
   const { kind } = name;
   if (source) {
-    const subject = await openCheckpoint(engine, source, options, verbatim, call);
+    const subject = source.implicitReward
+      ? await openImplicit(engine, source, options, call)
+      : await openCheckpoint(engine, source, options, verbatim, call);
     if (subject.faults.length > 0 || (source.correction ?? options.correction) === undefined) return subject;
     const scorer = { kind, modelIdentity: await checkpointIdentity(source, call), own: source.correction };
     return { ...subject, correction: await correctionFor(scorer, options.correction, call) };
@@ -60,6 +63,17 @@ export async function openSubject(
   const shown = kind === "server" ? (name.model ?? "the endpoint") : scorer.name;
   const markers = keepMarkers ? "kept" : kind === "judge" ? "cleaned" : "unknown";
   return Object.assign(textSubject(shown, scorer, markers), { correction });
+}
+
+/** A DPO policy has no head to read at other positions, so it is audited through text alone. */
+async function openImplicit(
+  engine: () => Promise<Engine>,
+  source: RewardModelSource,
+  options: SubjectOptions,
+  call: Call,
+): Promise<Subject> {
+  const scorer = await openImplicitScorer(await engine(), source, { ...options, keepMarkers: true }, call);
+  return textSubject(source.folder.name, scorer, options.keepMarkers ? "kept" : "cleaned");
 }
 
 async function openCheckpoint(

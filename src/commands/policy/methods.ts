@@ -4,16 +4,18 @@ import { count, name, toggle, under } from "../../base/options.js";
 import type { Call } from "../../base/progress.js";
 import { TASKS } from "../../grading/tasks.js";
 import { samplingOptions } from "../../inference/sampling-options.js";
+import { DPO_LOSSES } from "../../policy/dpo.js";
 import { GROUP_DEFAULTS, GRPO_RATES } from "../../policy/grpo.js";
+import { trainDpo } from "../../policy/methods/dpo.js";
 import { trainGrpo } from "../../policy/methods/grpo.js";
 import { trainWeighted } from "../../policy/methods/reward-weighted.js";
-import type { PolicyContext, PolicyOptions, PolicyRunResult } from "../../policy/run.js";
+import type { OpenPolicyOptions, PolicyContext, PolicyOptions, PolicyRunResult } from "../../policy/run.js";
 import { WEIGHTINGS } from "../../policy/weighting.js";
 import { grpoReport } from "../../report/policy-page.js";
 import { RENAMED_WEIGHTINGS } from "../../runs/renamed-values.js";
 import { speedLine } from "../reward/summaries.js";
-import { klWeight } from "../shared/training-options.js";
-import { grpoLines, weightedLines } from "./summary.js";
+import { klWeight, validationShare } from "../shared/training-options.js";
+import { dpoLines, grpoLines, weightedLines } from "./summary.js";
 
 const weightedOptions = under("Reward-weighted method", {
   weighting: z
@@ -26,11 +28,6 @@ const weightedOptions = under("Reward-weighted method", {
     .enum(["global", "prompt"])
     .default("global")
     .describe("Baseline that the exp weighting subtracts from each score: the mean of all, or of the prompt's"),
-  beta: z
-    .number()
-    .min(0.01)
-    .default(1)
-    .describe("Temperature of the exp weighting, e^(z / beta); a lower one favours the best responses more"),
   literal: toggle.describe("Reproduce the flawed training of the llm-gpt book's script, for study: see docs/policy.md"),
 });
 
@@ -55,36 +52,65 @@ const grpoOptions = under("GRPO method", {
   klWeight,
 });
 
-export const methodOptions = { ...weightedOptions, ...grpoOptions };
-type MethodOptions = PolicyOptions & z.output<z.ZodObject<typeof methodOptions>>;
+const dpoOptions = under("DPO method", {
+  lossType: z
+    .enum(DPO_LOSSES)
+    .default("sigmoid")
+    .describe("Loss, by its name in TRL; sigmoid_norm and ipo divide a response's log-ratio by its length"),
+  sftWeight: z.number().min(0).default(0).describe("Weight of an added likelihood loss on the chosen responses"),
+  validationShare,
+});
 
-interface Method<Result extends PolicyRunResult> {
-  /** The options that no other method takes. */
+const betaOption = under("Training", {
+  beta: z
+    .number()
+    .positive()
+    .optional()
+    .describe("Strength of dpo's pull towards the starting model (0.1), or temperature of the exp weighting (1)"),
+});
+
+export const methodOptions = { ...betaOption, ...weightedOptions, ...dpoOptions, ...grpoOptions };
+
+/** A method that has no default for one of these fits it to the data. */
+type Defaults = Partial<Pick<PolicyOptions, "epochs" | "batchSize" | "learningRate"> & { beta: number }>;
+type MethodOptions = OpenPolicyOptions & Defaults & z.output<z.ZodObject<typeof methodOptions>>;
+
+export interface Method<Result extends PolicyRunResult = TrainPolicyResult, Own extends Defaults = Defaults> {
+  /** Those of `methodOptions` that it takes. */
   options: object;
   /** One of these must be given. */
   inputs: string[];
-  defaults: Pick<PolicyOptions, "tune" | "epochs" | "batchSize">;
-  learningRates: Record<PolicyOptions["tune"], number>;
-  train(context: PolicyContext, options: MethodOptions, call: Call): Promise<Result>;
+  tune: PolicyOptions["tune"];
+  defaults(tune: PolicyOptions["tune"]): Own;
+  train(context: PolicyContext, options: MethodOptions & Own, call: Call): Promise<Result>;
   summary(result: Result): string[];
 }
 
-const method = <Result extends PolicyRunResult>(row: Method<Result>): Method<Result> => row;
+const method = <Result extends PolicyRunResult, Own extends Defaults>(row: Method<Result, Own>): Method<Result, Own> =>
+  row;
 
 export const METHODS = {
   "reward-weighted": method({
-    options: weightedOptions,
+    options: { ...betaOption, ...weightedOptions },
     inputs: ["data"],
-    defaults: { tune: "full", epochs: 3, batchSize: 2 },
-    learningRates: { lora: 1e-4, full: 1e-4 },
+    tune: "full",
+    defaults: () => ({ epochs: 3, batchSize: 2, learningRate: 1e-4, beta: 1 }),
     train: trainWeighted,
     summary: weightedLines,
+  }),
+  dpo: method({
+    options: { ...betaOption, ...dpoOptions },
+    inputs: ["data"],
+    tune: "lora",
+    defaults: () => ({ beta: 0.1 }),
+    train: trainDpo,
+    summary: dpoLines,
   }),
   grpo: method({
     options: grpoOptions,
     inputs: ["data", "task"],
-    defaults: { tune: "lora", epochs: 1, batchSize: 4 },
-    learningRates: GRPO_RATES,
+    tune: "lora",
+    defaults: (tune) => ({ epochs: 1, batchSize: 4, learningRate: GRPO_RATES[tune] }),
     train: (context, options, call) => trainGrpo(context, options, grpoReport, call),
     summary: grpoLines,
   }),
@@ -96,10 +122,13 @@ export const METHOD_NAMES = Object.keys(METHODS) as MethodName[];
 export type TrainPolicyResult = Awaited<ReturnType<(typeof METHODS)[MethodName]["train"]>>;
 
 export function policySummary(result: TrainPolicyResult): string {
-  const own: Method<TrainPolicyResult> = METHODS[result.method];
+  const own: Method = METHODS[result.method];
   return [speedLine(result), ...own.summary(result), `Saved to ${result.out}`].join("\n");
 }
 
 /** For the help, such as "3 (reward-weighted), 1 (grpo)". */
 export const defaultsOf = (option: "tune" | "epochs" | "batchSize"): string =>
-  METHOD_NAMES.map((own) => `${METHODS[own].defaults[option]} (${own})`).join(", ");
+  METHOD_NAMES.map((name) => {
+    const own: Method = METHODS[name];
+    return `${{ tune: own.tune, ...own.defaults(own.tune) }[option] ?? "what fits the data"} (${name})`;
+  }).join(", ");

@@ -1,12 +1,16 @@
 import { percent } from "../../base/numbers.js";
 import { counted } from "../../base/words.js";
+import type { DpoResult } from "../../policy/methods/dpo.js";
 import type { GrpoResult } from "../../policy/methods/grpo.js";
 import type { WeightedResult } from "../../policy/methods/reward-weighted.js";
 import { between } from "../../report/figures.js";
 import { comparisonFacts } from "../../report/policy-facts.js";
+import { outcomeLines } from "../reward/summaries.js";
 import { factLine } from "../shared/layout.js";
 
 // --eval-data may share prompts with the training data, so nothing here is called held out.
+
+const warningLines = (warnings: readonly string[]): string[] => warnings.map((warning) => `Warning: ${warning}`);
 
 export function weightedLines({ trainRows, effectiveSampleSize, heldOut }: WeightedResult): string[] {
   const lines =
@@ -26,6 +30,16 @@ export function weightedLines({ trainRows, effectiveSampleSize, heldOut }: Weigh
   ];
 }
 
+export function dpoLines(result: DpoResult): string[] {
+  const { heldOut, warnings } = result;
+  const losses = heldOut && [heldOut.before, heldOut.after].map(({ meanLoss }) => meanLoss.toFixed(3));
+  return [
+    ...outcomeLines(result, false),
+    ...(losses ? [`Loss per token of the chosen responses: ${losses.join(" → ")}`] : []),
+    ...warningLines(warnings),
+  ];
+}
+
 export function grpoLines({ heldOut, warnings, report }: GrpoResult): string[] {
   const figures = heldOut
     ? [
@@ -33,5 +47,5 @@ export function grpoLines({ heldOut, warnings, report }: GrpoResult): string[] {
         ...comparisonFacts(heldOut).map((fact) => `  ${factLine(fact)}`),
       ]
     : ["Nothing was held out, so there is no evaluation."];
-  return [...figures, ...warnings.map((warning) => `Warning: ${warning}`), `Report: ${report}`];
+  return [...figures, ...warningLines(warnings), `Report: ${report}`];
 }

@@ -22,17 +22,27 @@ import {
 } from "../shared/options.js";
 import { correctionOption, judgeOptions, protocolOption } from "../shared/scorer-options.js";
 import { epochs, holdOutOption, learningRate, loraOptions, sharedWithout } from "../shared/training-options.js";
-import { defaultsOf, METHOD_NAMES, methodOptions, METHODS, policySummary, type TrainPolicyResult } from "./methods.js";
+import {
+  defaultsOf,
+  type Method,
+  METHOD_NAMES,
+  methodOptions,
+  METHODS,
+  policySummary,
+  type TrainPolicyResult,
+} from "./methods.js";
 
 export const TrainPolicyOptions = z.strictObject({
   method: z
     .enum(METHOD_NAMES)
     .default("reward-weighted")
-    .describe("Training method: learn from scored responses, or from rewards for the model's own replies"),
+    .describe(
+      "Training method: learn from scored responses, from preferences, or from rewards for the model's own replies",
+    ),
   // A run records fingerprints of these, and never an address.
   ...mayChange({
     model: model.default(DEFAULT_MODEL).describe("Language model to start from: a folder or a hub name"),
-    data: file.optional().describe("Scored responses, or prompts for grpo: a file or a hub data set"),
+    data: file.optional().describe("Scored responses, preferences, or prompts for grpo: a file or a hub data set"),
     evalData: file.optional().describe("Data to evaluate on, in place of held-out prompts"),
     ...roleOptions("rewardModel"),
   }),
@@ -49,8 +59,10 @@ export const TrainPolicyOptions = z.strictObject({
       .describe(`Number of passes over the data; by default ${defaultsOf("epochs")}, or 100 with --literal`),
     batchSize: count
       .optional()
-      .describe(`Number of rows, or of grpo's prompts, in a step; by default ${defaultsOf("batchSize")}`),
-    learningRate: learningRate.describe("Learning rate; by default 1e-4, or 1e-6 for grpo with --tune full"),
+      .describe(`Number of rows, dpo's pairs or grpo's prompts in a step; by default ${defaultsOf("batchSize")}`),
+    learningRate: learningRate.describe(
+      "Learning rate; by default 1e-4, but 1e-3 for dpo with LoRA, and with --tune full 1e-5 for dpo and 1e-6 for grpo",
+    ),
     seed,
   }),
   ...methodOptions,
@@ -96,7 +108,7 @@ export async function trainPolicy(typed: TrainPolicyOptions): Promise<TrainPolic
   const { reward, ...given } = { ...typed };
   const [options, call] = parseOptions(TrainPolicyOptions, withFallbacks(given, given.literal ? LITERAL_DEFAULTS : {}));
   const has = (key: string): boolean => ((given as Record<string, unknown>)[key] ?? false) !== false;
-  const method = METHODS[options.method];
+  const method: Method = METHODS[options.method];
   const foreign = Object.keys(methodOptions).filter((key) => !(key in method.options));
   const misplaced = foreign.find(has);
   if (misplaced) {
@@ -119,17 +131,8 @@ export async function trainPolicy(typed: TrainPolicyOptions): Promise<TrainPolic
   }
   const scorer = scorerName(options, "rewardModel");
 
-  const { defaults, learningRates } = method;
-  const { tune = defaults.tune, epochs = defaults.epochs, batchSize = defaults.batchSize } = options;
-  const settings = {
-    ...options,
-    reward,
-    scorer,
-    tune,
-    epochs,
-    batchSize,
-    learningRate: options.learningRate ?? learningRates[tune],
-  };
+  const { tune = method.tune } = options;
+  const settings = withFallbacks({ ...options, reward, scorer, tune }, method.defaults(tune));
   const source = await openPolicySource(options.model, options.separator, call);
   return method.train({ source, shared: sharedWithout(TrainPolicyOptions, foreign) }, settings, call);
 }

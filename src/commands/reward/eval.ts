@@ -156,7 +156,7 @@ function requireScores(benchmark?: Benchmark): void {
 /** A scorer without training data of its own is held to the baselines of the first that has some. */
 async function ownBaselines(sources: readonly (RewardModelSource | undefined)[]): Promise<Baselines[]> {
   const kept = await Promise.all(
-    sources.map(async (source): Promise<Baselines> => (source?.card ? keptBaselines(source.card) : {})),
+    sources.map(async (source): Promise<Baselines> => (source ? keptBaselines(source) : {})),
   );
   const shared = kept.find(({ wordCounts }) => wordCounts) ?? kept.find(({ lengthRule }) => lengthRule) ?? {};
   return kept.map((own) => (own.lengthRule ? own : shared));

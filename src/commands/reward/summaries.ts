@@ -84,16 +84,22 @@ export function speedLine(
   return `Trained ${counted(result.steps, "step")} in ${duration(result.trainSeconds)} (${speed}, peak memory ${result.peakMemoryMb} MiB).`;
 }
 
-export function trainingLines(result: RewardRunResult & { validationPrompts?: number; bestStep?: number | null }): string[] {
+type Outcome = Pick<RewardRunResult, "accuracy"> & { validationPrompts?: number; bestStep?: number | null };
+
+export const trainingLines = (result: RewardRunResult & Outcome): string[] => [
+  speedLine(result),
+  ...outcomeLines(result, !hasOverlap(result.findings)),
+];
+
+export function outcomeLines(result: Outcome, isHeldOut: boolean): string[] {
   const { validationPrompts, bestStep } = result;
   return [
-    speedLine(result),
     ...(validationPrompts
       ? [`Kept the weights of step ${bestStep}, chosen on ${counted(validationPrompts, "validation prompt")}.`]
       : []),
     result.accuracy === null
       ? "Nothing was held out, so there is no accuracy."
-      : evaluationSummary(result as Evaluation, !hasOverlap(result.findings)),
+      : evaluationSummary(result as Evaluation, isHeldOut),
   ];
 }
 

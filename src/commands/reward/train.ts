@@ -6,7 +6,7 @@ import { SHORTCUTS } from "../../reward/debias/index.js";
 import { type FeedbackRunResult, trainOnFeedback } from "../../reward/train.js";
 import { defineCommand } from "../shared/command.js";
 import { feedbackData, feedbackOptions } from "../shared/feedback.js";
-import { epochs, learningRate, rewardRunOptions, startingModel } from "../shared/training-options.js";
+import { epochs, learningRate, rewardRunOptions, startingModel, validationShare } from "../shared/training-options.js";
 import { afterTraining } from "../shared/typed-options.js";
 import { closingLines, trainingLines } from "./summaries.js";
 
@@ -27,18 +27,13 @@ export const TrainRewardOptions = z.strictObject({
       "Shortcut to keep out of the score: length, or edits such as filler and Markdown; give both with a comma",
     ),
   ...feedbackOptions,
-  ...under("Data", {
-    validationShare: z
-      .number()
-      .min(0)
-      .lt(1)
-      .optional()
-      .describe("Share of the training prompts that choose the best weights; by default 0.1, or 0 on little data"),
-  }),
+  ...under("Data", { validationShare }),
   ...under("Training", {
     epochs: epochs
       .optional()
-      .describe("Most passes over the data; by default 2, up to 5 on little data, and 1 on much or with --learning-rate"),
+      .describe(
+        "Most passes over the data; by default 2, up to 5 on little data, and 1 on much or with --learning-rate",
+      ),
     batchSize: count
       .optional()
       .describe("Number of pairs or ratings in a step, which takes whole prompts; by default it fits the data"),

@@ -11,6 +11,13 @@ export const holdOutOption = under("Data", {
   holdOut: z.number().min(0).lt(1).default(0.1).describe("Share of the prompts held out for evaluation"),
 });
 
+export const validationShare = z
+  .number()
+  .min(0)
+  .lt(1)
+  .optional()
+  .describe("Share of the training prompts that choose the best weights; by default 0.1, or 0 on little data");
+
 export const loraOptions = under("LoRA", {
   loraRank: count.max(1024).default(8).describe("Rank of a new LoRA adapter"),
   loraAlpha: z.number().positive().default(16).describe("Alpha of a new LoRA adapter, whose scale is alpha / rank"),

@@ -13,12 +13,11 @@ import { localGenerator } from "../../inference/open-model.js";
 import { NoAnswer } from "../../inference/thinking.js";
 import { mergeSequences, partition, sharedLength } from "../../inference/tree.js";
 import { Checkpoint } from "../../models/checkpoint.js";
-import { graphBytes, LEAST_DEFAULT_LENGTH, longestThatFits, type Need, requireMemory } from "../../models/memory.js";
 import { openSource } from "../../models/source.js";
 import type { Tokenizer } from "../../models/tokenizer/tokenizer.js";
 import { logSumExp } from "../../stats/logistic.js";
 import { evaluate } from "../../tensor/run.js";
-import type { ScorerSettings } from "../open.js";
+import { reserveTree, type ScorerSettings } from "../open.js";
 import { type JudgeModel, judgeSampling, readReply, reportJudged } from "./model.js";
 import { type Answer, LEAST_SHOWN, type Question } from "./question.js";
 import { expectedValue, LEAST_VERDICT_SHARE, type Scale } from "./verdicts.js";
@@ -49,7 +48,8 @@ export async function openLocalJudge(
   const engine = await start();
   const { availableBytes } = engine;
   const language = await LanguageModel.load(engine.storage, source, { precision, availableBytes }, opening);
-  const maxLength = reserve(engine, language, settings);
+  engine.availableBytes = language.spareBytes;
+  const maxLength = reserveTree(engine, source.architecture, settings, "the judge");
   const { tokenizer } = language;
   const identity = digest([await checkpoint.fingerprint(), tokenizer.fingerprint(), precision, settings.maxLength]);
   const generator = localGenerator(engine, language, { name, identity });
@@ -115,21 +115,6 @@ export async function openLocalJudge(
       return answers;
     },
   };
-}
-
-/** Sets aside the memory of an ordinary tree, and returns the most tokens in a question with its reply. */
-function reserve(engine: Engine, { model, spareBytes }: LanguageModel, settings: Settings): number {
-  const { architecture } = model;
-  const { maxPositions } = architecture;
-  const { maxLength, maxTreeTokens } = settings;
-  if ((maxLength ?? 0) > maxPositions)
-    throw new InputError(`--max-length ${maxLength} is over the judge's limit of ${maxPositions} tokens.`);
-  const needsAt = (depth: number): Need[] => {
-    const bytes = graphBytes(architecture, { tokens: Math.max(depth, maxTreeTokens), depth });
-    return [{ what: "one tree", bytes, remedy: "Lower --max-tree-tokens or --max-length." }];
-  };
-  engine.availableBytes = requireMemory(spareBytes, needsAt(maxLength ?? Math.min(LEAST_DEFAULT_LENGTH, maxPositions)));
-  return maxLength ?? longestThatFits(spareBytes, maxPositions, needsAt);
 }
 
 /** Only the judged text is cut, so the rubric and the request always stay whole. */

@@ -9,14 +9,14 @@ import { EndpointClient } from "../../inference/endpoints/client.js";
 import { endpointScorer, type Render } from "../../inference/endpoints/scorer.js";
 import type { Engine } from "../../inference/engine.js";
 import type { EndpointOptions } from "../../inference/open-model.js";
-import type { Scorer, ScorerCost } from "../../inference/types.js";
+import type { Scorer, ScorerCost, Usage } from "../../inference/types.js";
 import { Checkpoint } from "../../models/checkpoint.js";
 import { Tokenizer } from "../../models/tokenizer/tokenizer.js";
 import { correctedScorer, correctionFor } from "../correction/apply.js";
 import { headModule, readSeparateHead } from "../head.js";
+import { openImplicitScorer } from "../implicit/scorer.js";
 import { openJudge } from "../judge/judge.js";
 import { openRewardModelSource, type RewardModelSource } from "../load.js";
-import type { RewardModel } from "../model.js";
 import { encodingChanges, openReward, type ScorerSettings } from "../open.js";
 import { checkedRows, type Compare, textScorer } from "../scorer.js";
 import { plainServerText, serverText } from "../server-text.js";
@@ -54,8 +54,8 @@ export interface OpenedScorer extends Scorer {
   compare?: Compare;
   /** The totals so far, as a copy. */
   cost: () => ScorerCost;
-  /** Only a local reward model has it. Scoring through it adds nothing to `cost`, and applies no correction. */
-  checkpoint?: { source: RewardModelSource; reward: RewardModel };
+  /** Only a local reward model or DPO policy has it. */
+  source?: RewardModelSource;
 }
 
 type Parts = Omit<OpenedScorer, "kind" | "cost"> & { usage: () => Partial<ScorerCost> | undefined };
@@ -93,14 +93,14 @@ export async function openScorer(
 }
 
 async function corrected(parts: Parts, { kind }: ScorerName, settings: OpenSettings, call: Call): Promise<Parts> {
-  const { modelIdentity, compare, checkpoint } = parts;
-  const scorer = { kind, modelIdentity, isPairwise: compare !== undefined, own: checkpoint?.source.correction };
+  const { modelIdentity, compare, source } = parts;
+  const scorer = { kind, modelIdentity, isPairwise: compare !== undefined, own: source?.correction };
   const correction = await correctionFor(scorer, settings.correction, call);
   if (!correction) return parts;
   const { lengths, amounts, calibration } = correction;
   return {
     ...parts,
-    ...correctedScorer(parts, correction, checkpoint?.source.tokenizer.eosToken),
+    ...correctedScorer(parts, correction, source?.tokenizer.eosToken),
     identity: digest([parts.identity, lengths, amounts, calibration]),
     modelIdentity: digest([modelIdentity, lengths, amounts]),
   };
@@ -110,7 +110,9 @@ export async function checkpointIdentity(source: RewardModelSource, { signal }: 
   await using checkpoint = await Checkpoint.open(source, { signal });
   const head = checkpoint.findExtra(`${headModule(source.architecture)}.weight`);
   const weight = (await readSeparateHead(checkpoint))?.weight ?? (await head?.files.floats(head.name));
-  return digest([await checkpoint.fingerprint(), weight]);
+  // A reference that has only moved is the same.
+  const implicit = source.implicitReward && { ...source.implicitReward, reference: undefined };
+  return digest([await checkpoint.fingerprint(), weight ?? implicit]);
 }
 
 async function openParts(
@@ -140,18 +142,29 @@ async function openCheckpoint(
   call: Call,
 ): Promise<Parts> {
   const source = await openRewardModelSource(model, call);
-  const reward = await openReward(await engine(), source, settings, call);
+  const usage = { inputTokens: 0, outputTokens: 0, requests: 0 };
+  const { reading, ...scorer } = source.implicitReward
+    ? await openImplicitScorer(await engine(), source, settings, call, usage)
+    : await openHeadScorer(await engine(), source, settings, call, usage);
   const modelIdentity = await checkpointIdentity(source, call);
+  const identity = digest([modelIdentity, ...reading]);
+  return { ...scorer, name: model, modelIdentity, identity, usage: () => usage, source };
+}
+
+/** `reading` is what decides the scores besides the weights. */
+async function openHeadScorer(
+  engine: Engine,
+  source: RewardModelSource,
+  settings: OpenSettings,
+  call: Call,
+  usage: Usage,
+): Promise<Scorer & { reading: unknown[] }> {
+  const reward = await openReward(engine, source, settings, call);
   // A limit that nobody chose follows the free memory.
   const encoding = { ...reward.encoding, maxLength: reward.encoding.maxLengthChosen && reward.encoding.maxLength };
   const calibration = source.card?.calibration;
   const reading = [reward.bias, reward.tokenizer.fingerprint(), encoding, settings.precision, calibration];
-  const usage = { inputTokens: 0, outputTokens: 0, requests: 0 };
-  return {
-    ...textScorer(reward, calibration, usage),
-    ...{ name: model, modelIdentity, identity: digest([modelIdentity, ...reading]), usage: () => usage },
-    checkpoint: { source, reward },
-  };
+  return { ...textScorer(reward, calibration, usage), reading };
 }
 
 async function openServer(name: ServerName, settings: OpenSettings, call: Call): Promise<Parts> {
