@@ -20,7 +20,7 @@ export interface Setting {
   noKernel?: boolean;
 }
 
-function run([program, ...args]: string[], env = {}, input = ""): unknown {
+export function run([program, ...args]: string[], env = {}, input = ""): unknown {
   const output = execFileSync(program!, args, { input, env: { ...process.env, ...env }, encoding: "utf8" });
   return JSON.parse(output.trimEnd().split("\n").at(-1)!);
 }
@@ -40,7 +40,7 @@ export function ours(work: Work, setting: Setting): Contestant {
 }
 
 /** glibc would return each large tensor's pages to the system, and fault them in again for the next. */
-const KEEP_FREED_MEMORY = { MALLOC_MMAP_MAX_: "0", MALLOC_TRIM_THRESHOLD_: String(2 ** 34) };
+export const KEEP_FREED_MEMORY = { MALLOC_MMAP_MAX_: "0", MALLOC_TRIM_THRESHOLD_: String(2 ** 34) };
 
 export function pyTorch(label: string, work: Work, args: string[] = [], env: object = KEEP_FREED_MEMORY): Contestant {
   return onJob(label, [interpreter, `bench/peer/${work.kind}.py`, ...args], work, env);
