@@ -157,13 +157,9 @@ export async function backpropagateCoupled(
   const isSplit = partsOf(predictor, sequences).length > 1;
   const known = isSplit ? lossGradient(await predict(predictor, sequences, call)) : undefined;
   const ofTree: TreeGradient = (own, members) => {
-    const gradients =
-      known ??
-      lossGradient(
-        range(own.length)
-          .sort((a, b) => members[a]! - members[b]!)
-          .map((i) => own[i]!),
-      );
+    const inOrder = new Array<Prediction>(sequences.length);
+    members.forEach((index, i) => (inOrder[index] = own[i]!));
+    const gradients = known ?? lossGradient(inOrder);
     return members.map((index) => gradients[index]!);
   };
   return backpropagateTrees(predictor, sequences, ofTree, call);

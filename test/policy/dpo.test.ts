@@ -257,4 +257,11 @@ describe("as a scorer", () => {
     const { said } = await trained({ model, data: RANKED, epochs: 1 }, trainReward);
     expect(said).toMatch(/is a DPO policy. It gets a new score head/);
   });
+
+  test("a reward model that replaces it in its folder scores with its own head", async () => {
+    const { out } = await trained(dpo());
+    const options = { data: RANKED, epochs: 1 };
+    await trained({ ...options, out, overwrite: true }, trainReward);
+    expect(await scoresOf(out)).toEqual(await scoresOf((await trained(options, trainReward)).out));
+  });
 });
