@@ -47,13 +47,9 @@ export async function trainDpo(context: PolicyContext, options: DpoOptions, call
   const split = splitFeedback(groups, evalGroups, options, call);
 
   await using owned = new Owned();
-  const run = await PolicyRun.open(
-    owned,
-    context,
-    options,
-    { generatedTokens: 0, hasReference: false, files: [] },
-    call,
-  );
+  // The reference is only numbers, so it needs no copy of the weights.
+  const needs = { generatedTokens: 0, hasReference: false, files: [] };
+  const run = await PolicyRun.open(owned, context, options, needs, call);
   const encoded = await encodePairs(split, source, run, call);
   const recipe = chooseRecipe({ ...options, debias: [] }, run, encoded.train, call);
   const data = withValidation(encoded, recipe.validationShare, seed);
