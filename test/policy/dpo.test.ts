@@ -1,4 +1,4 @@
-import { cpSync, existsSync, readFileSync, rmSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { range, sum } from "../../src/base/numbers.js";
@@ -246,6 +246,14 @@ describe("as a scorer", () => {
     expect(await scoresOf(moved, {}, RIVALS)).toEqual(expected);
     editJson(join(moved, file), { implicit_reward: { ...record, beta: "high" } });
     expect(await refusal(scoresOf(moved, {}, RIVALS))).toMatch(/policy_config.json: implicit_reward.beta/);
+  });
+
+  test("it is refused once its chat template has changed", async () => {
+    const { out } = await trained(dpo({ model: tiny("llama"), epochs: 1 }));
+    expect(await scoresOf(out, {}, RIVALS)).toHaveLength(2);
+    const file = join(out, "chat_template.jinja");
+    writeFileSync(file, `Hello. ${readFileSync(file, "utf8")}`);
+    expect(await refusal(scoresOf(out, {}, RIVALS))).toMatch(/now gives other token ids/);
   });
 
   test("what needs a score head says that this has none", async () => {

@@ -10,7 +10,7 @@ import { keepWordCounts } from "../../reward/baselines/store.js";
 import { encodeGroupsWith, withoutUnusedResponses } from "../../reward/encoded-groups.js";
 import { readFeedback } from "../../reward/feedback.js";
 import { lastingName } from "../../reward/implicit/record.js";
-import { encodeResponse, turnsOf } from "../../reward/implicit/replies.js";
+import { encodeResponse, probeDigest, turnsOf } from "../../reward/implicit/replies.js";
 import { fitBaselines } from "../../reward/metrics.js";
 import { warnOfCuts } from "../../reward/open.js";
 import { chooseRecipe, type Recipe } from "../../reward/recipe/defaults.js";
@@ -72,6 +72,7 @@ export async function trainDpo(context: PolicyContext, options: DpoOptions, call
     ...rewardRule(options),
     reference: tune === "lora" && !source.adapter ? undefined : lastingName(source.folder),
     referenceFingerprint: await run.checkpoint.fingerprint(),
+    probeDigest: await probeDigest(source, think),
     ...{ think, maxLength: options.maxLength, lengthRule: baselines.lengthRule, dataDigest },
   });
   await keepWordCounts(dataDigest, baselines, call);

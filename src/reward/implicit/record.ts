@@ -15,6 +15,8 @@ const Stored = z.object({
   reference: z.string().min(1).optional(),
   referenceFingerprint: z.string(),
   think: z.boolean(),
+  /** From `probeDigest`. */
+  probeDigest: z.string(),
   /** Only a limit that the user chose. */
   maxLength: z.int().positive().optional(),
   lengthRule: z.enum(["longer", "shorter"]).optional(),

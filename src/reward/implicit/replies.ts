@@ -1,4 +1,5 @@
 // A response as a policy would write it, and its implicit reward. Training and scoring share these.
+import { digest } from "../../base/digest.js";
 import { InputError, ScoreNotFinite } from "../../base/errors.js";
 import { sum } from "../../base/numbers.js";
 import type { Call } from "../../base/progress.js";
@@ -8,6 +9,7 @@ import { encodeReply, type ReplyFormat } from "../../inference/reply-format.js";
 import { continuing, predict, type Prediction, type Predictor, type Sequence } from "../../inference/sequences.js";
 import { sharedLength } from "../../inference/tree.js";
 import { asPlainText } from "../../models/tokenizer/plain-text.js";
+import { PROBE_TEXTS } from "../drift.js";
 import type { Example } from "../rendering.js";
 import { positionsToKeep } from "../truncation.js";
 import type { ImplicitReward } from "./record.js";
@@ -70,6 +72,14 @@ function within(turn: Sequence, maxLength: number): Sequence {
   const ids = Int32Array.from(kept, (position) => all[position]!);
   const split = kept.indexOf(start);
   return continuing(ids.subarray(0, split), ids.subarray(split));
+}
+
+/** Changes when the tokenizer, the template or the separator gives some fixed texts other tokens. */
+export async function probeDigest(format: ReplyFormat, think: boolean): Promise<string> {
+  const probes = await Promise.all(
+    PROBE_TEXTS.map(({ prompt, response }) => encodeReply(format, prompt, response, think)),
+  );
+  return digest(probes.map(({ ids, targets }) => [...ids, ...targets]));
 }
 
 export const turnsOf = (responses: readonly EncodedResponse[]): Sequence[] => responses.flatMap(({ turns }) => turns);

@@ -21,7 +21,7 @@ import { CHUNK_LOGITS } from "../../tensor/targets.js";
 import type { RewardModelSource } from "../load.js";
 import { reserveTree, type ScorerSettings } from "../open.js";
 import { checkedRows } from "../scorer.js";
-import { type EncodedResponse, encodeResponse, responseLogProbs, rewardScale } from "./replies.js";
+import { type EncodedResponse, encodeResponse, probeDigest, responseLogProbs, rewardScale } from "./replies.js";
 
 /** `reading` is what decides the scores besides the weights. It adds the tokens that it reads to `usage`. */
 export async function openImplicitScorer(
@@ -39,6 +39,10 @@ export async function openImplicitScorer(
     throw new InputError(cause, "Leave it out.", { file: folder.name });
   }
   const format = await readReplyFormat(source, tokenizer);
+  if ((await probeDigest(format, record.think)) !== record.probeDigest) {
+    const cause = "this is not the policy that was saved: its tokenizer or chat template now gives other token ids";
+    throw new InputError(cause, "Restore the files as they were saved.", { file: folder.name });
+  }
   const chosenLength = settings.maxLength ?? record.maxLength;
   const { policy, reference, maxLength } = await loadBoth(
     engine,
