@@ -1,4 +1,5 @@
 import type { Call } from "../base/progress.js";
+import { dot } from "../base/vectors.js";
 import { Adapter } from "../models/adapter.js";
 import type { Checkpoint } from "../models/checkpoint.js";
 import type { LoadOptions } from "../models/model.js";
@@ -12,7 +13,7 @@ import { accumulateBatch, accumulateHeadBatch, type BatchOutcome } from "./gradi
 import { type Head, HEAD_TENSOR } from "./head.js";
 import { assemble, type RewardModelSource } from "./load.js";
 import type { Objective } from "./loss.js";
-import { exampleFeatures, type RewardModel } from "./model.js";
+import { exampleFeatures, type RewardModel, scoreExamples } from "./model.js";
 import type { RewardToSave } from "./save.js";
 
 export interface Tuning {
@@ -81,12 +82,31 @@ export class RewardLearner {
    */
   async featuresOf(groups: readonly EncodedGroup[], call: Call): Promise<Float32Array[]> {
     const { reward, features } = this;
-    if (this.tuning.tune !== "head") return exampleFeatures(reward, groups.flatMap(({ examples }) => examples), call);
+    if (this.tuning.tune !== "head")
+      return exampleFeatures(
+        reward,
+        groups.flatMap(({ examples }) => examples),
+        call,
+      );
     for (const [index, group] of groups.entries()) {
-      if (!features.has(group)) features.set(group, await exampleFeatures(reward, group.examples, { signal: call.signal }));
+      if (!features.has(group))
+        features.set(group, await exampleFeatures(reward, group.examples, { signal: call.signal }));
       call.onProgress?.({ kind: "advance", task: "Encoding", done: index + 1, total: groups.length, unit: "prompts" });
     }
     return groups.flatMap((group) => features.get(group)!);
+  }
+
+  /** For examples that are scored again and again, which under a frozen backbone takes one pass in all. */
+  async rescore(groups: readonly EncodedGroup[], call: Call): Promise<number[]> {
+    const { reward } = this;
+    if (this.tuning.tune !== "head")
+      return scoreExamples(
+        reward,
+        groups.flatMap(({ examples }) => examples),
+        call,
+      );
+    const head = reward.head.read();
+    return (await this.featuresOf(groups, call)).map((features) => dot(features, head) + reward.bias);
   }
 
   /** The starting checkpoint must still be open: it supplies the backbone when only the head was trained. */

@@ -60,7 +60,8 @@ export class RewardTrainer implements Trainer<Evaluation> {
     this.objective = objectiveOf(settings, data.train);
     if (settings.fitsHead) this.prepare = (call) => this.fitHead(settings.seed, call);
     if (data.heldOut.length > 0) this.evaluate = (call) => this.evaluateHeldOut(call);
-    const score = (groups: EncodedGroup[], call: Call): Promise<number[][]> => scoreGroups(this.reward, groups, call);
+    const score = async (groups: EncodedGroup[], call: Call): Promise<number[][]> =>
+      regroup(groups, await learner.rescore(groups, call));
     this.validation = validationOn(data.validation, score, this.objective, storage, this);
     [this.state, this.memo] = [this.validation?.best.state, this.validation?.best.memo];
   }

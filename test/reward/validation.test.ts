@@ -85,3 +85,21 @@ test("a run that gets worse stops early with earlier weights, which --eval-data 
     expect(logged(out, "validation")).toEqual(logged(result.out, "validation"));
   }
 });
+
+test("the head alone is validated on stored features, with the loss that the whole model gives", async () => {
+  const data = rowsFile(
+    pairsOf(
+      range(40, 100).map((i) => `Q${i}`),
+      () => false,
+    ),
+  );
+  const firstValidation = async (tune) => {
+    let passes = 0;
+    const onProgress = ({ task, done }) => (passes += Number(task === "Scoring" && done === 0));
+    const { out } = await trainReward({ ...RUN, data, tune, epochs: 1, holdOut: 0, onProgress, out: dataFolder() });
+    return { passes, loss: logged(out, "validation")[0][1] };
+  };
+  const whole = await firstValidation("lora");
+  expect(whole.passes).toBe(5);
+  expect(await firstValidation("head")).toEqual({ passes: 0, loss: expect.closeTo(whole.loss, 5) });
+});
