@@ -111,6 +111,23 @@ describe("training", () => {
     );
   });
 
+  test("it warns when even the chosen responses have become unlikely", async () => {
+    // A model that has learned to give both answers has much to lose.
+    const { out: model } = await trained({
+      data: rowsFile(pairs(20)),
+      weighting: "uniform",
+      epochs: 5,
+      learningRate: 0.01,
+    });
+    const [gentle, harsh] = [
+      await trained(dpo({ model, learningRate: 1e-4 })),
+      await trained(dpo({ model, learningRate: 0.1 })),
+    ];
+    expect(gentle.warnings).toEqual([]);
+    expect(harsh.heldOut.after.meanLoss).toBeGreaterThan(harsh.heldOut.before.meanLoss + 0.5);
+    expect(harsh.warnings).toEqual([expect.stringMatching(/much less likely/)]);
+  });
+
   test("a run that only gets worse keeps its starting weights, and says so", async () => {
     const data = rowsFile(
       range(40).map((i) => ({

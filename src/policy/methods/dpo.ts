@@ -147,7 +147,7 @@ function heldOutFigures(
 }
 
 /** In nats a token. */
-const LARGE_RISE = 1;
+const LARGE_RISE = 0.5;
 
 function warningsOf(bestStep: number, evaluation?: DpoEvaluation): string[] {
   if (bestStep === 0)
