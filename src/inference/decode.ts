@@ -24,6 +24,8 @@ export interface DecodeOptions {
   stopIds: ReadonlySet<number>;
   signal?: AbortSignal;
   onToken?: (id: number, start: number) => void | Promise<void>;
+  /** Ends a text as its token limit would. */
+  until?: (tokenIds: readonly number[], start: number) => Promise<boolean>;
   /** `logits` are those that chose the token. */
   onStop?: (id: number, start: number, logits: Float32Array) => void;
   /** Gets each token's state once the model has read it, which costs a text at its limit one more pass. */
@@ -52,6 +54,7 @@ export async function decode(cache: TreeCache, starts: readonly Start[], options
       }
       result.tokenIds.push(id);
       await options.onToken?.(id, index);
+      if (await options.until?.(result.tokenIds, index)) continue;
       if (result.tokenIds.length >= maxNewTokens && !options.onRead) continue;
       const logProbability = options.onRead ? tokenLogProbability(logits, id) : NaN;
       next.push({ node: { parent: node, input: { ids: Int32Array.of(id) } }, index, logProbability });

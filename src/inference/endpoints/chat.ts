@@ -97,7 +97,7 @@ export class ChatEndpoint {
 
   /** From one to `samples` samples, and the reply that they came in. */
   async complete(request: ChatRequest, call: Call): Promise<{ samples: Sample[]; reply: unknown }> {
-    const { messages, sampling, logprobs } = request;
+    const { sampling } = request;
     let reply: unknown;
     const read = (given: unknown): Attempt[] => {
       reply = given;
@@ -105,7 +105,7 @@ export class ChatEndpoint {
       return choices.map((choice) => this.attemptOf(choice, countsReasoning(reply), call));
     };
     const ask = (maxNewTokens: number): Promise<Attempt[]> =>
-      this.post({ messages, sampling: { ...sampling, maxNewTokens }, logprobs }, read, call).catch((error: unknown) => {
+      this.post({ ...request, sampling: { ...sampling, maxNewTokens } }, read, call).catch((error: unknown) => {
         if (error instanceof Refusal && OUT_OF_TOKENS.test(error.reason)) return [ONLY_THOUGHT];
         throw error;
       });
