@@ -5,7 +5,7 @@ const layers = [
   ["inspect"],
   ["report", "serve"],
   ["audit", "critic"],
-  ["policy"],
+  ["policy", "steps"],
   ["reward", "latent", "selector"],
   ["data"],
   ["training", "jobs", "grading"],

@@ -79,6 +79,11 @@ export const COMMANDS: CommandEntry[] = [
     load: () => import("../commands/latent/collect.js"),
   },
   {
+    name: "collect steps",
+    description: "Sample written solutions, and label each step by the rollouts from it",
+    load: () => import("../commands/steps/collect.js"),
+  },
+  {
     name: "train prm",
     description: "Train a process reward model on latent trees",
     load: () => import("../commands/latent/train-prm.js"),

@@ -48,7 +48,7 @@ const LatentSettings = z.strictObject({
   topkK: count,
   mergeThreshold: z.number().min(0).max(1).nullable(),
 });
-const QueueItem = z.object({ question: z.string(), kind: z.enum(["number", "choice"]) });
+export const QueueItem = z.object({ question: z.string(), kind: z.enum(["number", "choice"]) });
 
 export async function latentHandler(offer: Offer, config: WorkerConfig, call: Call): Promise<Handler> {
   const settings = received(LatentSettings, offer.settings, "a job");

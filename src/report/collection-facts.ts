@@ -2,6 +2,7 @@ import { percent } from "../base/numbers.js";
 import { counted } from "../base/words.js";
 import type { Effect } from "../latent/analysis/label-variance.js";
 import type { CollectionStatistics } from "../latent/analysis/statistics.js";
+import type { StepCounts } from "../steps/files.js";
 import { between, type Fact } from "./figures.js";
 
 /** Leaves out the figures that the collection does not define. */
@@ -51,4 +52,13 @@ export function statisticsFacts(statistics: CollectionStatistics): Fact[] {
     share("Planner effect", plannerEffect.share, `of the leaves' variance, beyond chance; ${evidence(plannerEffect)}`);
   }
   return facts;
+}
+
+export function stepFacts(counts: StepCounts): Fact[] {
+  const { questions, mixedQuestions, solutions, rightSolutions, truncatedSolutions, steps, rollouts } = counts;
+  return [
+    { name: "Questions", value: `${questions}, of which ${mixedQuestions} have right and wrong solutions` },
+    { name: "Solutions", value: `${solutions}, of which ${rightSolutions} are right and ${truncatedSolutions} cut off` },
+    { name: "Steps", value: `${steps}, with ${counted(rollouts, "rollout")}` },
+  ];
 }

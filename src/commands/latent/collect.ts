@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { count, file, folder, hidden, mayChange, model, name, parseOptions } from "../../base/options.js";
+import { count, folder, hidden, mayChange, model, name, parseOptions } from "../../base/options.js";
 import { sharedSettings, toggle, under, withFallbacks } from "../../base/options.js";
 import { type Call, warn } from "../../base/progress.js";
 import { counted, duration } from "../../base/words.js";
 import { columnMap } from "../../formats/rows/field-names.js";
 import type { Grader } from "../../grading/answers.js";
-import { loadProblems, TASKS } from "../../grading/tasks.js";
+import { loadProblems } from "../../grading/tasks.js";
 import { QueueAddress } from "../../jobs/queue/address.js";
 import { METHODS } from "../../latent/collect.js";
 import { collectingOf, presetName, PRESETS, presetValues, reviewSettings } from "../../latent/collect-settings.js";
@@ -17,7 +17,7 @@ import { statisticsFacts } from "../../report/collection-facts.js";
 import { defineCommand } from "../shared/command.js";
 import { factLine } from "../shared/layout.js";
 import { engineOptions, jobOptions, outputOptions, queueOptions, rowOptions } from "../shared/options.js";
-import { perLevel, takeGrader } from "./options.js";
+import { perLevel, takeGrader, taskOptions } from "./options.js";
 
 const share = z.number().min(0).max(1);
 
@@ -26,18 +26,13 @@ const ignoredOptions = hidden(mayChange({ enableBranching: toggle, branchThresho
 
 export const CollectLatentOptions = z.strictObject({
   model: model.describe("Language model: a folder or a hub name"),
-  task: z.enum(TASKS).default("gsm8k").describe("Data set that the questions come from, or the row format of --data"),
+  task: taskOptions.task,
   branching: perLevel
     .optional()
     .describe("Tree shape: planners, critics per planner and refiners per critic, such as 4,2,2"),
-  // A rerun compares the stored questions themselves.
+  data: taskOptions.data,
+  maxSamples: taskOptions.maxSamples,
   ...mayChange({
-    data: file.optional().describe("File of questions, in place of the task's own"),
-    maxSamples: z
-      .int()
-      .refine((value) => value > 0 || value === -1, "expected a number from 1 up, or -1")
-      .default(-1)
-      .describe("Number of questions to take; -1 takes all"),
     collectPrmData: toggle.describe(
       "Collect for training a PRM: use the train split, take the prm preset unless options shape the tree, and warn of what spoils labels",
     ),
@@ -48,7 +43,7 @@ export const CollectLatentOptions = z.strictObject({
   overwrite: outputOptions.overwrite,
   ...under("Data", {
     split: name.optional().describe("Split of the data set; test by default, or train with --collect-prm-data"),
-    ...mayChange({ difficulty: count.max(5).default(1).describe("Difficulty of the arithmetic task, from 1 to 5") }),
+    difficulty: taskOptions.difficulty,
     ...rowOptions,
   }),
   ...under(LATENT_TREE, {

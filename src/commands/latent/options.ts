@@ -1,9 +1,24 @@
 import { z } from "zod";
 import { InputError } from "../../base/errors.js";
-import { count, folder } from "../../base/options.js";
+import { count, file, folder, mayChange } from "../../base/options.js";
 import { isObject } from "../../formats/files.js";
 import type { Grader } from "../../grading/answers.js";
+import { TASKS } from "../../grading/tasks.js";
 import { DEFAULT_KEEP } from "../../latent/prm/choices.js";
+
+export const taskOptions = {
+  task: z.enum(TASKS).default("gsm8k").describe("Data set that the questions come from, or the row format of --data"),
+  // A rerun compares the stored questions themselves.
+  ...mayChange({
+    data: file.optional().describe("File of questions, in place of the task's own"),
+    maxSamples: z
+      .int()
+      .refine((value) => value > 0 || value === -1, "expected a number from 1 up, or -1")
+      .default(-1)
+      .describe("Number of questions to take; -1 takes all"),
+    difficulty: count.max(5).default(1).describe("Difficulty of the arithmetic task, from 1 to 5"),
+  }),
+};
 
 const THREE_COUNTS = "expected three whole numbers from 1 up, such as 4,2,2";
 
