@@ -170,7 +170,7 @@ export class LanguageModel {
 }
 
 export function refuseRewardModel(checkpoint: Checkpoint): void {
-  if (!checkpoint.findExtra("score.weight")) return;
+  if (!checkpoint.findExtra("score.weight") && !checkpoint.findExtra("score.0.weight")) return;
   const remedy = "Generate with a language model, and name this one with --reward-model.";
   throw new InputError("this is a reward model, which scores text and does not write it", remedy, {
     file: checkpoint.source.folder.name,

@@ -190,7 +190,9 @@ export class Checkpoint implements AsyncDisposable {
     );
     const known = new Set(adapted.flatMap(({ module }) => this.factorNames(module)));
     const { encoder } = architecture;
-    const last = encoder?.classifier ?? "score";
+    // GPT-2's token classifier has another name than its sequence classifier.
+    const isRenamed = architecture.family === "GPT2" && files.entries.has(`${PEFT_PREFIX}classifier.weight`);
+    const last = encoder?.classifier ?? (isRenamed ? "classifier" : "score");
     const pooler = encoder?.pooler.tensors ?? [];
     const lastLayer = [`${last}.weight`, `${last}.bias`];
     for (const name of [...lastLayer, ...pooler.map(({ name }) => name)]) known.add(PEFT_PREFIX + name);

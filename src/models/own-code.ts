@@ -13,13 +13,16 @@ export function classOf(config: Config): string {
   return typeof name === "string" ? name : "";
 }
 
+/** Qwen2.5-Math-PRM: transformers' own backbone under a head of two layers, which is computed here. */
+export const isQwenPrm = (config: Config): boolean => classOf(config) === "Qwen2ForProcessRewardModel";
+
 /**
  * Code in a model's repository may compute anything, whatever its model_type says. An entry of auto_map that does not
  * open this model, such as one that a classifier has inherited from its base, changes nothing.
  */
 export function refuseOwnCode(config: Config): void {
   // OpenRLHF puts its head on transformers' own backbone.
-  if (config.has("value_head_prefix")) return;
+  if (config.has("value_head_prefix") || isQwenPrm(config)) return;
   const name = classOf(config);
   const openers = OPENERS.find(([ending]) => ending.test(name))?.[1];
   const entry = Object.entries(config.section("auto_map").values).find(

@@ -7,7 +7,7 @@ import { poolerTensors } from "../models/pooler.js";
 import { mergedBody, savePolicy } from "./save.js";
 import { MODEL_FILES, policyFilesWith } from "../runs/stored-names.js";
 import { checkHashes } from "../reward/drift.js";
-import { readHead, readSeparateHead, requireHead } from "../reward/head.js";
+import { readAnyHead, readSeparateHead, requireHead } from "../reward/head.js";
 import { chooseEncoding, openRewardModelSource, refuseCorrected } from "../reward/load.js";
 import { saveRewardModel } from "../reward/save.js";
 import { Claim } from "../runs/claim.js";
@@ -24,7 +24,7 @@ export async function mergeAdapter(
   await using checkpoint = await Checkpoint.open(source, call);
   // A PPO policy has such a head too, so the model keeps its output matrix, as in LLaMA-Factory's own export.
   const valueHead = await readSeparateHead(checkpoint);
-  const head = valueHead ? undefined : await readHead(checkpoint);
+  const head = valueHead ? undefined : await readAnyHead(checkpoint);
   // Neither an encoder nor a reward model that has lost its head may pass for a language model.
   if (!head && (source.card || source.architecture.encoder)) await requireHead(checkpoint);
   if (source.card) await checkHashes(source.card, checkpoint.ownFiles);
@@ -37,7 +37,8 @@ export async function mergeAdapter(
     const model = { source, head: head.weight, bias: head.bias, body: { backbone: checkpoint.mergedTensors() } };
     const reading = { encoding: chooseEncoding(source, head), keepMarkers: card?.keepMarkers ?? false };
     // The adapter's probes carry over, so loading the merged model checks the merge.
-    const checks = { calibration: card?.calibration, probes: card?.probes ?? [] };
+    const steps = head.isStepwise ? (card?.steps ?? { questions: [] }) : undefined;
+    const checks = { calibration: card?.calibration, probes: card?.probes ?? [], steps };
     await saveRewardModel(claim.folder, { ...model, pooler: poolerTensors(checkpoint), ...reading, ...checks }, call);
   } else {
     const generation = await readGenerationConfig(source, source.tokenizer);
