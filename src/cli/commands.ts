@@ -85,17 +85,17 @@ export const COMMANDS: CommandEntry[] = [
   },
   {
     name: "train prm",
-    description: "Train a process reward model on latent trees",
+    description: "Train a process reward model on latent trees or written steps",
     load: () => import("../commands/latent/train-prm.js"),
   },
   {
     name: "eval prm",
-    description: "Compare a process reward model's choice of leaf with the majority vote",
+    description: "Compare a process reward model's choice with the majority vote, or see whether it finds wrong steps",
     load: () => import("../commands/latent/eval-prm.js"),
   },
   {
     name: "solve",
-    description: "Answer a question with a latent tree that a PRM prunes",
+    description: "Answer a question by a search that a PRM guides, in latent thoughts or written steps",
     load: () => import("../commands/latent/solve.js"),
   },
   {

@@ -27,6 +27,6 @@ export function arithmeticProblems(
   });
 }
 
-function splitOf(question: string): string {
+export function splitOf(question: string): string {
   return ARITHMETIC_SPLITS[new Random(0, question).below(ARITHMETIC_SPLITS.length)]!;
 }

@@ -34,6 +34,8 @@ import {
   shotFileKind,
 } from "../selector/inspect.js";
 import { inspectRl } from "../report/rl-page.js";
+import { stepFolders } from "../steps/data.js";
+import { inspectSteps, type StepsSummary } from "./steps.js";
 import { outlineSafetensors, outlineTorch, type TensorOutline } from "./tensors.js";
 
 interface Inspection {
@@ -78,6 +80,7 @@ export type InspectResult =
   | { kind: "metrics"; rows: number; last: Record<string, unknown> }
   | TensorOutline
   | CollectionSummary
+  | StepsSummary
   | RlFileSummary
   | BeamFileSummary
   | (SelectorSummary & { run?: RunRecord })
@@ -99,12 +102,14 @@ export async function inspectPath(options: Inspection, call: Call): Promise<Insp
     throw new InputError(`${flagName(option)} is only for the page of an RL file.`, "Give an RL file and --html.");
   }
   if (shotFile === "rl" && !options.rebuildIndex) return inspectRl(path, options, call);
+  const shards = await stepFolders(path);
+  if (shards.length > 0 && !options.rebuildIndex) return inspectSteps(shards, options, call);
   const collection = isLocal ? await findCollection(path) : undefined;
   if (collection !== undefined) return inspectCollection(collection, options, call);
   for (const option of ["html", "rebuildIndex"] as const) {
     if (!options[option]) continue;
     const cause = isLocal ? "this is not a latent collection" : "no such file or folder";
-    const makers = option === "html" ? "`collect latent` or `collect shots`" : "`collect latent`";
+    const makers = option === "html" ? "`collect latent`, `collect steps` or `collect shots`" : "`collect latent`";
     throw new InputError(cause, `${flagName(option)} is only for what ${makers} wrote.`, { file: path });
   }
   if (shotFile === "beams") return inspectBeams(path, call);

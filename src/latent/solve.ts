@@ -69,11 +69,14 @@ export async function loadAndSolve(question: Question, options: SolveSettings, c
 
   const started = performance.now();
   const solution = await solveQuestion(model, question, options, prm && { prm, keep: options.keep }, call);
-  if (solution.answer === null) {
-    const wasCut = solution.candidates.some(({ truncated }) => truncated);
-    warn(call, `No decoded text has an answer.${wasCut ? " Raise --max-new-tokens." : ""}`);
-  }
+  warnOfNoAnswer(solution, call);
   return { ...solution, seconds: (performance.now() - started) / 1000 };
+}
+
+export function warnOfNoAnswer({ answer, candidates }: Solution, call: Call): void {
+  if (answer !== null) return;
+  const wasCut = candidates.some(({ truncated }) => truncated);
+  warn(call, `No decoded text has an answer.${wasCut ? " Raise --max-new-tokens." : ""}`);
 }
 
 function checkFit(prm: Prm, { architecture, folder }: ModelSource, latentSteps: number): void {
@@ -147,14 +150,21 @@ export async function solveQuestion(
 ): Promise<Solution> {
   const { decoded, nodes } = await search(model, question, settings, guide, call);
   const verifier = guide?.prm.stateProbes.answer;
-  const candidates = decoded.map(({ decodedAnswer: text, extractedAnswer: answer, truncated, score, state }) => ({
+  const scored = decoded.map((one) => (verifier ? { ...one, score: scoreState(verifier, one.state!) } : one));
+  return { ...chooseAmong(scored, guide !== undefined), nodes, tokens: sum(decoded.map(({ tokens }) => tokens!)) };
+}
+
+export function chooseAmong(
+  decoded: readonly (Rollout & { score: number })[],
+  isWeighted: boolean,
+): Pick<Solution, "answer" | "text" | "candidates"> {
+  const candidates = decoded.map(({ decodedAnswer: text, extractedAnswer: answer, truncated, score }) => ({
     text,
     answer,
     truncated,
-    score: verifier ? scoreState(verifier, state!) : score,
+    score,
   }));
-  const answer = winnerOf(candidates, guide !== undefined);
+  const answer = winnerOf(candidates, isWeighted);
   candidates.sort((a, b) => b.score - a.score);
-  const { text } = candidates.find((candidate) => candidate.answer === answer)!;
-  return { answer, text, candidates, nodes, tokens: sum(decoded.map(({ tokens }) => tokens!)) };
+  return { answer, text: candidates.find((candidate) => candidate.answer === answer)!.text, candidates };
 }

@@ -50,7 +50,7 @@ export function questionCard(question: LatentQuestion): Html {
   </article>`;
 }
 
-function answerRow(drawing: Content, rollouts: readonly Rollout[], note?: Html): Html {
+export function answerRow(drawing: Content, rollouts: readonly Rollout[], note?: Html): Html {
   const answers = rollouts.map(({ extractedAnswer, isCorrect }) => verdict(extractedAnswer, isCorrect));
   const preview = rollouts[0]!.decodedAnswer.slice(0, PREVIEW_LENGTH);
   const texts = rollouts.map(

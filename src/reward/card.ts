@@ -34,6 +34,8 @@ export interface RewardCard {
   /** The SHA-256 of each trained tensor's bytes, by its name in the weights file. */
   tensorHashes: Record<string, string>;
   probes: Probe[];
+  /** Only a PRM has it: the keys of the questions that it has seen, and how their solutions were written. */
+  steps?: { questions: string[]; generator?: Record<string, unknown> };
 }
 
 const StoredCard = z.object({
@@ -50,6 +52,7 @@ const StoredCard = z.object({
   base: z.object({ name: z.string(), revision: z.string().optional() }),
   calibration: z.object({ scale: z.number(), offset: z.number() }).optional(),
   length_rule: z.enum(["longer", "shorter"]).optional(),
+  steps: z.object({ questions: z.array(z.string()), generator: z.record(z.string(), z.unknown()).optional() }).optional(),
   tensor_hashes: z.record(z.string(), z.string()),
   probes: z.array(
     z.object({

@@ -14,6 +14,9 @@ export const HEAD_TENSOR = "score.weight";
 /** The last layer of transformers' sequence classifier. */
 export const headModule = ({ encoder }: Architecture): string => encoder?.classifier ?? "score";
 
+/** The same of its token classifier, for a decoder. */
+export const tokenHeadModule = ({ family }: Architecture): string => (family === "GPT2" ? "classifier" : "score");
+
 /** verl's merger leaves a head that PEFT trained under the name of PEFT's copy, beside the untrained original. */
 const HEAD_MODULES = ["score", "score.modules_to_save.default", "v_head.summary"];
 /** What a checkpoint may hold beside its backbone and its head, without that changing a score. */
@@ -27,6 +30,8 @@ export interface Head {
   pooling: EncodingSettings["pooling"];
   /** Where that tool's texts stop, if not where the template does. */
   ending?: EncodingSettings["ending"];
+  /** It is a PRM's, and scores steps. */
+  isStepwise?: boolean;
 }
 
 /** OpenRLHF writes its own keys into the config. verl's critics are token classifiers, and see only sampled tokens. */
@@ -108,7 +113,9 @@ async function readLinear(files: TensorFiles, module: string, hiddenSize: number
   const shape = files.entries.get(weightName)?.shape;
   if (!shape) throw missingHead(files, weightName);
   if (shape.length === 2 && shape[0]! > 1) {
-    const remedy = "A reward model has one. Use a checkpoint that was trained with num_labels=1.";
+    const remedy = files.entries.has(biasName)
+      ? "A reward model has one. If this is a PRM, use it with `eval prm` or `solve`."
+      : "A reward model has one. Use a checkpoint that was trained with num_labels=1.";
     throw new InputError(`the head ${weightName} has ${shape[0]} rows`, remedy, { file: files.path });
   }
   const read = (name: string, ...expected: number[]): Promise<Float32Array> =>
@@ -119,6 +126,29 @@ async function readLinear(files: TensorFiles, module: string, hiddenSize: number
     return { weight, bias: (await read(biasName, 1))[0]!, pooling: "last", ending: "sampled" };
   return { weight, bias: 0, pooling: "last-non-pad" };
 }
+
+/** Of two labels the second is good. Its probability is σ of the difference of their logits, which is one linear head. */
+export async function readTwoClasses(checkpoint: Checkpoint, module: string): Promise<Head> {
+  const width = checkpoint.source.architecture.hiddenSize;
+  const read = (name: string, ...shape: number[]): Promise<Float32Array> => {
+    const stored = expectShape(checkpoint.findExtra(name) ?? { files: checkpoint.ownFiles, name }, shape);
+    return stored.files.floats(stored.name);
+  };
+  const [rows, [bad, good]] = [await read(`${module}.weight`, 2, width), await read(`${module}.bias`, 2)];
+  await checkpoint.adaptHead(module, rows, 2);
+  return { weight: rows.slice(width).map((value, i) => value - rows[i]!), bias: good! - bad!, pooling: "last-non-pad" };
+}
+
+/** The head of a PRM as TRL saves it: a decoder's token classifier with two labels. Undefined for any other model. */
+export async function readStepHead(checkpoint: Checkpoint): Promise<Head | undefined> {
+  const { architecture } = checkpoint.source;
+  const bias = architecture.encoder ? undefined : checkpoint.findExtra(`${tokenHeadModule(architecture)}.bias`);
+  if (bias?.files.entries.get(bias.name)!.shape[0] !== 2) return undefined;
+  return { ...(await readTwoClasses(checkpoint, tokenHeadModule(architecture))), isStepwise: true };
+}
+
+export const readAnyHead = async (checkpoint: Checkpoint): Promise<Head | undefined> =>
+  (await readStepHead(checkpoint)) ?? readHead(checkpoint);
 
 export async function requireHead(checkpoint: Checkpoint): Promise<Head> {
   const head = await readHead(checkpoint);

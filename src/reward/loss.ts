@@ -19,6 +19,8 @@ export const EDIT_WEIGHT = 1;
 /** The options that decide the loss. */
 export interface LossSettings {
   centreWeight: number;
+  /** In place of those that balance the ratings. */
+  classWeights?: ClassWeights;
 }
 
 export interface LossOptions {
@@ -32,8 +34,8 @@ export interface LossOptions {
 /** What a run's loss is, whatever the batch. */
 export type Objective = Omit<LossOptions, "examples">;
 
-export function objectiveOf({ centreWeight }: LossSettings, train: readonly Pick<PromptGroup, "ratings">[]): Objective {
-  return { centre: centreWeight, classWeights: classWeights(train) };
+export function objectiveOf(settings: LossSettings, train: readonly Pick<PromptGroup, "ratings">[]): Objective {
+  return { centre: settings.centreWeight, classWeights: settings.classWeights ?? classWeights(train) };
 }
 
 /**

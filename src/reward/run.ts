@@ -51,7 +51,9 @@ export interface TrainingOutcome {
 export interface RewardRunHooks {
   /** Picks the options that a resumed run must share. */
   shared(settings: object): RunSettings;
-  check(outcome: TrainingOutcome): Promise<Finding[]>;
+  check?(outcome: TrainingOutcome): Promise<Finding[]>;
+  /** For a run that takes other heads than a reward model's. */
+  readHead?: typeof readHead;
 }
 
 /** The keys of `Evaluation` describe the held-out data. With none, they are absent and the three main ones null. */
@@ -107,7 +109,8 @@ export class RewardRun {
     requireMemory(engine.availableBytes, trainingNeeds(source, settings));
     const checkpoint = owned.add(await Checkpoint.open(source, call));
     const resumed = await runToResume(out, settings.resume);
-    return new RewardRun(out, engine, await readHead(checkpoint), resumed, checkpoint, source, settings, hooks, call);
+    const head = await (hooks.readHead ?? readHead)(checkpoint);
+    return new RewardRun(out, engine, head, resumed, checkpoint, source, settings, hooks, call);
   }
 
   /** `format` stands in for --encoding where the data decides it. */
@@ -166,7 +169,7 @@ export class RewardRun {
       trainPairs: sum(train.map(({ pairs }) => pairs.length)),
       trainRatings: sum(train.map(({ ratings }) => ratings.length)),
       ...(evaluation ?? { accuracy: null, interval: null, lengthBaseline: null }),
-      findings: await this.hooks.check({ ...outcome, tokenizer: this.source.tokenizer, seed: this.settings.seed }),
+      findings: (await this.hooks.check?.({ ...outcome, tokenizer: this.source.tokenizer, seed: this.settings.seed })) ?? [],
     };
   }
 }

@@ -17,7 +17,7 @@ const SIGNS: [name: RegExp, content: RegExp][] = [
   [/^report\.html$/, /<meta name="generator" content="rewardtree">/],
   [/^metrics\.jsonl$/, /^\{"step":\d+,"split":/],
   [
-    /^(run|job|length_correction|training_prompts|prompt_\d+|(reward|policy|prm|selector)_config)\.json$|\.jsonl$/,
+    /^(run|job|length_correction|training_prompts|(prompt|steps)_\d+|(reward|policy|prm|selector)_config)\.json$|\.jsonl$/,
     /"format_version"/,
   ],
 ];

@@ -26,6 +26,10 @@ export interface Solution {
   grade?: Rollout;
 }
 
+/** Whether the solutions of a question end unlike. Only then can it teach a PRM to choose. */
+export const isMixed = (solutions: readonly Solution[]): boolean =>
+  new Set(solutions.map(({ labels }) => labels.at(-1))).size > 1;
+
 /** Samples solutions, and then rollouts from the end of each step but the last. Equal prefixes share their rollouts. */
 export async function attemptSteps(
   session: Session,

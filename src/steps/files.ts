@@ -2,6 +2,7 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
+import { digest } from "../base/digest.js";
 import { InputError } from "../base/errors.js";
 import { camelKeys, snakeKeys } from "../base/names.js";
 import type { Call } from "../base/progress.js";
@@ -10,7 +11,7 @@ import { checkVersion } from "../formats/versions.js";
 import type { CollectionLayout } from "../jobs/shards.js";
 import { DerivedFile } from "../runs/derived-file.js";
 import { JOB_FILE } from "../runs/stored-names.js";
-import { Attempts, labelSteps, type Solution } from "./attempts.js";
+import { Attempts, isMixed, labelSteps, type Solution } from "./attempts.js";
 import { STEP_UNITS } from "./split.js";
 
 export const STEPS_JOB = "collect steps";
@@ -43,18 +44,23 @@ function indexOf(name: string): number | undefined {
   return digits === undefined ? undefined : Number(digits);
 }
 
-/** In the task's order. */
-export async function* readQuestions(folder: string, call: Call): AsyncGenerator<StoredQuestion> {
-  const names = (await readdir(folder)).filter((name) => indexOf(name) !== undefined);
-  for (const name of names.sort((a, b) => indexOf(a)! - indexOf(b)!)) {
-    call.signal?.throwIfAborted();
-    const file = join(folder, name);
-    const values = await readJsonObject(file);
-    checkVersion(values.format_version, VERSION, file);
-    const { data } = Stored.safeParse(camelKeys(values));
-    if (!data || data.index !== indexOf(name))
-      throw new InputError("this result is damaged", "Remove it, and the next run makes it again.", { file });
-    yield data;
+/** Folder by folder, in the task's order. A merged folder may lie beside its shards, so an exact copy is left out. */
+export async function* readQuestions(folders: string | readonly string[], call: Call): AsyncGenerator<StoredQuestion> {
+  const seen = new Set<string>();
+  for (const folder of [folders].flat()) {
+    const names = (await readdir(folder)).filter((name) => indexOf(name) !== undefined);
+    for (const name of names.sort((a, b) => indexOf(a)! - indexOf(b)!)) {
+      call.signal?.throwIfAborted();
+      const file = join(folder, name);
+      const values = await readJsonObject(file);
+      checkVersion(values.format_version, VERSION, file);
+      const { data } = Stored.safeParse(camelKeys(values));
+      if (!data || data.index !== indexOf(name))
+        throw new InputError("this result is damaged", "Remove it, and the next run makes it again.", { file });
+      const hash = digest([data]);
+      if (!seen.has(hash)) yield data;
+      seen.add(hash);
+    }
   }
 }
 
@@ -98,14 +104,14 @@ export interface StepCounts {
   rollouts: number;
 }
 
-export async function countSteps(folder: string, call: Call): Promise<StepCounts> {
+export async function countSteps(folders: string | readonly string[], call: Call): Promise<StepCounts> {
   const counts = { questions: 0, mixedQuestions: 0, solutions: 0, rightSolutions: 0, truncatedSolutions: 0 };
   let [steps, rollouts] = [0, 0];
-  for await (const stored of readQuestions(folder, call)) {
+  for await (const stored of readQuestions(folders, call)) {
     const solutions = solutionsOf(stored);
     const right = solutions.filter(({ grade }) => grade.isCorrect).length;
     counts.questions++;
-    counts.mixedQuestions += Number(right > 0 && right < solutions.length);
+    counts.mixedQuestions += Number(isMixed(solutions));
     counts.solutions += solutions.length;
     counts.rightSolutions += right;
     counts.truncatedSolutions += stored.solutions.filter(({ truncated }) => truncated).length;

@@ -7,6 +7,7 @@ import { name } from "../base/options.js";
 import type { Call } from "../base/progress.js";
 import { Random } from "../base/random.js";
 import type { Message } from "../base/text.js";
+import { BLOCK_SLOTS } from "../inference/blocks.js";
 import { decode } from "../inference/decode.js";
 import { ChatEndpoint } from "../inference/endpoints/chat.js";
 import { EndpointClient } from "../inference/endpoints/client.js";
@@ -18,9 +19,9 @@ import { samplingOptions } from "../inference/sampling-options.js";
 import { TreeCache } from "../inference/tree-cache.js";
 import type { Sample } from "../inference/types.js";
 import { agentChat } from "../latent/prompts.js";
+import type { Question } from "../latent/thinker.js";
 import { Checkpoint } from "../models/checkpoint.js";
 import { openSource } from "../models/source.js";
-import type { Question } from "../latent/thinker.js";
 import { STEP_UNITS } from "./split.js";
 
 /** What decides the solutions that a model writes, and so what a PRM has learned to read. */
@@ -46,10 +47,13 @@ export interface Prefix {
 export const NO_PREFIX: Prefix = { of: { text: "", tokenIds: [], finishReason: "length" }, length: 0 };
 export const prefixText = ({ of, length }: Prefix): string => of.text.slice(0, length);
 
+/** A whole text, with the number of tokens that a local model decoded after its prefix. */
+type Continued = Sample & { decoded: number };
+
 /** The work on one question. */
 export interface Session extends AsyncDisposable {
-  /** `count` solutions that begin with each prefix. One may end early once `isEnough` holds for its text and prefix. */
-  write(prefixes: readonly Prefix[], count: number, isEnough?: (text: string) => boolean): Promise<Sample[][]>;
+  /** `count` solutions that begin with each prefix. One may end early once `isEnough` holds for its text. */
+  write(prefixes: readonly Prefix[], count: number, isEnough?: (text: string) => boolean): Promise<Continued[][]>;
 }
 
 export interface Writer {
@@ -80,7 +84,7 @@ class LocalSession implements Session {
     this.cache = new TreeCache(language.model, language.adapter);
   }
 
-  async write(prefixes: readonly Prefix[], count: number, isEnough?: (text: string) => boolean): Promise<Sample[][]> {
+  async write(prefixes: readonly Prefix[], count: number, isEnough?: (text: string) => boolean): Promise<Continued[][]> {
     const { language, question, writing, call } = this;
     const { tokenizer, stopIds } = language;
     const prompt = await language.encodePrompt(chatOf(question, writing), false);
@@ -92,8 +96,9 @@ class LocalSession implements Session {
       const start = { ids, node, logits: logits!, maxNewTokens: Math.max(1, plan.maxNewTokens - ids.length) };
       starts.push(...range(count).map((i) => ({ ...start, random: randomFor(question, writing, prefix, i) })));
     }
-    const samples: Sample[] = [];
-    for (const wave of chunks(starts, Math.min(MAX_WAVE, plan.fitting))) {
+    const held = Math.ceil((this.cache.blocksInUse * BLOCK_SLOTS - prompt.length) / (plan.maxNewTokens + BLOCK_SLOTS));
+    const samples: Continued[] = [];
+    for (const wave of chunks(starts, Math.max(1, Math.min(MAX_WAVE, plan.fitting - held)))) {
       const decoded = await decode(this.cache, wave, {
         rule: { ...writing, topK: 0 },
         stopIds,
@@ -102,7 +107,7 @@ class LocalSession implements Session {
       });
       for (const [i, { tokenIds: added, finishReason }] of decoded.entries()) {
         const tokenIds = [...wave[i]!.ids, ...added];
-        samples.push({ text: await tokenizer.decode(tokenIds), tokenIds, finishReason });
+        samples.push({ text: await tokenizer.decode(tokenIds), tokenIds, finishReason, decoded: added.length });
       }
     }
     return chunks(samples, count);
@@ -141,17 +146,17 @@ class LocalSession implements Session {
 const CONTINUE = { continue_final_message: true, add_generation_prompt: false };
 
 function serverSession(chat: ChatEndpoint, question: Question, writing: Writing, call: Call): Session {
-  const ask = async (prefix: Prefix, sample: number, signal: AbortSignal): Promise<Sample> => {
+  const ask = async (prefix: Prefix, sample: number, signal: AbortSignal): Promise<Continued> => {
     const begun = prefixText(prefix);
     const seed = randomFor(question, writing, prefix, sample).below(2 ** 31);
     const request = {
-      messages: [...chatOf(question, writing), ...(begun ? [{ role: "assistant", content: begun }] : [])],
+      messages: [...chatOf(question, writing), ...(begun ? [{ role: "assistant" as const, content: begun }] : [])],
       sampling: { ...writing, samples: 1, topK: 0, think: false, seed },
       fields: begun ? CONTINUE : {},
     };
     const reply = (await chat.complete(request, { ...call, signal })).samples[0]!;
     // llama-server repeats the beginning in its reply.
-    return { ...reply, text: reply.text.startsWith(begun) ? reply.text : begun + reply.text };
+    return { ...reply, text: reply.text.startsWith(begun) ? reply.text : begun + reply.text, decoded: 0 };
   };
   return {
     async write(prefixes, count) {

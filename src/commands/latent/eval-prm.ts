@@ -1,6 +1,7 @@
 import { z } from "zod";
+import { InputError } from "../../base/errors.js";
 import { percent } from "../../base/numbers.js";
-import { folder, parseOptions, seed } from "../../base/options.js";
+import { model, parseOptions, seed } from "../../base/options.js";
 import { Owned } from "../../base/owned.js";
 import type { Call } from "../../base/progress.js";
 import { counted } from "../../base/words.js";
@@ -11,27 +12,70 @@ import type { Method, PredictorFigures, PrmEvaluation, PrunedMethod } from "../.
 import { levelCounts } from "../../latent/shape.js";
 import { AGENTS } from "../../latent/types.js";
 import type { Estimate } from "../../stats/cluster-bootstrap.js";
+import { holdsText } from "../../steps/data.js";
+import { evaluateStepPrm } from "../../steps/evaluate.js";
+import type { FirstErrorFigures } from "../../steps/first-error.js";
 import { defineCommand } from "../shared/command.js";
 import { columns } from "../shared/layout.js";
+import { checkNeeds } from "../shared/needs.js";
 import { engineOptions } from "../shared/options.js";
+import { isGivenIn, NEEDS_TEXT, NEEDS_TREES, stepDataOptions, stepScoringOptions } from "../steps/options.js";
+import { firstErrorLines } from "../steps/summary.js";
 import { collections, keep, withLists } from "./options.js";
 
+const textOptions = { ...stepScoringOptions, ...stepDataOptions };
+const TEXT_ONLY = [...Object.keys(textOptions), "precision", "maxMemory"];
+
 export const EvalPrmOptions = z.strictObject({
-  model: folder.describe("Folder of the PRM, as `train prm` wrote it"),
+  model: model.describe("PRM: the folder that `train prm` wrote, or for text also TRL's or Qwen's, by folder or hub name"),
   data: collections,
   keep,
   seed,
-  device: engineOptions.device,
-  threads: engineOptions.threads,
+  ...textOptions,
+  ...engineOptions,
 });
 export type EvalPrmOptions = Omit<z.input<typeof EvalPrmOptions>, "data"> & Call & { data: string | readonly string[] };
 
-export async function evalPrm(given: EvalPrmOptions): Promise<EvalPrmResult> {
+export interface EvalFirstErrorResult {
+  firstError: FirstErrorFigures;
+  /** Left out, because the PRM was trained or validated on them. */
+  seenQuestions: number;
+}
+
+/** The data decides what is measured. Collections and rows together give both. */
+async function evaluate(given: EvalPrmOptions): Promise<EvalPrmResult | EvalFirstErrorResult> {
   const [options, call] = parseOptions(EvalPrmOptions, withLists(given));
+  const config = await readPrmConfig(options.model);
+  const isText = await holdsText(options.data);
+  if (isText && config)
+    throw new InputError("this PRM reads latent trees, and the data is text", "Train one on text.", { file: options.model });
+  checkNeeds(isGivenIn(given), [
+    [TEXT_ONLY, isText, NEEDS_TEXT],
+    [["keep"], !isText, NEEDS_TREES],
+  ]);
+  if (isText) {
+    const { choice, firstError, seenQuestions } = await evaluateStepPrm(options, call);
+    if (!choice) return { firstError: firstError!, seenQuestions };
+    return { architecture: "text", shuffledLabels: false, seenQuestions, ...choice, ...(firstError && { firstError }) };
+  }
   await using owned = new Owned();
-  const precision = (await readPrmConfig(options.model))?.backbone?.precision;
+  const precision = config?.backbone?.precision;
   const { storage } = await startEngine(owned, precision ? { ...options, precision } : smallModelEngine(options), call);
   return await evaluatePrm(storage, { ...options, keep: levelCounts(options.keep) }, call);
+}
+
+/** `eval prm` on collections: the PRM's choice of answer against the vote. */
+export async function evalPrm(given: EvalPrmOptions): Promise<EvalPrmResult> {
+  const result = await evaluate(given);
+  if ("verdict" in result) return result;
+  throw new InputError("Rows have no answers to choose among.", "Call evalFirstError, or give a collection.");
+}
+
+/** `eval prm` on rows with labelled steps: how often the PRM finds the first wrong one. */
+export async function evalFirstError(given: EvalPrmOptions): Promise<EvalFirstErrorResult> {
+  const result = await evaluate(given);
+  if ("firstError" in result) return result;
+  throw new InputError("A collection does not say where a solution goes wrong.", "Call evalPrm, or give rows.");
 }
 
 const decimal = (value: number): string => value.toFixed(3);
@@ -43,7 +87,7 @@ function shown(estimate: Estimate | null, format: (value: number) => string): st
 
 const table = (rows: string[][]): string[] => columns(rows, 3);
 
-function choiceRows(evaluation: PrmEvaluation): string[][] {
+function choiceRows(evaluation: PrmEvaluation, chooser: string): string[][] {
   const { stages, firstStage, probe, pruned, randomPruning, logProbability } = evaluation;
   const baseline = (label: string, estimate: Estimate | null): string[] => [label, shown(estimate, percent)];
   const row = (label: string, method: (Method & Partial<PrunedMethod>) | null): string[][] => {
@@ -68,16 +112,16 @@ function choiceRows(evaluation: PrmEvaluation): string[][] {
     [],
     ...scorer("Latent probe (baseline)", probe),
     ...scorer("First stage", firstStage),
-    ...scorer("Second stage", stages.includes("second") ? evaluation : null),
+    ...scorer(chooser, stages.includes("second") ? evaluation : null),
     ...row(`Pruned to ${pruned?.keep.join()}, as in solve`, pruned),
     ...row("Pruned at random", randomPruning),
   ];
 }
 
-function rankingRows(evaluation: PrmEvaluation): string[][] {
+function rankingRows(evaluation: PrmEvaluation, chooser: string): string[][] {
   const { stages, firstStage, probe } = evaluation;
   const named = {
-    "Second stage": stages.includes("second") && evaluation,
+    [chooser]: stages.includes("second") && evaluation,
     "First stage": firstStage,
     "Latent probe": probe,
   };
@@ -107,30 +151,35 @@ function stageLine({ stages, pruned }: PrmEvaluation): string {
   return `The second stage chooses, from the decoded answers. Only the first stage reads the latents. ${part}`;
 }
 
-export function evaluationLines(evaluation: PrmEvaluation): string[] {
+export function evaluationLines(evaluation: PrmEvaluation, isText: boolean): string[] {
+  const chooser = isText ? "PRM" : "Second stage";
   const { questions, mixedQuestions, leaves, rollouts, unanswered, firstStage } = evaluation;
   return [
     `Evaluated on ${counted(questions, "unseen question")} (${mixedQuestions} mixed) and ${leaves} labelled ` +
       (firstStage ? "leaves" : "samples") +
       (unanswered > 0 ? `; ${unanswered} of ${counted(rollouts, "response")} gave no answer.` : "."),
     "",
-    ...table(choiceRows(evaluation)),
+    ...table(choiceRows(evaluation, chooser)),
     "",
-    ...table(rankingRows(evaluation)),
+    ...table(rankingRows(evaluation, chooser)),
     "",
     evaluation.conclusion,
-    stageLine(evaluation),
+    ...(isText ? [] : [stageLine(evaluation)]),
   ];
 }
 
-export function prmEvaluationSummary(result: EvalPrmResult): string {
+export function prmEvaluationSummary(result: EvalPrmResult | EvalFirstErrorResult): string {
   const seen = `Left out ${counted(result.seenQuestions, "question")} that the PRM was trained or validated on.`;
-  return [...(result.seenQuestions > 0 ? [seen] : []), ...evaluationLines(result)].join("\n");
+  return [
+    ...(result.seenQuestions > 0 ? [seen] : []),
+    ...("verdict" in result ? evaluationLines(result, result.architecture === "text") : []),
+    ...("firstError" in result ? firstErrorLines(result.firstError) : []),
+  ].join("\n");
 }
 
 export const command = defineCommand({
   options: EvalPrmOptions,
   example: "--model runs/prm --data output/prm_data",
-  run: evalPrm,
+  run: evaluate,
   summary: prmEvaluationSummary,
 });

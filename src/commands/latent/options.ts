@@ -38,7 +38,7 @@ export const collections = z
   .array(folder)
   .min(1)
   .meta({ value: "folder" })
-  .describe("Latent collection: its folder or a .pt file; may be repeated");
+  .describe("Folder of `collect latent` or `collect steps`, a .pt file, or rows with labelled steps; may be repeated");
 
 /** The library takes one path in place of a list of them. */
 export function withLists<Parsed>(given: unknown): Parsed {

@@ -9,7 +9,7 @@ import { isObject } from "../../formats/files.js";
 import type { CollectionSummary } from "../../inspect/collection.js";
 import { inspectPath, type InspectResult } from "../../inspect/inspect.js";
 import { describeProblem } from "../../latent/analysis/integrity.js";
-import { statisticsFacts } from "../../report/collection-facts.js";
+import { statisticsFacts, stepFacts } from "../../report/collection-facts.js";
 import { methodFigures, rlFacts } from "../../report/rl-page.js";
 import type { LengthBaseline } from "../../reward/metrics.js";
 import { baselineLine } from "../reward/summaries.js";
@@ -21,7 +21,7 @@ export const InspectOptions = z.strictObject({
   path: name.describe(
     "Data, a latent collection, an RL or beam file, a model, selector, run or collection folder, a tensor file, or a hub model or data set",
   ),
-  html: file.optional().describe("HTML page to write, with a latent collection's trees or an RL file's rewards"),
+  html: file.optional().describe("HTML page to write, with a collection's latent trees or labelled steps, or an RL file's rewards"),
   maxQuestions: count
     .default(50)
     .describe("Most questions on the HTML page; those with both right and wrong answers come first"),
@@ -89,6 +89,10 @@ export function inspectionSummary(result: InspectResult): string {
   if (result.kind === "responses")
     return [...outline({ ...result, unusedColumns: undefined }), ...unusedLine(result)].join("\n");
   if (result.kind === "collection") return collectionSummary(result);
+  if (result.kind === "step_collection") {
+    const page = result.htmlFile ? `Wrote the page to ${result.htmlFile}` : "To see the labels, add --html FILE.";
+    return ["Collection of written steps", ...stepFacts(result).map(factLine), "", page].join("\n");
+  }
   if (result.kind === "rl_data") return rlFileSummary(result);
   if (result.kind === "run")
     return ["A training run that has not finished", ...outline(result.settings, "  ")].join("\n");

@@ -11,6 +11,7 @@ import { holdsShots, mergeShotShards } from "../../selector/files/merge-shards.j
 import { LATENT_JOB } from "../../latent/queue-job.js";
 import { counted } from "../../base/words.js";
 import { mergeAdapter } from "../../policy/merge-adapter.js";
+import { STEP_SHARDS, STEPS_JOB } from "../../steps/files.js";
 import { defineCommand } from "../shared/command.js";
 import { outputOptions } from "../shared/options.js";
 
@@ -52,6 +53,7 @@ async function mergeShards(paths: string[], options: { out: string; overwrite: b
   const layouts = new Map([
     [LATENT_JOB, LATENT_SHARDS],
     [RESPONSES_JOB, RESPONSE_SHARDS],
+    [STEPS_JOB, STEP_SHARDS],
   ]);
   return await mergeCollections(shards, out, layouts, options.overwrite, call);
 }

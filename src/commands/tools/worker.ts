@@ -10,6 +10,8 @@ import { RL_JOB } from "../../selector/rl-collect.js";
 import { LATENT_JOB, latentHandler } from "../../latent/queue-job.js";
 import { responsesHandler } from "../../critic/collect-work.js";
 import { shotsHandler } from "../../selector/answering/workers.js";
+import { stepsHandler } from "../../steps/collect.js";
+import { STEPS_JOB } from "../../steps/files.js";
 import { engineOptions, endpointOptions, roleOptions } from "../shared/options.js";
 import { model, parseOptions, under } from "../../base/options.js";
 import { defineCommand } from "../shared/command.js";
@@ -49,6 +51,7 @@ export type WorkerResult = WorkCounts;
 const HANDLERS = new Map<string, OpenHandler>([
   [LATENT_JOB, latentHandler],
   [RESPONSES_JOB, responsesHandler],
+  [STEPS_JOB, stepsHandler],
   [BEAMS_JOB, shotsHandler],
   [RL_JOB, shotsHandler],
   [VALIDATION_JOB, shotsHandler],

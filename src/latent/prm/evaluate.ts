@@ -9,7 +9,7 @@ import { scoreTrees } from "./scoring.js";
 import { readTrees, type Tree } from "./trees.js";
 
 export interface EvalPrmResult extends PrmEvaluation {
-  architecture: PrmArchitecture;
+  architecture: PrmArchitecture | "text";
   shuffledLabels: boolean;
   /** Left out, because the PRM was trained or validated on them. */
   seenQuestions: number;

@@ -46,7 +46,7 @@ export interface TrainPrmResult extends Partial<Omit<PrmEvaluation, "accuracy" |
   accuracy: number | null;
   interval: [number, number] | null;
   out: string;
-  architecture: PrmArchitecture;
+  architecture: PrmArchitecture | "text";
   /** Those that were trained. `stages` has those that the test could use. */
   trainedStages: Stage[];
   shuffledLabels: boolean;
