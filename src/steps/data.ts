@@ -45,7 +45,9 @@ export const isOnHub = async (name: string): Promise<boolean> => looksLikeHubNam
 export async function holdsText(paths: readonly string[]): Promise<boolean> {
   const isText = async (path: string): Promise<boolean> => {
     if (await isFolder(path)) return (await stepFolders(path)).length > 0;
-    return (await exists(path)) ? !isTorchFile(path) : isOnHub(path);
+    if (await exists(path)) return !isTorchFile(path);
+    if (await isOnHub(path)) return true;
+    throw new InputError("no such file or folder", "Check the path.", { file: path });
   };
   return (await Promise.all(paths.map(isText))).includes(true);
 }

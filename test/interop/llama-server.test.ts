@@ -6,6 +6,7 @@ import { collectResponses } from "../../src/commands/critic/collect.js";
 import { generate } from "../../src/commands/policy/generate.js";
 import { loadScorer } from "../../src/commands/shared/load-scorer.js";
 import { Random } from "../../src/base/random.js";
+import { NO_PREFIX, openWriter } from "../../src/steps/writers.js";
 import { Tokenizer } from "../../src/models/tokenizer/tokenizer.js";
 import { dataFile, dataFolder, jsonLines, refusal } from "../support/data-files.js";
 import { largestDifference, readLines } from "../support/engine.js";
@@ -91,6 +92,13 @@ test.skipIf(!existsSync(program))("llama-server writes our own greedy text, and 
     expect(await generate({ ...options, endpoint })).toEqual({ ...ours, tokenIds: [] });
     greedy.push(ours.text);
   }
+
+  // Greedy decoding from a prefix of a greedy text goes on with that text.
+  const writer = await openWriter(undefined, { endpoint, concurrency: 1, timeout: 60, retries: 0 }, {});
+  const session = writer.open({ index: 0, question: "1+1?", kind: "number" }, { temperature: 0, topP: 1, maxNewTokens: 12, seed: 1 }, {});
+  const [[whole]] = await session.write([NO_PREFIX], 1);
+  const [[longer]] = await session.write([{ of: whole, length: 3 }], 1);
+  expect([longer.text.slice(0, -1).startsWith(whole.text), whole.text.length > 3]).toEqual([true, true]);
 
   const data = dataFile("rows.jsonl", jsonLines([...prompts, "7".repeat(600)].map((content) => ({ content }))));
   const tooLong = [{ index: 3, reason: expect.stringContaining("context size") }];

@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../base/errors.js";
 import { percent } from "../../base/numbers.js";
@@ -5,12 +6,14 @@ import { model, parseOptions, seed } from "../../base/options.js";
 import { Owned } from "../../base/owned.js";
 import type { Call } from "../../base/progress.js";
 import { counted } from "../../base/words.js";
+import { exists } from "../../formats/files.js";
 import { smallModelEngine, startEngine } from "../../inference/engine.js";
 import { readPrmConfig } from "../../latent/prm/config.js";
 import { type EvalPrmResult, evaluatePrm } from "../../latent/prm/evaluate.js";
 import type { Method, PredictorFigures, PrmEvaluation, PrunedMethod } from "../../latent/prm/metrics.js";
 import { levelCounts } from "../../latent/shape.js";
 import { AGENTS } from "../../latent/types.js";
+import { CARD_FILE } from "../../runs/stored-names.js";
 import type { Estimate } from "../../stats/cluster-bootstrap.js";
 import { holdsText } from "../../steps/data.js";
 import { evaluateStepPrm } from "../../steps/evaluate.js";
@@ -47,8 +50,10 @@ async function evaluate(given: EvalPrmOptions): Promise<EvalPrmResult | EvalFirs
   const [options, call] = parseOptions(EvalPrmOptions, withLists(given));
   const config = await readPrmConfig(options.model);
   const isText = await holdsText(options.data);
-  if (isText && config)
-    throw new InputError("this PRM reads latent trees, and the data is text", "Train one on text.", { file: options.model });
+  if (isText ? config : !config && (await exists(join(options.model, CARD_FILE)))) {
+    const cause = isText ? "this PRM reads latent trees, and the data is text" : "this model reads text, and the data is latent trees";
+    throw new InputError(cause, "Train a PRM on data of that kind.", { file: options.model });
+  }
   checkNeeds(isGivenIn(given), [
     [TEXT_ONLY, isText, NEEDS_TEXT],
     [["keep"], !isText, NEEDS_TREES],
