@@ -58,7 +58,10 @@ export function stepFacts(counts: StepCounts): Fact[] {
   const { questions, mixedQuestions, solutions, rightSolutions, truncatedSolutions, steps, rollouts } = counts;
   return [
     { name: "Questions", value: `${questions}, of which ${mixedQuestions} have right and wrong solutions` },
-    { name: "Solutions", value: `${solutions}, of which ${rightSolutions} are right and ${truncatedSolutions} cut off` },
+    {
+      name: "Solutions",
+      value: `${solutions}, of which ${rightSolutions} are right and ${truncatedSolutions} cut off`,
+    },
     { name: "Steps", value: `${steps}, with ${counted(rollouts, "rollout")}` },
   ];
 }

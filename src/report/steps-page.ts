@@ -41,7 +41,9 @@ export function stepsPage(name: string, counts: StepCounts, shown: readonly Stor
     <p class="muted">Written steps. A step's label is the share of right answers among the texts that go on from it.</p>
     ${factCards(stepFacts(counts))}
     <h2>Questions</h2>
-    <p class="muted">${shown.length} of ${counted(counts.questions, "question")}, mixed ones first. Open a row to read its steps.</p>
+    <p class="muted">
+      ${shown.length} of ${counted(counts.questions, "question")}, mixed ones first. Open a row to read its steps.
+    </p>
     ${shown.map(questionCard)}`;
   return { title: `${name} · rewardtree`, styles: TREE_STYLES + QUESTION_STYLES, body };
 }

@@ -52,7 +52,9 @@ const StoredCard = z.object({
   base: z.object({ name: z.string(), revision: z.string().optional() }),
   calibration: z.object({ scale: z.number(), offset: z.number() }).optional(),
   length_rule: z.enum(["longer", "shorter"]).optional(),
-  steps: z.object({ questions: z.array(z.string()), generator: z.record(z.string(), z.unknown()).optional() }).optional(),
+  steps: z
+    .object({ questions: z.array(z.string()), generator: z.record(z.string(), z.unknown()).optional() })
+    .optional(),
   tensor_hashes: z.record(z.string(), z.string()),
   probes: z.array(
     z.object({

@@ -169,7 +169,8 @@ export class RewardRun {
       trainPairs: sum(train.map(({ pairs }) => pairs.length)),
       trainRatings: sum(train.map(({ ratings }) => ratings.length)),
       ...(evaluation ?? { accuracy: null, interval: null, lengthBaseline: null }),
-      findings: (await this.hooks.check?.({ ...outcome, tokenizer: this.source.tokenizer, seed: this.settings.seed })) ?? [],
+      findings:
+        (await this.hooks.check?.({ ...outcome, tokenizer: this.source.tokenizer, seed: this.settings.seed })) ?? [],
     };
   }
 }

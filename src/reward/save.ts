@@ -14,7 +14,10 @@ import { headModule, tokenHeadModule } from "./head.js";
 import type { RewardModelSource } from "./load.js";
 import { MODEL_FILES } from "../runs/stored-names.js";
 
-export interface RewardToSave extends Pick<RewardCard, "encoding" | "keepMarkers" | "calibration" | "probes" | "steps"> {
+export interface RewardToSave extends Pick<
+  RewardCard,
+  "encoding" | "keepMarkers" | "calibration" | "probes" | "steps"
+> {
   source: RewardModelSource;
   head: Float32Array;
   /** A decoder's sequence classifier has none, so with one a whole decoder is saved as a token classifier. */

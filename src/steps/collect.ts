@@ -68,12 +68,20 @@ export async function runStepCollection(
   const isLocal = options.endpoint === undefined;
   const model = isLocal ? options.model : undefined;
   await using owned = new Owned();
-  const { maker, identity, conditions } = await (queue ? queuedWork(queue, options, call) : workHere(owned, options, call));
+  const { maker, identity, conditions } = await (queue
+    ? queuedWork(queue, options, call)
+    : workHere(owned, options, call));
   const home = owned.add(await OutputFolder.open(options.out, [options.data, model]));
   await home.refuseToReplaceInputs(STEP_FILES, [options.data]);
-  const record = { kind: STEPS_JOB, settings: { model: identity, ...shared, ...(isLocal && { precision }) }, conditions };
+  const record = {
+    kind: STEPS_JOB,
+    settings: { model: identity, ...shared, ...(isLocal && { precision }) },
+    conditions,
+  };
   const asked = items.map(({ index, question, gold }) => [index, question, gold]);
-  const claimed = owned.add(await JobFolder.claim(home, record, { ...options, results: STEP_FILES, items: asked }, call));
+  const claimed = owned.add(
+    await JobFolder.claim(home, record, { ...options, results: STEP_FILES, items: asked }, call),
+  );
   const out = claimed.folder;
 
   const started = performance.now();
@@ -161,6 +169,7 @@ export async function stepsHandler(offer: Offer, config: WorkerConfig, call: Cal
   checkIdentity(offer.model, writer.identity, "model");
   return {
     lanes: offer.model.onServer ? config.concurrency : 1,
-    run: ({ index, input }, inner) => attempt(writer, { index, ...received(QueueItem, input, "an item") }, settings, inner),
+    run: ({ index, input }, inner) =>
+      attempt(writer, { index, ...received(QueueItem, input, "an item") }, settings, inner),
   };
 }

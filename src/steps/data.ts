@@ -39,7 +39,8 @@ export async function stepFolders(path: string): Promise<string[]> {
 }
 
 /** For a name that is no local path. A mistyped folder has the form of a hub name too, but its parent is there. */
-export const isOnHub = async (name: string): Promise<boolean> => looksLikeHubName(name) && !(await exists(dirname(name)));
+export const isOnHub = async (name: string): Promise<boolean> =>
+  looksLikeHubName(name) && !(await exists(dirname(name)));
 
 /** Whether these are written steps, and not latent trees. */
 export async function holdsText(paths: readonly string[]): Promise<boolean> {
@@ -123,6 +124,7 @@ export async function readStepData(
       add(question, [solution]);
     }
   }
-  if (questions.size === 0) throw new InputError("there are no solutions", "Give at least one.", { file: paths.join(", ") });
+  if (questions.size === 0)
+    throw new InputError("there are no solutions", "Give at least one.", { file: paths.join(", ") });
   return { questions: [...questions.values()], generator };
 }

@@ -9,7 +9,14 @@ import { AGENTS } from "../latent/types.js";
 import type { Solution } from "./attempts.js";
 import { readStepData, type StepQuestion } from "./data.js";
 import { firstErrorFigures, type FirstErrorFigures } from "./first-error.js";
-import { type Aggregate, loadStepPrm, openStepSource, solutionScore, type StepScorer, type StepScoring } from "./prm.js";
+import {
+  type Aggregate,
+  loadStepPrm,
+  openStepSource,
+  solutionScore,
+  type StepScorer,
+  type StepScoring,
+} from "./prm.js";
 
 export interface StepEvaluating {
   aggregate: Aggregate;
@@ -47,10 +54,17 @@ export async function evaluateQuestions(
     const written = solutions.map(({ steps }) => steps);
     const found = await score(question, written, call);
     scored.push(solutions.map((solution, i) => ({ ...solution, probabilities: found[i]! })));
-    call.onProgress?.({ kind: "advance", task: "Scoring", done: scored.length, total: questions.length, unit: "questions" });
+    call.onProgress?.({
+      kind: "advance",
+      task: "Scoring",
+      done: scored.length,
+      total: questions.length,
+      unit: "questions",
+    });
   }
   const cut = scored.flat().filter(({ steps, probabilities }) => probabilities.length < steps.length).length;
-  if (cut > 0) warn(call, `The last steps of ${counted(cut, "solution")} lie past the length limit, and have no score.`);
+  if (cut > 0)
+    warn(call, `The last steps of ${counted(cut, "solution")} lie past the length limit, and have no score.`);
 
   const trees = questions.map(({ key }, i) => ({
     key,
@@ -78,5 +92,8 @@ export async function evaluateStepPrm(
   }
   await using owned = new Owned();
   const score = await loadStepPrm(await startEngine(owned, options, call), source, options, call);
-  return { ...(await evaluateQuestions(score, unseen, options, call)), seenQuestions: questions.length - unseen.length };
+  return {
+    ...(await evaluateQuestions(score, unseen, options, call)),
+    seenQuestions: questions.length - unseen.length,
+  };
 }

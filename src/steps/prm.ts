@@ -78,7 +78,11 @@ export function stepExamples({ ids, ends }: Marked, { maxLength }: EncodingSetti
 }
 
 /** For each solution, the probability that each step is good. Steps past the length limit are left out. */
-export type StepScorer = (question: string, solutions: readonly (readonly string[])[], call: Call) => Promise<number[][]>;
+export type StepScorer = (
+  question: string,
+  solutions: readonly (readonly string[])[],
+  call: Call,
+) => Promise<number[][]>;
 
 /** The first layer of Qwen's head, which a ReLU follows. */
 interface HiddenLayer {
@@ -91,7 +95,8 @@ export function stepScorer(reward: RewardModel, qwen?: HiddenLayer): StepScorer 
   const logitsOf = async (examples: EncodedExample[], call: Call): Promise<number[]> => {
     if (!qwen) return scoreExamples(reward, examples, call);
     const head = reward.head.read();
-    const hidden = (state: Float32Array): number[] => qwen.rows.map((row, i) => Math.max(0, dot(row, state) + qwen.bias[i]!));
+    const hidden = (state: Float32Array): number[] =>
+      qwen.rows.map((row, i) => Math.max(0, dot(row, state) + qwen.bias[i]!));
     return (await exampleFeatures(reward, examples, call)).map((state) => dot(hidden(state), head) + reward.bias);
   };
   return async (question, solutions, { signal }) => {
@@ -132,13 +137,15 @@ export async function loadStepPrm(
   const { spareBytes, longest } = planScoring(source, { ...options, encoding: changes }, engine.availableBytes);
   await using checkpoint = await Checkpoint.open(source, call);
   const [files, width] = [checkpoint.baseFiles, source.architecture.hiddenSize];
-  const read = (name: string, ...shape: number[]): Promise<Float32Array> => files.floats(expectShape({ files, name }, shape).name);
+  const read = (name: string, ...shape: number[]): Promise<Float32Array> =>
+    files.floats(expectShape({ files, name }, shape).name);
   const qwen = isQwenPrm(source.config)
     ? { rows: splitRows(await read("score.0.weight", width, width), width), bias: await read("score.0.bias", width) }
     : undefined;
   const head = await (qwen ? readTwoClasses(checkpoint, "score.2") : readStepHead(checkpoint));
   if (!head) {
-    const remedy = "Name what `train prm` made of written steps, or a token classifier with two labels, as TRL saves it.";
+    const remedy =
+      "Name what `train prm` made of written steps, or a token classifier with two labels, as TRL saves it.";
     throw new InputError("this is not a PRM for text", remedy, { file: source.folder.name });
   }
   const { precision, maxTreeTokens } = options;

@@ -91,14 +91,23 @@ async function encodeQuestions(
   for (const question of questions) {
     call.signal?.throwIfAborted();
     groups.push(await encodeQuestion(tokenizer, encoding, question, hardLabels));
-    call.onProgress?.({ kind: "advance", task: "Tokenising", done: groups.length, total: questions.length, unit: "questions" });
+    call.onProgress?.({
+      kind: "advance",
+      task: "Tokenising",
+      done: groups.length,
+      total: questions.length,
+      unit: "questions",
+    });
   }
   const total = sum(questions.flatMap(({ solutions }) => solutions.map(({ labels }) => labels.length)));
   const what = `training steps that end after --max-length ${encoding.maxLength}`;
   const remedy = "Raise --max-length if the model's context and the memory allow.";
   reportDropped({ dropped: total - sum(groups.map(judgementCount)), total, what, remedy, isSettled: isResumed }, call);
   if (new Set(targetsOf(groups)).size > 1) return groups.filter((group) => judgementCount(group) > 0);
-  throw new InputError("There is nothing to learn from: every training step has the same label.", "Give more questions.");
+  throw new InputError(
+    "There is nothing to learn from: every training step has the same label.",
+    "Give more questions.",
+  );
 }
 
 const targetsOf = (groups: readonly EncodedGroup[]): number[] =>
@@ -112,7 +121,9 @@ export async function trainOnSteps(
   const source = await openStepSource(options.model, call);
   if (isQwenPrm(source.config)) {
     const cause = "this PRM's head has two layers, so it can score here but not be trained";
-    throw new InputError(cause, "Start from a language model, or from a PRM of ours or TRL's.", { file: options.model });
+    throw new InputError(cause, "Start from a language model, or from a PRM of ours or TRL's.", {
+      file: options.model,
+    });
   }
   const fixed = { centreWeight: 0, truncate: false, keepMarkers: false, maxGradNorm: 1 };
   const settings = completeSettings({ ...options, ...fixed }, source);

@@ -84,7 +84,11 @@ class LocalSession implements Session {
     this.cache = new TreeCache(language.model, language.adapter);
   }
 
-  async write(prefixes: readonly Prefix[], count: number, isEnough?: (text: string) => boolean): Promise<Continued[][]> {
+  async write(
+    prefixes: readonly Prefix[],
+    count: number,
+    isEnough?: (text: string) => boolean,
+  ): Promise<Continued[][]> {
     const { language, question, writing, call } = this;
     const { tokenizer, stopIds } = language;
     const prompt = await language.encodePrompt(chatOf(question, writing), false);
@@ -188,7 +192,11 @@ export async function openWriter(
   const { model, endpoint } = options;
   refuseAddress(model, "model");
   if (endpoint !== undefined) {
-    const chat = await ChatEndpoint.open(new EndpointClient({ ...options, endpoint, role: "model" }, call), model, call);
+    const chat = await ChatEndpoint.open(
+      new EndpointClient({ ...options, endpoint, role: "model" }, call),
+      model,
+      call,
+    );
     return { identity: chat.name, open: (...asked) => serverSession(chat, ...asked) };
   }
   if (model === undefined) throw new InputError("--model or --endpoint is required.");

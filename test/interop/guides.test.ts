@@ -17,6 +17,7 @@ const GUIDES = [
   "critic",
   "policy",
   "latent",
+  "steps",
   "selector",
   "serving",
   "workers",

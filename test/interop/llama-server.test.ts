@@ -95,7 +95,11 @@ test.skipIf(!existsSync(program))("llama-server writes our own greedy text, and 
 
   // Greedy decoding from a prefix of a greedy text goes on with that text.
   const writer = await openWriter(undefined, { endpoint, concurrency: 1, timeout: 60, retries: 0 }, {});
-  const session = writer.open({ index: 0, question: "1+1?", kind: "number" }, { temperature: 0, topP: 1, maxNewTokens: 12, seed: 1 }, {});
+  const session = writer.open(
+    { index: 0, question: "1+1?", kind: "number" },
+    { temperature: 0, topP: 1, maxNewTokens: 12, seed: 1 },
+    {},
+  );
   const [[whole]] = await session.write([NO_PREFIX], 1);
   const [[longer]] = await session.write([{ of: whole, length: 3 }], 1);
   expect([longer.text.slice(0, -1).startsWith(whole.text), whole.text.length > 3]).toEqual([true, true]);

@@ -20,13 +20,24 @@ async function probabilities(folder) {
   await using owned = new Owned();
   const options = { precision: "f32", device: "cpu", threads: 1, maxTreeTokens: 2048 };
   const score = await loadStepPrm(await startEngine(owned, options, {}), await openStepSource(folder, {}), options, {});
-  return (await score(ROWS[0].prompt, ROWS.map(({ completions }) => completions), {})).flat();
+  return (
+    await score(
+      ROWS[0].prompt,
+      ROWS.map(({ completions }) => completions),
+      {},
+    )
+  ).flat();
 }
 
 test("transformers opens our PRMs with our scores, and we open TRL's and Qwen's with theirs", async () => {
   const options = { data: rowsFile(stepRows(4)), epochs: 2, learningRate: 5e-3, separator: "\n\n", precision: "f32" };
   const ours = [];
-  for (const [family, tune] of [["llama", "lora"], ["gpt2", "lora"], ["llama3", "full"], ["qwen3", "head"]])
+  for (const [family, tune] of [
+    ["llama", "lora"],
+    ["gpt2", "lora"],
+    ["llama3", "full"],
+    ["qwen3", "head"],
+  ])
     ours.push((await trainPrm({ ...options, model: `test/fixtures/models/${family}`, tune, out: dataFolder() })).out);
   ours.push((await merge({ model: ours[0], out: dataFolder() })).out);
 
@@ -43,7 +54,15 @@ test("transformers opens our PRMs with our scores, and we open TRL's and Qwen's 
 
 test("a worker collects the steps that one process does, with a local model or a server", async () => {
   const { url: queue } = await testRedis();
-  const local = { model: TINY, data: rowsFile(sums(2)), samples: 8, rollouts: 2, maxNewTokens: 60, temperature: 100, topP: 1 };
+  const local = {
+    model: TINY,
+    data: rowsFile(sums(2)),
+    samples: 8,
+    rollouts: 2,
+    maxNewTokens: 60,
+    temperature: 100,
+    topP: 1,
+  };
   for (const task of [local, (await servedSteps()).task]) {
     const stop = new AbortController();
     const working = worker({ queue, model: task.model, endpoint: task.endpoint, signal: stop.signal }).catch(() => {});

@@ -17,7 +17,11 @@ import { rowsFile, servedSteps, TINY } from "../support/steps.js";
 const rowsOf = (folder) => readLines(join(folder, "steps.jsonl"));
 
 test.each([
-  ["sentence", "Mr. Li has 2.5 kg. So 3. then 4!\n1. Add it. 好。对", ["Mr. Li has 2.5 kg.", "So 3. then 4!", "1. Add it.", "好。", "对"]],
+  [
+    "sentence",
+    "Mr. Li has 2.5 kg. So 3. then 4!\n1. Add it. 好。对",
+    ["Mr. Li has 2.5 kg.", "So 3. then 4!", "1. Add it.", "好。", "对"],
+  ],
   ["line", "\n A. B \r\n\nC", ["A. B", "C"]],
   ["paragraph", "A\nB\r\n \r\nC\n\n", ["A\nB", "C"]],
   ["sentence", " \n", []],
@@ -73,12 +77,23 @@ test("a server continues each distinct prefix, and the rows are TRL's", async ()
   expect(rows.filter(({ labels }) => labels[1])).toHaveLength(result.rightSolutions);
   for (const { completions, labels, soft_labels } of rows) {
     const isRight = completions[0] === "Add.";
-    expect([labels, soft_labels]).toEqual([[isRight, isRight], [+isRight, +isRight]]);
+    expect([labels, soft_labels]).toEqual([
+      [isRight, isRight],
+      [+isRight, +isRight],
+    ]);
   }
 });
 
 test("a local run that was broken off, and its merged shards, equal an unbroken one", async () => {
-  const task = { model: TINY, data: rowsFile(sums(3)), samples: 8, rollouts: 2, maxNewTokens: 60, temperature: 100, topP: 1 };
+  const task = {
+    model: TINY,
+    data: rowsFile(sums(3)),
+    samples: 8,
+    rollouts: 2,
+    maxNewTokens: 60,
+    temperature: 100,
+    topP: 1,
+  };
   const whole = await collectSteps({ ...task, out: dataFolder() });
   expect(whole.rollouts).toBeGreaterThan(0);
   const [out, shards, stop] = [dataFolder(), dataFolder(), new AbortController()];
@@ -88,7 +103,8 @@ test("a local run that was broken off, and its merged shards, equal an unbroken 
   for (const shard of [0, 1]) await collectSteps({ ...task, shard: `${shard}/2`, out: join(shards, `${shard}`) });
   const merged = await merge({ shards: [shards], out: join(shards, "all") });
   const stored = (folder) => [0, 1, 2].map((i) => readFileSync(join(folder, `steps_00000${i}.json`), "utf8"));
-  for (const folder of [out, merged.out]) expect([stored(folder), rowsOf(folder)]).toEqual([stored(whole.out), rowsOf(whole.out)]);
+  for (const folder of [out, merged.out])
+    expect([stored(folder), rowsOf(folder)]).toEqual([stored(whole.out), rowsOf(whole.out)]);
   expect(await inspect({ path: shards })).toMatchObject({ kind: "step_collection", questions: 3, steps: whole.steps });
 });
 

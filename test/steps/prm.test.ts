@@ -39,7 +39,15 @@ test("rows of TRL, ProcessBench and a table are read, and a bad one is named", a
     { problem: "Q ", steps, label: -1 },
   ];
   const [{ question, solutions }, ...others] = await read(rowsFile(rows));
-  expect([question, others, solutions.map(({ labels }) => labels)]).toEqual(["Q ", [], [[1, 0.25, 0], [1, 0], [1, 1, 1]]]);
+  expect([question, others, solutions.map(({ labels }) => labels)]).toEqual([
+    "Q ",
+    [],
+    [
+      [1, 0.25, 0],
+      [1, 0],
+      [1, 1, 1],
+    ],
+  ]);
   const table = dataFile("rows.csv", `q,completions,labels\nQ,"['a', 'b']","[True, False]"\n`);
   expect((await read(table, ["prompt=q"]))[0].solutions).toEqual([{ steps: ["a", "b"], labels: [1, 0] }]);
   for (const [change, cause] of [
@@ -58,7 +66,10 @@ test("a PRM learns where rows go wrong, resumes to the same weights, and is not 
   const result = await trainPrm(options);
   expect(result).toMatchObject({ architecture: "text", trainQuestions: 9, accuracy: null });
   expect(result.firstError).toMatchObject({ f1: 1, wrongSolutions: 6, rightSolutions: 3 });
-  expect(await evalFirstError({ model: result.out, data: options.data })).toEqual({ seenQuestions: 9, firstError: result.firstError });
+  expect(await evalFirstError({ model: result.out, data: options.data })).toEqual({
+    seenQuestions: 9,
+    firstError: result.firstError,
+  });
 
   const [out, stop] = [dataFolder(), new AbortController()];
   const onProgress = ({ task, done }) => task === "Training" && done === 5 && stop.abort();
@@ -68,14 +79,20 @@ test("a PRM learns where rows go wrong, resumes to the same weights, and is not 
   const weights = (folder) => readFileSync(join(folder, "adapter_model.safetensors"));
   expect(weights(out).equals(weights(result.out))).toBe(true);
 
-  const further = await trainPrm(training({ model: out, data: rowsFile(stepRows(2, 20)), holdOut: 0, learningRate: 1e-9 }));
-  expect(await evalFirstError({ model: further.out, data: options.data })).toMatchObject({ seenQuestions: 9, firstError: { f1: 1 } });
+  const further = await trainPrm(
+    training({ model: out, data: rowsFile(stepRows(2, 20)), holdOut: 0, learningRate: 1e-9 }),
+  );
+  expect(await evalFirstError({ model: further.out, data: options.data })).toMatchObject({
+    seenQuestions: 9,
+    firstError: { f1: 1 },
+  });
   expect(await refusal(evalPrm({ model: out, data: dataFolder() }))).toMatch(/reads text/);
   expect(await refusal(loadScorer({ model: out }))).toMatch(/eval prm/);
 });
 
 test("a step's probability learns its soft label, or its hard one", async () => {
-  const rows = (first, labels) => [0, 1, 2, 3].map((i) => ({ prompt: `${first + i}?`, completions: ["yes", "no"], labels }));
+  const rows = (first, labels) =>
+    [0, 1, 2, 3].map((i) => ({ prompt: `${first + i}?`, completions: ["yes", "no"], labels }));
   const options = { data: rowsFile(rows(10, [0.25, 0])), evalData: rowsFile(rows(14, [true, true])), epochs: 40 };
   const passes = async (model, threshold) => {
     const data = rowsFile([{ prompt: "15?", completions: ["yes"], labels: [true] }]);
@@ -104,7 +121,9 @@ test("what belongs to the other kind of PRM, or teaches nothing, is refused", as
   const data = rowsFile(stepRows(4));
   const trees = "test/fixtures/stored/v1/prm";
   expect(await refusal(trainPrm(training({ data, width: 8 })))).toMatch(/--width needs latent trees/);
-  expect(await refusal(trainPrm({ data: trees, out: dataFolder(), tune: "head" }))).toMatch(/--tune needs a PRM on text/);
+  expect(await refusal(trainPrm({ data: trees, out: dataFolder(), tune: "head" }))).toMatch(
+    /--tune needs a PRM on text/,
+  );
   expect(await refusal(trainPrm(training({ data: [data, trees] })))).toMatch(/no written steps/);
   expect(await refusal(evalFirstError({ model: trees, data }))).toMatch(/reads latent trees/);
   expect(await refusal(trainPrm(training({ data, model: "test/fixtures/models/bert" })))).toMatch(/an encoder/);
@@ -131,7 +150,12 @@ test("the search extends only the best distinct prefixes, and ended texts vote b
   const score = async (_, solutions) => solutions.map((steps) => steps.map((step) => merits[step]));
   const settings = { beams: 2, expansions: 2, aggregate: "min", stepUnit: "sentence" };
   const found = await searchSteps({ write }, score, { question: "?", kind: "number" }, settings, {});
-  expect(asked).toEqual([["", 4], ["A.", 2], ["B.", 2], ["A. D.", 2]]);
+  expect(asked).toEqual([
+    ["", 4],
+    ["A.", 2],
+    ["B.", 2],
+    ["A. D.", 2],
+  ]);
   expect(found).toMatchObject({ answer: "1", text: "A. So 1.", nodes: 9, tokens: 10 });
   expect(found.candidates.map(({ score }) => score)).toEqual([0.6, 0.4, 0.4, 0.2]);
 });

@@ -30,7 +30,9 @@ const textOptions = { ...stepScoringOptions, ...stepDataOptions };
 const TEXT_ONLY = [...Object.keys(textOptions), "precision", "maxMemory"];
 
 export const EvalPrmOptions = z.strictObject({
-  model: model.describe("PRM: the folder that `train prm` wrote, or for text also TRL's or Qwen's, by folder or hub name"),
+  model: model.describe(
+    "PRM: the folder that `train prm` wrote, or for text also TRL's or Qwen's, by folder or hub name",
+  ),
   data: collections,
   keep,
   seed,
@@ -51,7 +53,9 @@ async function evaluate(given: EvalPrmOptions): Promise<EvalPrmResult | EvalFirs
   const config = await readPrmConfig(options.model);
   const isText = await holdsText(options.data);
   if (isText ? config : !config && (await exists(join(options.model, CARD_FILE)))) {
-    const cause = isText ? "this PRM reads latent trees, and the data is text" : "this model reads text, and the data is latent trees";
+    const cause = isText
+      ? "this PRM reads latent trees, and the data is text"
+      : "this model reads text, and the data is latent trees";
     throw new InputError(cause, "Train a PRM on data of that kind.", { file: options.model });
   }
   checkNeeds(isGivenIn(given), [

@@ -40,7 +40,12 @@ const textOptions = {
 };
 /** A PRM on text brings these from its training data. */
 const WRITING = ["model", "answerKind", ...Object.keys(writingOptions)];
-const TREES_ONLY = ["keep", "rollouts", "generateBs", ...Object.keys(inheritedOptions).filter((key) => !WRITING.includes(key))];
+const TREES_ONLY = [
+  "keep",
+  "rollouts",
+  "generateBs",
+  ...Object.keys(inheritedOptions).filter((key) => !WRITING.includes(key)),
+];
 
 export const SolveOptions = z.strictObject({
   question: z.string().regex(/\S/, "expected some text").describe("Question to answer"),

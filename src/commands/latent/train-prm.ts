@@ -53,7 +53,9 @@ export const TrainPrmOptions = z.strictObject({
     holdOut: share.default(0.2).describe("Share of the questions held out for the test"),
     validationShare: share
       .default(0.2)
-      .describe("Share of the other questions used for early stopping and calibration; on text the default follows from the data"),
+      .describe(
+        "Share of the other questions used for early stopping and calibration; on text the default follows from the data",
+      ),
     shuffleLabels: toggle.describe("Train on shuffled labels, as a control that must score near chance"),
   }),
   ...under("Network", {
@@ -64,7 +66,11 @@ export const TrainPrmOptions = z.strictObject({
         "Kind of network in the first stage; probe is logistic regression on the mean latent vector, and backbone is LoRA on the language model",
       ),
     ...mayChange({
-      model: model.optional().describe(`Language model of a backbone, by default the collection's; or the one that a PRM on text starts from, by default ${DEFAULT_MODEL}`),
+      model: model
+        .optional()
+        .describe(
+          `Language model of a backbone, by default the collection's; or the one that a PRM on text starts from, by default ${DEFAULT_MODEL}`,
+        ),
     }),
     input: z
       .enum(["chain", "node"])
@@ -94,13 +100,17 @@ export const TrainPrmOptions = z.strictObject({
     patience: count
       .default(6)
       .describe(orBackbone("Number of validations without a gain before training stops", "patience")),
-    batchSize: count.default(4).describe(orText("Number of questions in a batch, or on text of labelled steps", "batchSize")),
+    batchSize: count
+      .default(4)
+      .describe(orText("Number of questions in a batch, or on text of labelled steps", "batchSize")),
     learningRate: z.number().positive().default(1e-3).describe(orText("Peak learning rate", "learningRate")),
     dropout: share.default(0.3).describe("Share of the input coordinates that are zeroed in training"),
     seed,
   }),
   ...loopOptions,
-  ...under("Optimiser", { weightDecay: z.number().min(0).default(0.1).describe("AdamW weight decay; on text the default is 0") }),
+  ...under("Optimiser", {
+    weightDecay: z.number().min(0).default(0.1).describe("AdamW weight decay; on text the default is 0"),
+  }),
   // Validation chooses the weights here, so a resumed run must share this.
   ...under("Checkpoints and evaluation", {
     evalEvery: count.optional().describe("Steps between validations; an epoch by default, but from 20 to 200"),
@@ -147,7 +157,9 @@ export function prmTrainingSummary(result: TrainPrmResult): string {
     ...(result.shuffledLabels ? ["This is the control: its labels were shuffled, so expect AUCs near 0.5."] : []),
     ...(result.accuracy === null ? [] : evaluationLines(result as PrmEvaluation, isText)),
     ...(firstError ? firstErrorLines(firstError) : []),
-    ...(result.accuracy === null && !firstError ? [`No ${isText ? "question" : "labelled leaf"} was held out, so there is no accuracy.`] : []),
+    ...(result.accuracy === null && !firstError
+      ? [`No ${isText ? "question" : "labelled leaf"} was held out, so there is no accuracy.`]
+      : []),
     `Saved to ${result.out}`,
   ].join("\n");
 }

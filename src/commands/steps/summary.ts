@@ -5,7 +5,10 @@ import type { FirstErrorFigures } from "../../steps/first-error.js";
 
 export function firstErrorLines(figures: FirstErrorFigures): string[] {
   const { f1, errorAccuracy: found, correctAccuracy: passed, threshold, bestThreshold } = figures;
-  const [wrong, right] = [counted(figures.wrongSolutions, "wrong solution"), counted(figures.rightSolutions, "right solution")];
+  const [wrong, right] = [
+    counted(figures.wrongSolutions, "wrong solution"),
+    counted(figures.rightSolutions, "right solution"),
+  ];
   return [
     `A step is flagged if its probability is under ${threshold}.`,
     found &&

@@ -21,7 +21,9 @@ export const InspectOptions = z.strictObject({
   path: name.describe(
     "Data, a latent collection, an RL or beam file, a model, selector, run or collection folder, a tensor file, or a hub model or data set",
   ),
-  html: file.optional().describe("HTML page to write, with a collection's latent trees or labelled steps, or an RL file's rewards"),
+  html: file
+    .optional()
+    .describe("HTML page to write, with a collection's latent trees or labelled steps, or an RL file's rewards"),
   maxQuestions: count
     .default(50)
     .describe("Most questions on the HTML page; those with both right and wrong answers come first"),
