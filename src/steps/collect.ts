@@ -147,7 +147,7 @@ async function queuedWork(queue: QueueAddress, options: CollectionOptions, call:
   const model =
     options.model !== undefined && options.endpoint === undefined
       ? await offerModel(await openSource(options.model, call), call)
-      : { identity: (await openWriter(noEngine, options, call)).identity, onServer: true };
+      : { identity: (await openWriter(noEngine, { ...options, rollouts: 0 }, call)).identity, onServer: true };
   return {
     identity: model.identity,
     conditions: model.onServer ? {} : ON_WORKERS,
@@ -165,7 +165,7 @@ async function queuedWork(queue: QueueAddress, options: CollectionOptions, call:
 export async function stepsHandler(offer: Offer, config: WorkerConfig, call: Call): Promise<Handler> {
   const settings = received(JobSettings, offer.settings, "a job");
   const { model, endpoint } = await chooseModel(offer.model, "model", config, call);
-  const writer = await openWriter(config.engine, { ...config, model, endpoint }, call);
+  const writer = await openWriter(config.engine, { ...config, model, endpoint, rollouts: settings.rollouts }, call);
   checkIdentity(offer.model, writer.identity, "model");
   return {
     lanes: offer.model.onServer ? config.concurrency : 1,

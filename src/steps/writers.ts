@@ -9,8 +9,9 @@ import { Random } from "../base/random.js";
 import type { Message } from "../base/text.js";
 import { BLOCK_SLOTS } from "../inference/blocks.js";
 import { decode } from "../inference/decode.js";
-import { ChatEndpoint } from "../inference/endpoints/chat.js";
+import { ChatEndpoint, type ChatRequest } from "../inference/endpoints/chat.js";
 import { EndpointClient } from "../inference/endpoints/client.js";
+import { promptTokensOf } from "../inference/endpoints/log-probabilities.js";
 import type { Engine, EngineOptions } from "../inference/engine.js";
 import { LanguageModel, MAX_WAVE } from "../inference/language-model.js";
 import { type EndpointOptions, refuseAddress } from "../inference/open-model.js";
@@ -149,15 +150,37 @@ class LocalSession implements Session {
 /** vLLM's and SGLang's way to leave the assistant's turn open. llama-server does so unasked. */
 const CONTINUE = { continue_final_message: true, add_generation_prompt: false };
 
+function continuing(asked: Message[], begun: string, sampling: Omit<Writing, "stepUnit">): ChatRequest {
+  return {
+    messages: [...asked, ...(begun ? [{ role: "assistant" as const, content: begun }] : [])],
+    sampling: { ...sampling, samples: 1, topK: 0, think: false },
+    fields: begun ? CONTINUE : {},
+  };
+}
+
+/**
+ * An open turn of one letter makes the prompt one token longer, or shorter where it replaces a thought's opening. A new
+ * turn after it takes several tokens, and a server that drops it counts none.
+ */
+async function requireContinuing(chat: ChatEndpoint, call: Call): Promise<void> {
+  const sampling = { temperature: 0, topP: 1, maxNewTokens: 1, seed: 0 };
+  const tokensWith = (begun: string): Promise<number | null> =>
+    chat.post(continuing([{ role: "user", content: "Name a letter." }], begun, sampling), promptTokensOf, call);
+  const [without, within] = [await tokensWith(""), await tokensWith("A")];
+  const isCounted = without !== null && within !== null;
+  if (isCounted && within !== without && within <= without + 1) return;
+  const cause = isCounted
+    ? `does not continue an open assistant turn: one letter in it added ${within - without} tokens to the prompt`
+    : "reports no usage.prompt_tokens, so nothing shows that it continues an open assistant turn";
+  const remedy = "Rollouts need that. Use a local --model, llama-server or vLLM, or give --rollouts 0.";
+  throw new InputError(`The server of ${chat.name} ${cause}.`, remedy);
+}
+
 function serverSession(chat: ChatEndpoint, question: Question, writing: Writing, call: Call): Session {
   const ask = async (prefix: Prefix, sample: number, signal: AbortSignal): Promise<Continued> => {
     const begun = prefixText(prefix);
     const seed = randomFor(question, writing, prefix, sample).below(2 ** 31);
-    const request = {
-      messages: [...chatOf(question, writing), ...(begun ? [{ role: "assistant" as const, content: begun }] : [])],
-      sampling: { ...writing, samples: 1, topK: 0, think: false, seed },
-      fields: begun ? CONTINUE : {},
-    };
+    const request = continuing(chatOf(question, writing), begun, { ...writing, seed });
     const reply = (await chat.complete(request, { ...call, signal })).samples[0]!;
     // llama-server repeats the beginning in its reply.
     return { ...reply, text: reply.text.startsWith(begun) ? reply.text : begun + reply.text, decoded: 0 };
@@ -183,10 +206,10 @@ export async function localWriter(
   return { identity: await checkpoint.fingerprint(), open: (...asked) => new LocalSession(language, ...asked) };
 }
 
-/** Starts the engine only for a local model. */
+/** Starts the engine only for a local model. A server must show that it can write `rollouts`, if there are any. */
 export async function openWriter(
   engine: () => Promise<Engine>,
-  options: { model?: string; endpoint?: string } & Pick<EngineOptions, "precision"> & EndpointOptions,
+  options: { model?: string; endpoint?: string; rollouts: number } & Pick<EngineOptions, "precision"> & EndpointOptions,
   call: Call,
 ): Promise<Writer> {
   const { model, endpoint } = options;
@@ -197,6 +220,7 @@ export async function openWriter(
       model,
       call,
     );
+    if (options.rollouts > 0) await requireContinuing(chat, call);
     return { identity: chat.name, open: (...asked) => serverSession(chat, ...asked) };
   }
   if (model === undefined) throw new InputError("--model or --endpoint is required.");

@@ -94,7 +94,7 @@ test.skipIf(!existsSync(program))("llama-server writes our own greedy text, and 
   }
 
   // Greedy decoding from a prefix of a greedy text goes on with that text.
-  const writer = await openWriter(undefined, { endpoint, concurrency: 1, timeout: 60, retries: 0 }, {});
+  const writer = await openWriter(undefined, { endpoint, rollouts: 1, concurrency: 1, timeout: 60, retries: 0 }, {});
   const session = writer.open(
     { index: 0, question: "1+1?", kind: "number" },
     { temperature: 0, topP: 1, maxNewTokens: 12, seed: 1 },

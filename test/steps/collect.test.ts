@@ -1,4 +1,4 @@
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { Owned } from "../../src/base/owned.js";
@@ -11,8 +11,9 @@ import { localWriter, NO_PREFIX } from "../../src/steps/writers.js";
 import { dataFolder, refusal } from "../support/data-files.js";
 import { readLines } from "../support/engine.js";
 import { sums } from "../support/latent.js";
+import { mockServer } from "../support/mock-server.js";
 import { editJson } from "../support/model-folders.js";
-import { rowsFile, servedSteps, TINY } from "../support/steps.js";
+import { rowsFile, servedSteps, solver, TINY } from "../support/steps.js";
 
 const rowsOf = (folder) => readLines(join(folder, "steps.jsonl"));
 
@@ -72,7 +73,7 @@ test("rollouts go on from the sampled tokens, and each prefix is read once", asy
 test("a server continues each distinct prefix, and the rows are TRL's", async () => {
   const { server, result } = await servedSteps();
   expect(result).toMatchObject({ questions: 3, mixedQuestions: 3, solutions: 18, steps: 36, rollouts: 12 });
-  expect(server.posts).toHaveLength(18 + 12);
+  expect(server.posts).toHaveLength(2 + 18 + 12);
   const rows = rowsOf(result.out);
   expect(rows.filter(({ labels }) => labels[1])).toHaveLength(result.rightSolutions);
   for (const { completions, labels, soft_labels } of rows) {
@@ -82,6 +83,18 @@ test("a server continues each distinct prefix, and the rows are TRL's", async ()
       [+isRight, +isRight],
     ]);
   }
+});
+
+test.each([
+  ["starts a new turn", ({ body }) => solver({ body: { messages: body.messages } }), /added 6 tokens/],
+  ["drops the open turn", ({ body }) => solver({ body: { messages: body.messages.slice(0, 1) } }), /added 0 tokens/],
+  ["counts no tokens", (post) => ({ choices: solver(post).choices }), /no usage.prompt_tokens/],
+])("a server that %s is refused before any work, unless there are no rollouts", async (_, handle, cause) => {
+  const server = await mockServer(handle);
+  const task = { endpoint: server.url, data: rowsFile(sums(1)), samples: 2, out: join(dataFolder(), "steps") };
+  expect(await refusal(collectSteps(task))).toMatch(cause);
+  expect([server.posts.length, existsSync(task.out)]).toEqual([2, false]);
+  expect(await collectSteps({ ...task, rollouts: 0 })).toMatchObject({ solutions: 2 });
 });
 
 test("a local run that was broken off, and its merged shards, equal an unbroken one", async () => {

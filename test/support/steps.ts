@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { range } from "../../src/base/numbers.js";
+import { range, sum } from "../../src/base/numbers.js";
 import { collectSteps } from "../../src/index.js";
 import { dataFile, dataFolder, jsonLines } from "./data-files.js";
 import { sums } from "./latent.js";
@@ -20,11 +20,13 @@ export const rowsFile = (rows) => dataFile("rows.jsonl", jsonLines(rows));
 
 /** Like vLLM, it goes on with a reply only if both fields say so. Its first step decides whether it can end right. */
 export function solver({ body: { messages, seed, continue_final_message: goesOn, add_generation_prompt: opens } }) {
-  const gold = Number(/(\d+)\+1\?/.exec(messages[1].content)[1]) + 1;
+  const gold = Number(/(\d+)\+1\?/.exec(messages[1]?.content)?.[1]) + 1;
   const begun = goesOn && opens === false ? messages.at(-1).content : "";
   const first = begun || (seed % 2 ? "Add." : "Guess.");
   const text = `${first} So ${first === "Add." ? gold : gold + 1}.`;
-  return { choices: [choice(text.slice(begun.length))] };
+  // ChatML puts three tokens before a turn and two after it. Each character is one more.
+  const turns = sum(messages.map(({ content }) => content.length + 5));
+  return { choices: [choice(text.slice(begun.length))], usage: { prompt_tokens: turns + (begun ? -2 : 3) } };
 }
 
 /** Collects from `solver`. */
