@@ -10,6 +10,7 @@ import { cacheBytesPerToken, graphBytes, requireMemory, weightNeed } from "../mo
 import { type LoadOptions, Model } from "../models/model.js";
 import { loadTokenizer, type ModelSource } from "../models/source.js";
 import { readGenerationConfig, type GenerationConfig } from "../models/generation-config.js";
+import { refusePrm } from "../models/step-head.js";
 import { TextStream } from "../models/tokenizer/text-stream.js";
 import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import type { Storage } from "../tensor/storage.js";
@@ -170,7 +171,8 @@ export class LanguageModel {
 }
 
 export function refuseRewardModel(checkpoint: Checkpoint): void {
-  if (!checkpoint.findExtra("score.weight") && !checkpoint.findExtra("score.0.weight")) return;
+  refusePrm(checkpoint);
+  if (!checkpoint.findExtra("score.weight")) return;
   const remedy = "Generate with a language model, and name this one with --reward-model.";
   throw new InputError("this is a reward model, which scores text and does not write it", remedy, {
     file: checkpoint.source.folder.name,

@@ -5,6 +5,7 @@ import { PEFT_PREFIX } from "../models/adapter-config.js";
 import type { Architecture } from "../models/architectures/architecture.js";
 import { type Checkpoint, expectShape } from "../models/checkpoint.js";
 import { classOf } from "../models/own-code.js";
+import { hasStepHead, refusePrm, tokenHeadModule } from "../models/step-head.js";
 import { readValueHead, type ValueHead } from "../models/value-head.js";
 import { readClassifier } from "./encoders/classifier.js";
 import type { EncodingSettings } from "./encoding.js";
@@ -13,9 +14,6 @@ export const HEAD_TENSOR = "score.weight";
 
 /** The last layer of transformers' sequence classifier. */
 export const headModule = ({ encoder }: Architecture): string => encoder?.classifier ?? "score";
-
-/** The same of its token classifier, for a decoder. */
-export const tokenHeadModule = ({ family }: Architecture): string => (family === "GPT2" ? "classifier" : "score");
 
 /** verl's merger leaves a head that PEFT trained under the name of PEFT's copy, beside the untrained original. */
 const HEAD_MODULES = ["score", "score.modules_to_save.default", "v_head.summary"];
@@ -60,6 +58,7 @@ export async function readHead(checkpoint: Checkpoint): Promise<Head | undefined
     const classifier = await readClassifier(checkpoint, encoder);
     return classifier && { ...classifier, pooling: encoder.pooling };
   }
+  refusePrm(checkpoint);
   const separate = await readSeparateHead(checkpoint);
   // LLaMA-Factory trains at the last token of its template, which for ChatML is the line break.
   if (separate) return { ...separate, pooling: "last" };
@@ -113,9 +112,7 @@ async function readLinear(files: TensorFiles, module: string, hiddenSize: number
   const shape = files.entries.get(weightName)?.shape;
   if (!shape) throw missingHead(files, weightName);
   if (shape.length === 2 && shape[0]! > 1) {
-    const remedy = files.entries.has(biasName)
-      ? "A reward model has one. If this is a PRM, use it with `eval prm` or `solve`."
-      : "A reward model has one. Use a checkpoint that was trained with num_labels=1.";
+    const remedy = "A reward model has one. Use a checkpoint that was trained with num_labels=1.";
     throw new InputError(`the head ${weightName} has ${shape[0]} rows`, remedy, { file: files.path });
   }
   const read = (name: string, ...expected: number[]): Promise<Float32Array> =>
@@ -139,12 +136,10 @@ export async function readTwoClasses(checkpoint: Checkpoint, module: string): Pr
   return { weight: rows.slice(width).map((value, i) => value - rows[i]!), bias: good! - bad!, pooling: "last-non-pad" };
 }
 
-/** The head of a PRM as TRL saves it: a decoder's token classifier with two labels. Undefined for any other model. */
+/** The head of a PRM as TRL saves it. Undefined for any other model. */
 export async function readStepHead(checkpoint: Checkpoint): Promise<Head | undefined> {
-  const { architecture } = checkpoint.source;
-  const bias = architecture.encoder ? undefined : checkpoint.findExtra(`${tokenHeadModule(architecture)}.bias`);
-  if (bias?.files.entries.get(bias.name)!.shape[0] !== 2) return undefined;
-  return { ...(await readTwoClasses(checkpoint, tokenHeadModule(architecture))), isStepwise: true };
+  if (!hasStepHead(checkpoint)) return undefined;
+  return { ...(await readTwoClasses(checkpoint, tokenHeadModule(checkpoint.source.architecture))), isStepwise: true };
 }
 
 export const readAnyHead = async (checkpoint: Checkpoint): Promise<Head | undefined> =>

@@ -8,9 +8,10 @@ import { ADAPTER_CONFIG, ADAPTER_WEIGHTS, PEFT_PREFIX } from "../models/adapter-
 import type { Adapter } from "../models/adapter.js";
 import { floatTensor, MODEL_WEIGHTS } from "../models/checkpoint.js";
 import { writeConfig } from "../models/source.js";
+import { tokenHeadModule } from "../models/step-head.js";
 import { type RewardCard, writeCard } from "./card.js";
 import { hashBytes } from "./drift.js";
-import { headModule, tokenHeadModule } from "./head.js";
+import { headModule } from "./head.js";
 import type { RewardModelSource } from "./load.js";
 import { MODEL_FILES } from "../runs/stored-names.js";
 

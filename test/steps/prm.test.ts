@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { evalFirstError, evalPrm, loadScorer, solve, trainPrm } from "../../src/index.js";
+import { audit, evalFirstError, evalPrm, generate, loadScorer, merge, solve } from "../../src/index.js";
+import { trainPolicy, trainPrm, trainReward } from "../../src/index.js";
 import { readStepData } from "../../src/steps/data.js";
 import { firstErrorFigures } from "../../src/steps/first-error.js";
 import { searchSteps } from "../../src/steps/search.js";
@@ -87,7 +88,6 @@ test("a PRM learns where rows go wrong, resumes to the same weights, and is not 
     firstError: { f1: 1 },
   });
   expect(await refusal(evalPrm({ model: out, data: dataFolder() }))).toMatch(/reads text/);
-  expect(await refusal(loadScorer({ model: out }))).toMatch(/eval prm/);
 });
 
 test("a step's probability learns its soft label, or its hard one", async () => {
@@ -131,6 +131,23 @@ test("what belongs to the other kind of PRM, or teaches nothing, is refused", as
   expect(await refusal(trainPrm(training({ data, maxLength: 8 })))).toMatch(/steps that end after --max-length 8/);
   const allGood = rowsFile(stepRows(4).filter(({ labels }) => labels[1]));
   expect(await refusal(trainPrm(training({ data: allGood })))).toMatch(/same label/);
+});
+
+const pairs = () => rowsFile([0, 1, 2, 3].map((i) => ({ prompt: `${i}?`, chosen: "yes", rejected: "no" })));
+
+// GPT-2's token classifier has another name than the others'.
+test.each(["gpt2", "gemma3"])("a PRM on %s passes for neither a language model nor a reward model", async (family) => {
+  const own = { model: `test/fixtures/models/${family}`, data: rowsFile(stepRows(4)), epochs: 1 };
+  const { out: adapter } = await trainPrm(training(own));
+  for (const model of [adapter, (await merge({ model: adapter, out: dataFolder() })).out])
+    for (const use of [
+      () => generate({ model, prompt: "Hi" }),
+      () => trainPolicy({ model, method: "dpo", data: pairs(), out: dataFolder() }),
+      () => trainReward({ model, data: pairs(), out: dataFolder() }),
+      () => loadScorer({ model }),
+      () => audit({ model, data: pairs() }),
+    ])
+      expect(await refusal(use())).toMatch(/is a process reward model.*eval prm/s);
 });
 
 test("the search extends only the best distinct prefixes, and ended texts vote by their scores", async () => {

@@ -3,6 +3,7 @@ import { largest } from "../../base/numbers.js";
 import type { Call } from "../../base/progress.js";
 import { counted } from "../../base/words.js";
 import { Checkpoint } from "../../models/checkpoint.js";
+import { refusePrm } from "../../models/step-head.js";
 import type { Tokenizer } from "../../models/tokenizer/tokenizer.js";
 import { changedTensors, encodeProbe, PROBE_TEXTS, scoresWithScale } from "../../reward/drift.js";
 import {
@@ -61,6 +62,7 @@ export async function openCheckpointSubject(
   // Only a card shows that the files were once whole. Without one, broken files are bad input.
   const opening = Checkpoint.open(source, call);
   await using checkpoint = await (card ? opening.catch(asFault) : opening);
+  if (checkpoint) refusePrm(checkpoint);
   const head: Head | undefined = checkpoint && (await requireHead(checkpoint).catch(asFault));
   if (!checkpoint || !head) return subject;
 
