@@ -113,6 +113,8 @@ async function encodeQuestions(
 const targetsOf = (groups: readonly EncodedGroup[]): number[] =>
   groups.flatMap(({ ratings }) => ratings.map(({ target }) => target));
 
+const OTHER_START = "Start from a language model, or from a PRM of ours or TRL's.";
+
 export async function trainOnSteps(
   options: StepTraining,
   shared: RewardRunHooks["shared"],
@@ -121,9 +123,7 @@ export async function trainOnSteps(
   const source = await openStepSource(options.model, call);
   if (isQwenPrm(source.config)) {
     const cause = "this PRM's head has two layers, so it can score here but not be trained";
-    throw new InputError(cause, "Start from a language model, or from a PRM of ours or TRL's.", {
-      file: options.model,
-    });
+    throw new InputError(cause, OTHER_START, { file: options.model });
   }
   const fixed = { centreWeight: 0, truncate: false, keepMarkers: false, maxGradNorm: 1 };
   const settings = completeSettings({ ...options, ...fixed }, source);
@@ -133,6 +133,10 @@ export async function trainOnSteps(
 
   await using owned = new Owned();
   const run = await RewardRun.open(owned, source, settings, { shared, readHead: readAnyHead }, call);
+  if (run.storedHead && !run.storedHead.isStepwise) {
+    const cause = "this is a reward model, whose scores are not the log-odds of a good step";
+    throw new InputError(cause, OTHER_START, { file: options.model });
+  }
   const encoding = run.chooseEncoding("plain");
   const reading = { ...options, isResumed: run.resumed !== undefined };
   const groups = await encodeQuestions(source.tokenizer, encoding, split.train, reading, call);

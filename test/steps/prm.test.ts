@@ -150,6 +150,11 @@ test.each(["gpt2", "gemma3"])("a PRM on %s passes for neither a language model n
       expect(await refusal(use())).toMatch(/is a process reward model.*eval prm/s);
 });
 
+test("a reward model is no start for a PRM", async () => {
+  const { out: model } = await trainReward({ model: TINY, data: pairs(), epochs: 1, out: dataFolder() });
+  expect(await refusal(trainPrm(training({ model, data: rowsFile(stepRows(4)) })))).toMatch(/this is a reward model/);
+});
+
 test("the search extends only the best distinct prefixes, and ended texts vote by their scores", async () => {
   const next = {
     "": ["A. Lost", "A. Lost too", "B. Lost", "C. Lost"],
