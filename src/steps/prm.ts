@@ -133,6 +133,10 @@ export async function loadStepPrm(
   { separator, maxLength, ...options }: StepScoring,
   call: Call,
 ): Promise<StepScorer> {
+  if (separator !== undefined && isQwenPrm(source.config)) {
+    const cause = `this PRM marks its steps with ${QWEN_MARK}, and takes no --separator`;
+    throw new InputError(cause, "Leave it out.", { file: source.folder.name });
+  }
   const changes = { separator, maxLength };
   const { spareBytes, longest } = planScoring(source, { ...options, encoding: changes }, engine.availableBytes);
   await using checkpoint = await Checkpoint.open(source, call);

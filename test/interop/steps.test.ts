@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Owned } from "../../src/base/owned.js";
-import { collectSteps, generate, merge, trainPrm, worker } from "../../src/index.js";
+import { collectSteps, generate, merge, solve, trainPrm, worker } from "../../src/index.js";
 import { startEngine } from "../../src/inference/engine.js";
 import { loadStepPrm, openStepSource } from "../../src/steps/prm.js";
 import { textOf } from "../support/collections.js";
@@ -50,6 +50,7 @@ test("transformers opens our PRMs with our scores, and we open TRL's and Qwen's 
   const model = Object.keys(expected).find((folder) => folder.endsWith("qwen-prm"));
   expect(await refusal(generate({ model, prompt: "Hi" }))).toMatch(/reward model/);
   expect(await refusal(trainPrm({ ...options, model, out: dataFolder() }))).toMatch(/two layers/);
+  expect(await refusal(solve({ prm: model, model: TINY, question: "?", separator: " " }))).toMatch(/no --separator/);
 });
 
 test("a worker collects the steps that one process does, with a local model or a server", async () => {

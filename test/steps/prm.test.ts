@@ -108,6 +108,9 @@ test("on a collection its choice beats the vote, and solve takes the collection'
   const evaluated = await evalPrm({ model: trained.out, data: result.out });
   expect(evaluated).toMatchObject({ questions: 30, seenQuestions: 20, verdict: "beats", accuracy: trained.accuracy });
   expect(evaluated.accuracy).toBe(evaluated.oracle.value);
+  expect(await refusal(evalPrm({ model: trained.out, data: result.out, threshold: 0.9 }))).toMatch(
+    /--threshold needs rows/,
+  );
 
   const asked = { prm: trained.out, question: "1+1?", beams: 2, expansions: 2 };
   expect(await refusal(solve(asked))).toMatch(/--model is required/);
@@ -120,6 +123,7 @@ test("on a collection its choice beats the vote, and solve takes the collection'
 test("what belongs to the other kind of PRM, or teaches nothing, is refused", async () => {
   const data = rowsFile(stepRows(4));
   const trees = "test/fixtures/stored/v1/prm";
+  expect(await refusal(trainPrm(training({ data, aggregate: "last" })))).toMatch(/--aggregate needs a folder/);
   expect(await refusal(trainPrm(training({ data, width: 8 })))).toMatch(/--width needs latent trees/);
   expect(await refusal(trainPrm({ data: trees, out: dataFolder(), tune: "head" }))).toMatch(
     /--tune needs a PRM on text/,

@@ -22,7 +22,14 @@ import { defineCommand } from "../shared/command.js";
 import { columns } from "../shared/layout.js";
 import { checkNeeds } from "../shared/needs.js";
 import { engineOptions } from "../shared/options.js";
-import { isGivenIn, NEEDS_TEXT, NEEDS_TREES, stepDataOptions, stepScoringOptions } from "../steps/options.js";
+import {
+  isGivenIn,
+  measureNeeds,
+  NEEDS_TEXT,
+  NEEDS_TREES,
+  stepDataOptions,
+  stepScoringOptions,
+} from "../steps/options.js";
 import { firstErrorLines } from "../steps/summary.js";
 import { collections, keep, withLists } from "./options.js";
 
@@ -61,6 +68,7 @@ async function evaluate(given: EvalPrmOptions): Promise<EvalPrmResult | EvalFirs
   checkNeeds(isGivenIn(given), [
     [TEXT_ONLY, isText, NEEDS_TEXT],
     [["keep"], !isText, NEEDS_TREES],
+    ...(await measureNeeds(options.data)),
   ]);
   if (isText) {
     const { choice, firstError, seenQuestions } = await evaluateStepPrm(options, call);

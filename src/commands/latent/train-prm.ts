@@ -12,7 +12,15 @@ import { defineCommand } from "../shared/command.js";
 import { checkNeeds } from "../shared/needs.js";
 import { DEFAULT_MODEL, engineOptions, loopOptions, outputOptions } from "../shared/options.js";
 import { loraOptions, rewardRunOptions, sharedWithout } from "../shared/training-options.js";
-import { isGivenIn, NEEDS_TEXT, NEEDS_TREES, stepDataOptions, stepScoringOptions, TEXT } from "../steps/options.js";
+import {
+  isGivenIn,
+  measureNeeds,
+  NEEDS_TEXT,
+  NEEDS_TREES,
+  stepDataOptions,
+  stepScoringOptions,
+  TEXT,
+} from "../steps/options.js";
 import { firstErrorLines } from "../steps/summary.js";
 import { evaluationLines } from "./eval-prm.js";
 import { collections, withLists } from "./options.js";
@@ -132,6 +140,7 @@ export async function trainPrm(given: TrainPrmOptions): Promise<TrainPrmResult> 
     [TREES_ONLY, !isText, NEEDS_TREES],
     [BACKBONE_ONLY, isBackbone || isText, "--architecture backbone"],
     [NOT_BACKBONE, !isBackbone, "--architecture transformer"],
+    ...(await measureNeeds(options.evalData ?? options.data)),
   ]);
   if (isText) {
     const recipe = Object.fromEntries(RECIPE.map((key) => [key, given[key]]));

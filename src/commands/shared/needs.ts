@@ -1,7 +1,7 @@
 import { InputError } from "../../base/errors.js";
 import { flagName } from "../../base/names.js";
 
-type Rule = readonly [options: readonly string[], isMet: boolean, need: string];
+export type Rule = readonly [options: readonly string[], isMet: boolean, need: string];
 
 /** Refuses an option that was given without what it needs. */
 export function checkNeeds(has: (option: string) => boolean, rules: readonly Rule[]): void {

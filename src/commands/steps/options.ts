@@ -1,7 +1,9 @@
 // What `train prm`, `eval prm` and `solve` take only for a PRM on text.
 import { z } from "zod";
 import { mayChange, under } from "../../base/options.js";
+import { stepFolders } from "../../steps/data.js";
 import { type Aggregate, AGGREGATES } from "../../steps/prm.js";
+import type { Rule } from "../shared/needs.js";
 import { encodingOptions, rowOptions, treeOptions } from "../shared/options.js";
 
 export const TEXT = "A PRM on text";
@@ -28,6 +30,15 @@ export const stepDataOptions = under(TEXT, {
   }),
   ...rowOptions,
 });
+
+/** Collections and rows are measured in different ways, so the data that is tested decides which options count. */
+export async function measureNeeds(tested: readonly string[]): Promise<Rule[]> {
+  const areRows = (await Promise.all(tested.map(stepFolders))).map(({ length }) => length === 0);
+  return [
+    [["threshold"], areRows.includes(true), "rows with labelled steps to test on"],
+    [["aggregate"], areRows.includes(false), "a folder of `collect steps` to test on"],
+  ];
+}
 
 /** For `checkNeeds`. */
 export const isGivenIn =
