@@ -32,6 +32,7 @@ const SMALL = {
   "audit --model": "--interventions 2",
   "collect latent": "--max-samples 8 --config-preset prm --branching 2,1,2 --max-new-tokens 4",
   "collect responses": "--max-samples 12 --max-new-tokens 4",
+  "collect steps": "--max-samples 2 --max-new-tokens 4",
   "collect shots": "--sample-num 6 --pool-size 4 --max-new-tokens 4 --num-beams 1",
   "eval selector": "--queries 2 --max-new-tokens 4 --num-beams 1",
   generate: "--max-new-tokens 4",

@@ -1,9 +1,10 @@
 import { z } from "zod";
+import { InputError } from "../../base/errors.js";
 import { count, mayChange, model, parseOptions, seed, toggle, under, withFallbacks } from "../../base/options.js";
 import type { Call } from "../../base/progress.js";
 import { counted, duration } from "../../base/words.js";
 import { ARCHITECTURES, MAX_LAYERS, MAX_WIDTH } from "../../latent/prm/config.js";
-import { LOSSES } from "../../latent/prm/loss.js";
+import { isRanking, LOSSES } from "../../latent/prm/loss.js";
 import type { PrmEvaluation } from "../../latent/prm/metrics.js";
 import { HEADS, runPrmTraining } from "../../latent/prm/train.js";
 import { holdsText } from "../../steps/data.js";
@@ -126,6 +127,8 @@ export async function trainPrm(given: TrainPrmOptions): Promise<TrainPrmResult> 
     TrainPrmOptions,
     withLists(withFallbacks(given, isBackbone ? BACKBONE_DEFAULTS : {})),
   );
+  if (options.balance && isRanking(options.loss))
+    throw new InputError(`--balance does nothing for the ${options.loss} loss.`, "Leave it out, or use --loss bce.");
   const isText = await holdsText(options.data);
   checkNeeds(isGivenIn(given), [
     [TEXT_ONLY, isText, NEEDS_TEXT],

@@ -1,5 +1,4 @@
 // A PRM's training run, from the collections to the checkpoint and its test.
-import { InputError } from "../../base/errors.js";
 import { Owned } from "../../base/owned.js";
 import { type Call, note } from "../../base/progress.js";
 import { conditionsOf, type EngineOptions, smallModelEngine, startEngine } from "../../inference/engine.js";
@@ -17,7 +16,6 @@ import type { PrmArchitecture } from "./config.js";
 import { fitStateProbes } from "./fit-probes.js";
 import { readGenerator } from "./generator.js";
 import { type Reading, standardisation } from "./inputs.js";
-import { isRanking } from "./loss.js";
 import { evaluateTrees, type PrmEvaluation } from "./metrics.js";
 import { buildModel, type PrmModel, type Stage, stagesOf } from "./model.js";
 import { type BackboneTuning, newBackbone } from "./new-backbone.js";
@@ -104,9 +102,6 @@ function withStages(stored: Omit<TrainPrmResult, "trainedStages">): TrainPrmResu
 
 /** `shared` has the options that a resumed run must share. */
 export async function runPrmTraining(options: PrmRun, shared: Settings, call: Call): Promise<TrainPrmResult> {
-  if (options.balance && isRanking(options.loss))
-    throw new InputError(`--balance does nothing for the ${options.loss} loss.`, "Leave it out, or use --loss bce.");
-
   await using owned = new Owned();
   const { architecture, width, layers } = options;
   const isBackbone = architecture === "backbone";
