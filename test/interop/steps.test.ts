@@ -6,10 +6,9 @@ import { loadStepPrm, openStepSource } from "../../src/steps/prm.js";
 import { textOf } from "../support/collections.js";
 import { dataFile, dataFolder, refusal } from "../support/data-files.js";
 import { largestDifference } from "../support/engine.js";
-import { sums } from "../support/latent.js";
 import { python } from "../support/python.js";
 import { testRedis } from "../support/redis.js";
-import { rowsFile, servedSteps, stepRows, TINY } from "../support/steps.js";
+import { localSteps, rowsFile, servedSteps, stepRows } from "../support/steps.js";
 
 const ROWS = [
   { prompt: "What is 12 + 30? ", completions: ["yes", " 12 + 30 = 42.\n", "no"] },
@@ -54,15 +53,7 @@ test("transformers opens our PRMs with our scores, and we open TRL's and Qwen's 
 
 test("a worker collects the steps that one process does, with a local model or a server", async () => {
   const { url: queue } = await testRedis();
-  const local = {
-    model: TINY,
-    data: rowsFile(sums(2)),
-    samples: 8,
-    rollouts: 2,
-    maxNewTokens: 60,
-    temperature: 100,
-    topP: 1,
-  };
+  const local = localSteps(2);
   for (const task of [local, (await servedSteps()).task]) {
     const stop = new AbortController();
     const working = worker({ queue, model: task.model, endpoint: task.endpoint, signal: stop.signal }).catch(() => {});

@@ -12,7 +12,7 @@ import { dataFolder, refusal } from "../support/data-files.js";
 import { readLines } from "../support/engine.js";
 import { sums } from "../support/latent.js";
 import { editJson } from "../support/model-folders.js";
-import { rowsFile, servedSteps, TINY } from "../support/steps.js";
+import { localSteps, rowsFile, servedSteps, TINY } from "../support/steps.js";
 
 const rowsOf = (folder) => readLines(join(folder, "steps.jsonl"));
 
@@ -85,15 +85,7 @@ test("a server continues each distinct prefix, and the rows are TRL's", async ()
 });
 
 test("a local run that was broken off, and its merged shards, equal an unbroken one", async () => {
-  const task = {
-    model: TINY,
-    data: rowsFile(sums(3)),
-    samples: 8,
-    rollouts: 2,
-    maxNewTokens: 60,
-    temperature: 100,
-    topP: 1,
-  };
+  const task = localSteps(3);
   const whole = await collectSteps({ ...task, out: dataFolder() });
   expect(whole.rollouts).toBeGreaterThan(0);
   const [out, shards, stop] = [dataFolder(), dataFolder(), new AbortController()];

@@ -33,3 +33,9 @@ export async function servedSteps({ count = 3, ...options } = {}) {
   const task = { endpoint: server.url, data: rowsFile(sums(count)), samples: 6, rollouts: 2, ...options };
   return { server, task, result: await collectSteps({ out: join(dataFolder(), "steps"), ...task }) };
 }
+
+/** A random model writes a line break only when it draws nearly at random. */
+export function localSteps(count) {
+  const sampling = { samples: 8, rollouts: 2, maxNewTokens: 60, temperature: 100, topP: 1 };
+  return { model: TINY, data: rowsFile(sums(count)), ...sampling };
+}
