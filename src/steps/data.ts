@@ -1,5 +1,5 @@
 // Solutions with labelled steps, from collections or from rows.
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { InputError } from "../base/errors.js";
 import type { Call } from "../base/progress.js";
 import { exists } from "../formats/files.js";
@@ -13,9 +13,8 @@ import { filesWithShards, isFolder, isTorchFile } from "../latent/files/listing.
 import { questionKey } from "../latent/prm/trees.js";
 import { readJob } from "../runs/record.js";
 import type { Settings } from "../runs/settings.js";
-import { JOB_FILE } from "../runs/stored-names.js";
 import type { Solution } from "./attempts.js";
-import { readQuestions, solutionsOf, STEPS_JOB } from "./files.js";
+import { readQuestions, solutionsOf, STEP_FILES, STEPS_JOB } from "./files.js";
 
 export interface StepQuestion {
   key: string;
@@ -33,7 +32,7 @@ export interface StepData {
 /** The folders of `collect steps` that `path` is, or holds directly below it as shards. */
 export async function stepFolders(path: string): Promise<string[]> {
   const files = (await isFolder(path)) ? await filesWithShards(path) : [];
-  const folders = [...new Set(files.filter((file) => file.endsWith(JOB_FILE)).map(dirname))];
+  const folders = [...new Set(files.filter((file) => STEP_FILES.test(basename(file))).map(dirname))];
   const jobs = await Promise.all(folders.map(readJob));
   return folders.filter((_, i) => jobs[i]?.kind === STEPS_JOB);
 }
