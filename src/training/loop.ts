@@ -103,7 +103,12 @@ export async function train<Evaluation extends object>(
     call.onProgress?.({ kind: "advance", task: "Training", done: position.step, total, unit: "steps", detail });
 
   try {
-    if (position.step === 0) await trainer.prepare?.(call);
+    if (position.step === 0 && trainer.prepare) {
+      // For a head alone, this is nearly all of the training.
+      const started = performance.now();
+      await trainer.prepare(call);
+      position.seconds += (performance.now() - started) / 1000;
+    }
     if (owesEvaluation) await evaluate();
     report();
     while (!(await validate()) && position.step < steps && !trainer.hasStopped) {

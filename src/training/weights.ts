@@ -41,7 +41,7 @@ export function affine(g: Graph, weights: Weights, prefix: string, x: Tensor): T
 
 /** PyTorch's `nn.LayerNorm`, under a prefix. */
 export function norm(g: Graph, weights: Weights, prefix: string, x: Tensor): Tensor {
-  return g.layerNorm(x, weights.get(`${prefix}weight`)!, weights.get(`${prefix}bias`)!, 1e-5);
+  return g.layerNorm(x, weights.get(`${prefix}weight`)!, weights.get(`${prefix}bias`), 1e-5);
 }
 
 export function normTensors(prefix: string, width: number): WeightSpec[] {
