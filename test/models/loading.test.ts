@@ -181,4 +181,5 @@ test("a model of any odd size trains, scores and writes at every precision", asy
     },
   );
   await fc.assert(property, { seed: 1, numRuns: 40, endOnFailure: true });
-});
+  // Two threads wait long for each other while another file has a core.
+}, 400_000);

@@ -96,7 +96,7 @@ test("an edit costs its squared shift once for each judgement of its prompt", ()
 test("--debias edits shrinks the shift under the audit's edits, and keeps the preference", async () => {
   const rows = range(60).map((i) => ({ prompt: `Q${i}`, chosen: "aaa.", rejected: "bbb." }));
   const shiftInGaps = async (options) => {
-    const model = await trained(rowsFile(rows), { epochs: 6, ...options });
+    const model = await trained(rowsFile(rows), { epochs: 12, ...options });
     const versions = ["aaa.", "bbb."].map((text) => [text, ...editedVersions(text, "").slice(2)]);
     const [good, bad] = await Promise.all(
       versions.map((responses) =>

@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { evalFirstError, evalPrm, loadScorer, solve, trainPrm } from "../../src/index.js";
+import { audit, evalFirstError, evalPrm, generate, loadScorer, merge, solve } from "../../src/index.js";
+import { trainPolicy, trainPrm, trainReward } from "../../src/index.js";
 import { readStepData } from "../../src/steps/data.js";
 import { firstErrorFigures } from "../../src/steps/first-error.js";
 import { searchSteps } from "../../src/steps/search.js";
@@ -87,7 +88,6 @@ test("a PRM learns where rows go wrong, resumes to the same weights, and is not 
     firstError: { f1: 1 },
   });
   expect(await refusal(evalPrm({ model: out, data: dataFolder() }))).toMatch(/reads text/);
-  expect(await refusal(loadScorer({ model: out }))).toMatch(/eval prm/);
 });
 
 test("a step's probability learns its soft label, or its hard one", async () => {
@@ -108,6 +108,9 @@ test("on a collection its choice beats the vote, and solve takes the collection'
   const evaluated = await evalPrm({ model: trained.out, data: result.out });
   expect(evaluated).toMatchObject({ questions: 30, seenQuestions: 20, verdict: "beats", accuracy: trained.accuracy });
   expect(evaluated.accuracy).toBe(evaluated.oracle.value);
+  expect(await refusal(evalPrm({ model: trained.out, data: result.out, threshold: 0.9 }))).toMatch(
+    /--threshold needs rows/,
+  );
 
   const asked = { prm: trained.out, question: "1+1?", beams: 2, expansions: 2 };
   expect(await refusal(solve(asked))).toMatch(/--model is required/);
@@ -120,6 +123,7 @@ test("on a collection its choice beats the vote, and solve takes the collection'
 test("what belongs to the other kind of PRM, or teaches nothing, is refused", async () => {
   const data = rowsFile(stepRows(4));
   const trees = "test/fixtures/stored/v1/prm";
+  expect(await refusal(trainPrm(training({ data, aggregate: "last" })))).toMatch(/--aggregate needs a folder/);
   expect(await refusal(trainPrm(training({ data, width: 8 })))).toMatch(/--width needs latent trees/);
   expect(await refusal(trainPrm({ data: trees, out: dataFolder(), tune: "head" }))).toMatch(
     /--tune needs a PRM on text/,
@@ -131,6 +135,28 @@ test("what belongs to the other kind of PRM, or teaches nothing, is refused", as
   expect(await refusal(trainPrm(training({ data, maxLength: 8 })))).toMatch(/steps that end after --max-length 8/);
   const allGood = rowsFile(stepRows(4).filter(({ labels }) => labels[1]));
   expect(await refusal(trainPrm(training({ data: allGood })))).toMatch(/same label/);
+});
+
+const pairs = () => rowsFile([0, 1, 2, 3].map((i) => ({ prompt: `${i}?`, chosen: "yes", rejected: "no" })));
+
+// GPT-2's token classifier has another name than the others'.
+test.each(["gpt2", "gemma3"])("a PRM on %s passes for neither a language model nor a reward model", async (family) => {
+  const own = { model: `test/fixtures/models/${family}`, data: rowsFile(stepRows(4)), epochs: 1 };
+  const { out: adapter } = await trainPrm(training(own));
+  for (const model of [adapter, (await merge({ model: adapter, out: dataFolder() })).out])
+    for (const use of [
+      () => generate({ model, prompt: "Hi" }),
+      () => trainPolicy({ model, method: "dpo", data: pairs(), out: dataFolder() }),
+      () => trainReward({ model, data: pairs(), out: dataFolder() }),
+      () => loadScorer({ model }),
+      () => audit({ model, data: pairs() }),
+    ])
+      expect(await refusal(use())).toMatch(/is a process reward model.*eval prm/s);
+});
+
+test("a reward model is no start for a PRM", async () => {
+  const { out: model } = await trainReward({ model: TINY, data: pairs(), epochs: 1, out: dataFolder() });
+  expect(await refusal(trainPrm(training({ model, data: rowsFile(stepRows(4)) })))).toMatch(/this is a reward model/);
 });
 
 test("the search extends only the best distinct prefixes, and ended texts vote by their scores", async () => {

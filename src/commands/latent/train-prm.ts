@@ -1,9 +1,10 @@
 import { z } from "zod";
+import { InputError } from "../../base/errors.js";
 import { count, mayChange, model, parseOptions, seed, toggle, under, withFallbacks } from "../../base/options.js";
 import type { Call } from "../../base/progress.js";
 import { counted, duration } from "../../base/words.js";
 import { ARCHITECTURES, MAX_LAYERS, MAX_WIDTH } from "../../latent/prm/config.js";
-import { LOSSES } from "../../latent/prm/loss.js";
+import { isRanking, LOSSES } from "../../latent/prm/loss.js";
 import type { PrmEvaluation } from "../../latent/prm/metrics.js";
 import { HEADS, runPrmTraining } from "../../latent/prm/train.js";
 import { holdsText } from "../../steps/data.js";
@@ -12,7 +13,15 @@ import { defineCommand } from "../shared/command.js";
 import { checkNeeds } from "../shared/needs.js";
 import { DEFAULT_MODEL, engineOptions, loopOptions, outputOptions } from "../shared/options.js";
 import { loraOptions, rewardRunOptions, sharedWithout } from "../shared/training-options.js";
-import { isGivenIn, NEEDS_TEXT, NEEDS_TREES, stepDataOptions, stepScoringOptions, TEXT } from "../steps/options.js";
+import {
+  isGivenIn,
+  measureNeeds,
+  NEEDS_TEXT,
+  NEEDS_TREES,
+  stepDataOptions,
+  stepScoringOptions,
+  TEXT,
+} from "../steps/options.js";
 import { firstErrorLines } from "../steps/summary.js";
 import { evaluationLines } from "./eval-prm.js";
 import { collections, withLists } from "./options.js";
@@ -126,12 +135,15 @@ export async function trainPrm(given: TrainPrmOptions): Promise<TrainPrmResult> 
     TrainPrmOptions,
     withLists(withFallbacks(given, isBackbone ? BACKBONE_DEFAULTS : {})),
   );
+  if (options.balance && isRanking(options.loss))
+    throw new InputError(`--balance does nothing for the ${options.loss} loss.`, "Leave it out, or use --loss bce.");
   const isText = await holdsText(options.data);
   checkNeeds(isGivenIn(given), [
     [TEXT_ONLY, isText, NEEDS_TEXT],
     [TREES_ONLY, !isText, NEEDS_TREES],
     [BACKBONE_ONLY, isBackbone || isText, "--architecture backbone"],
     [NOT_BACKBONE, !isBackbone, "--architecture transformer"],
+    ...(await measureNeeds(options.evalData ?? options.data)),
   ]);
   if (isText) {
     const recipe = Object.fromEntries(RECIPE.map((key) => [key, given[key]]));
