@@ -8,7 +8,7 @@ import { dataFile, dataFolder, refusal } from "../support/data-files.js";
 import { largestDifference } from "../support/engine.js";
 import { python } from "../support/python.js";
 import { testRedis } from "../support/redis.js";
-import { localSteps, rowsFile, servedSteps, stepRows } from "../support/steps.js";
+import { localSteps, rowsFile, servedSteps, stepRows, TINY } from "../support/steps.js";
 
 const ROWS = [
   { prompt: "What is 12 + 30? ", completions: ["yes", " 12 + 30 = 42.\n", "no"] },
