@@ -87,7 +87,10 @@ test.each([
   [{ extractedAnswer: null }, /^67% .* no answer.*--max-new-tokens.*--method baseline/],
 ])("answers that are mostly %j are warned of", (flaw, warning) => {
   const bad = { ...answer("3"), ...flaw };
-  expect(statisticsWarnings(statisticsOf(baseline(bad, bad, answer("12"))))).toEqual([expect.stringMatching(warning)]);
+  const plain = statisticsOf(baseline(bad, bad, answer("12")));
+  expect(statisticsWarnings({ ...plain, totalPaths: 3 })).toEqual([expect.stringMatching(warning)]);
+  // Plain samples are the baseline already, and have no latent feedback.
+  expect(statisticsWarnings(plain)).toEqual([expect.stringMatching(/^67% .*--max-new-tokens[^-]*$/)]);
 });
 
 // ε² = 1 - MS(within) / MS(total). For 1110|0001 that is 1 - (1.5 / 6) / (2 / 7).

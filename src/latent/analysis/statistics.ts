@@ -165,9 +165,13 @@ function labelStatistics(labels: LabelCounts, numTotal: number): LabelStatistics
 export function statisticsWarnings(statistics: CollectionStatistics): string[] {
   const { mixedLabelShare, truncatedShare, noAnswerShare } = statistics;
   const percent = (share: number): string => `${Math.round(100 * share)}%`;
-  const remedy = "Raise --max-new-tokens, and compare with --method baseline, where the model reasons in text.";
-  const garbled =
-    "If the texts are garbled or empty, the model cannot read its own vectors: use --latent-feedback soft.";
+  const hasTrees = statistics.totalPaths > 0;
+  const remedy = hasTrees
+    ? "Raise --max-new-tokens, and compare with --method baseline, where the model reasons in text."
+    : "Raise --max-new-tokens.";
+  const garbled = hasTrees
+    ? "If the texts are garbled or empty, the model cannot read its own vectors: use --latent-feedback soft."
+    : "If they end without an answer, try a larger model.";
   const warnings: string[] = [];
   if (mixedLabelShare === 0) {
     warnings.push(
