@@ -450,4 +450,8 @@ test("where the best examples are not the nearest, the trained selector beats ra
   }
   expect(scores.untrained.differences[0].verdict).not.toBe("better");
   expect(selectorEvaluationSummary(result)).toMatch(/^1 +grpo +[\d.]+% .* \*$/m);
+
+  const few = selectorEvaluationSummary(await evalSelector({ selector: [v3], queries: 29, answerer, threads: 1 }));
+  expect(few).toMatch(/^1 +grpo .*\(\+[1-9][\d.]* to \+[\d.]+\)$/m);
+  expect(few).toContain("* marks one on at least 30 queries");
 });

@@ -3,7 +3,7 @@ import { InputError } from "../../base/errors.js";
 import { percent } from "../../base/numbers.js";
 import { count, folder, name, under } from "../../base/options.js";
 import { type EvalSelectorResult, evaluateSelectors } from "../../selector/evaluation/evaluate.js";
-import type { PairedDifference } from "../../selector/evaluation/scores.js";
+import { FEWEST_PAIRS, type PairedDifference } from "../../selector/evaluation/scores.js";
 import { points } from "../../selector/evaluation/validation.js";
 import { defineCommand } from "../shared/command.js";
 import { columns } from "../shared/layout.js";
@@ -68,7 +68,7 @@ export function selectorEvaluationSummary(result: EvalSelectorResult): string {
     `Held-out queries: ${queries}. Metric: ${metric}. Failed calls: ${failedCalls}.`,
     ...columns(rows),
     'A row that says "copy from" grades the best example\'s own answer, with no model.',
-    "Differences are paired, in points. * marks one whose 95% interval excludes 0.",
+    `Differences are paired, in points. * marks one on at least ${FEWEST_PAIRS} queries whose 95% interval excludes 0.`,
     `Saved to ${file}`,
   ].join("\n");
 }
