@@ -13,5 +13,5 @@ default --latent-steps "${LATENT_STEPS:-5}"
 default --diversity-strategy "${DIVERSITY_STRATEGY:-hybrid}"
 default "--out --prm-output-dir" "${OUTPUT_DIR:-output/prm_data}"
 
-exec "$(dirname "$0")/../dist/cli/main.js" collect latent --collect-prm-data --prm-disable-pruning --prm-disable-merging \
+exec "$rewardtree" collect latent --collect-prm-data --prm-disable-pruning --prm-disable-merging \
   ${flags[@]+"${flags[@]}"} "$@"

@@ -11,3 +11,7 @@ default() {
   done
   flags+=("${1%% *}" "$2")
 }
+
+# Inside the package, the scripts run its own build. A copy of this folder runs the command on the PATH.
+rewardtree="$(dirname "$0")/../dist/cli/main.js"
+if [ ! -x "$rewardtree" ]; then rewardtree=rewardtree; fi

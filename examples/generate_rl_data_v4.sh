@@ -17,4 +17,4 @@ default "--val-ann-path --hold-out --eval-data" "$data/mscoco_val2014_annotation
 default "--images --captions" "$data"
 default --out results/okvqa
 
-exec "$(dirname "$0")/../dist/cli/main.js" collect shots --strict-eval ${flags[@]+"${flags[@]}"} "${@:4}"
+exec "$rewardtree" collect shots --strict-eval ${flags[@]+"${flags[@]}"} "${@:4}"

@@ -10,4 +10,4 @@ given=("${@:4}")
 default --out "results/okvqa/model_cpk/v3_$sampler"
 default --rl-data "${3:-results/okvqa/generated_data/rl_data_${sampler}_v4_strictEval.json}"
 
-exec "$(dirname "$0")/../dist/cli/main.js" train selector ${flags[@]+"${flags[@]}"} "${@:4}"
+exec "$rewardtree" train selector ${flags[@]+"${flags[@]}"} "${@:4}"
