@@ -1,4 +1,4 @@
-"""A custom reward function for verl, which asks `rewardtree serve`. docs/serving.md has the settings."""
+"""A custom reward function for verl, which asks `rewardtree serve`. docs/guides/serve.md has the settings."""
 
 import json
 import os
