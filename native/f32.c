@@ -2,65 +2,84 @@
 
 #include "kernel.h"
 
-// A tile's 12 sums stay in registers, a run of panels in the first-level cache, and a group of rows in the second.
-enum { TILE_ROWS = 6, RUN = 256, ROW_GROUP = 192 };
+// A tile's sums stay in registers, runs of panels in the first-level cache, and a group of rows in the second.
+enum { RUN = 128, ROW_GROUP = 192 };
 
-AVX2 INLINE void tile(Panel *c, const Panel *a, const float *b, int64_t inner_stride, int64_t outer_stride, int inner,
-                      const int rows) {
-  __m256 sums[TILE_ROWS][2];
+INLINE void tile(Runs c, Runs a, const int runs, Strided b, int inner, const int rows, int adds) {
+  Floats sums[F32_ROWS][F32_PANELS * PARTS];
   UNROLL for (int n = 0; n < rows; n++)
-    UNROLL for (int half = 0; half < 2; half++) sums[n][half] = _mm256_load_ps(c[n].lane + 8 * half);
-  for (int k = 0; k < inner; k++, b += inner_stride) {
-    const __m256 low = _mm256_load_ps(a[k].lane), high = _mm256_load_ps(a[k].lane + 8);
-    UNROLL for (int n = 0; n < rows; n++) {
-      const __m256 factor = _mm256_set1_ps(b[n * outer_stride]);
-      sums[n][0] = _mm256_fmadd_ps(low, factor, sums[n][0]);
-      sums[n][1] = _mm256_fmadd_ps(high, factor, sums[n][1]);
+    UNROLL for (int v = 0; v < runs * PARTS; v++)
+      sums[n][v] = adds ? c.first[v / PARTS * c.stride + n].part[v % PARTS] : splat(0);
+  for (int k = 0; k < inner; k++, b.values += b.inner_stride) {
+    Floats column[F32_PANELS * PARTS];
+    UNROLL for (int v = 0; v < runs * PARTS; v++) column[v] = a.first[v / PARTS * a.stride + k].part[v % PARTS];
+    UNROLL for (int n = 0; n < rows; n++)
+      UNROLL for (int v = 0; v < runs * PARTS; v++)
+        sums[n][v] = fmadd(column[v], splat(b.values[n * b.outer_stride]), sums[n][v]);
+  }
+  UNROLL for (int n = 0; n < rows; n++)
+    UNROLL for (int v = 0; v < runs * PARTS; v++) c.first[v / PARTS * c.stride + n].part[v % PARTS] = sums[n][v];
+}
+
+INLINE void tiles(Runs c, Runs a, const int runs, Strided b, int inner, int outer, int adds) {
+  static const int heights[] = {F32_ROWS, 4, 2, 1};
+  UNROLL for (int i = 0; i < 4; i++)
+    for (; outer >= heights[i]; outer -= heights[i], c.first += heights[i], b.values += heights[i] * b.outer_stride)
+      tile(c, a, runs, b, inner, heights[i], adds);
+}
+
+void panel_product(Runs c, Runs a, int runs, Strided b, int inner, int outer, int adds) {
+  for (int taken; runs > 0; runs -= taken, c.first += taken * c.stride, a.first += taken * a.stride) {
+    // A narrow tile waits on its loads, so the last two share what is left.
+    taken = runs <= F32_PANELS ? runs : min(F32_PANELS, (runs + 1) / 2);
+    UNROLL for (int width = 1; width <= F32_PANELS; width++)
+      if (width == taken) tiles(c, a, width, b, inner, outer, adds);
+  }
+}
+
+void gather_panels(Panel *to, const float *const rows[PANEL], int64_t first, int inner, int width) {
+  const int whole = inner / LANES * LANES;
+  for (int lane = 0; lane < PANEL; lane += LANES) {
+    for (int k = 0; k < whole; k += LANES) {
+      Floats v[LANES];
+      UNROLL for (int m = 0; m < LANES; m++) v[m] = lane + m < width ? load(rows[lane + m] + first + k) : splat(0);
+      transpose(v);
+      UNROLL for (int i = 0; i < LANES; i++) to[k + i].part[lane / LANES] = v[i];
     }
   }
-  UNROLL for (int n = 0; n < rows; n++)
-    UNROLL for (int half = 0; half < 2; half++) _mm256_store_ps(c[n].lane + 8 * half, sums[n][half]);
+  for (int k = whole; k < inner; k++)
+    for (int m = 0; m < PANEL; m++) to[k].lane[m] = m < width ? rows[m][first + k] : 0;
 }
 
-AVX2 void add_panel_product(Panel *c, const Panel *a, Strided b, int inner, int outer) {
-  for (int n = 0, rows; n < outer; n += rows) {
-    // A short tile waits on its own sums, so the last two share what is left.
-    const int left = outer - n;
-    rows = left <= TILE_ROWS ? left : min(TILE_ROWS, (left + 1) / 2);
-    UNROLL for (int height = 1; height <= TILE_ROWS; height++)
-      if (height == rows) tile(c + n, a, b.values + n * b.outer_stride, b.inner_stride, b.outer_stride, inner, height);
-  }
-}
-
-// Turns 8 runs of 8 floats into lanes `first_lane` and on of 8 panels.
-AVX2 INLINE void transpose(Panel *to, int first_lane, const float *from, int64_t stride) {
-  UNROLL for (int k = 0; k < 8; k += 4) {
-    __m256 rows[4];
-    UNROLL for (int m = 0; m < 4; m++)
-      rows[m] = _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from + m * stride + k)),
-                                     _mm_loadu_ps(from + (m + 4) * stride + k), 1);
-    const __m256 low01 = _mm256_unpacklo_ps(rows[0], rows[1]), high01 = _mm256_unpackhi_ps(rows[0], rows[1]);
-    const __m256 low23 = _mm256_unpacklo_ps(rows[2], rows[3]), high23 = _mm256_unpackhi_ps(rows[2], rows[3]);
-    _mm256_store_ps(to[k].lane + first_lane, _mm256_shuffle_ps(low01, low23, 0x44));
-    _mm256_store_ps(to[k + 1].lane + first_lane, _mm256_shuffle_ps(low01, low23, 0xEE));
-    _mm256_store_ps(to[k + 2].lane + first_lane, _mm256_shuffle_ps(high01, high23, 0x44));
-    _mm256_store_ps(to[k + 3].lane + first_lane, _mm256_shuffle_ps(high01, high23, 0xEE));
-  }
-}
-
-AVX2 void pack_panels(Panel *to, Strided from, int inner, int width) {
-  if (width < PANEL) memset(to, 0, inner * sizeof(Panel));
+void pack_panels(Panel *to, Strided from, int inner, int width) {
   if (from.outer_stride == 1) {
-    for (int k = 0; k < inner; k++) copy_floats(to[k].lane, from.values + k * from.inner_stride, width);
-    return;
+    for (int k = 0; k < inner; k++)
+      UNROLL for (int part = 0; part < PARTS; part++)
+        to[k].part[part] = load_some(from.values, k * from.inner_stride + part * LANES, width - part * LANES, F32);
+  } else if (from.inner_stride == 1) {
+    const float *rows[PANEL];
+    for (int m = 0; m < PANEL; m++) rows[m] = from.values + min(m, width - 1) * from.outer_stride;
+    gather_panels(to, rows, 0, inner, width);
+  } else {
+    for (int k = 0; k < inner; k++)
+      for (int m = 0; m < PANEL; m++)
+        to[k].lane[m] = m < width ? from.values[k * from.inner_stride + m * from.outer_stride] : 0;
   }
-  const int whole_inner = from.inner_stride == 1 ? inner / 8 * 8 : 0, whole_width = width / 8 * 8;
-  for (int m = 0; m < whole_width; m += 8)
-    for (int k = 0; k < whole_inner; k += 8)
-      transpose(to + k, m, from.values + m * from.outer_stride + k, from.outer_stride);
+}
+
+void unpack_panels(float *rows, int64_t stride, const Panel *from, int inner, int width) {
+  const int whole = inner / LANES * LANES;
+  for (int lane = 0; lane < width; lane += LANES) {
+    for (int k = 0; k < whole; k += LANES) {
+      Floats v[LANES];
+      UNROLL for (int i = 0; i < LANES; i++) v[i] = from[k + i].part[lane / LANES];
+      transpose(v);
+      UNROLL for (int m = 0; m < LANES; m++)
+        if (lane + m < width) store(rows + (lane + m) * stride + k, v[m]);
+    }
+  }
   for (int m = 0; m < width; m++)
-    for (int k = m < whole_width ? whole_inner : 0; k < inner; k++)
-      to[k].lane[m] = from.values[k * from.inner_stride + m * from.outer_stride];
+    for (int k = whole; k < inner; k++) rows[m * stride + k] = from[k].lane[m];
 }
 
 INLINE Strided corner(const Tensor *t, int64_t inner, int64_t outer) {
@@ -68,30 +87,33 @@ INLINE Strided corner(const Tensor *t, int64_t inner, int64_t outer) {
   return (Strided){(const float *)t->data + inner * inner_stride + outer * outer_stride, inner_stride, outer_stride};
 }
 
-// Sources: the counter; a, f32 [K, M]; b, f32 [K, N]. Result: f32 [M, N].
-AVX2 static void product_op(Tensor *result, int thread, int threads, void *userdata) {
-  (void)thread, (void)userdata;
+// Sources: the counter; a, f32 [K, M]; b, f32 [K, N]. Result: their product times the settings' number, f32 [M, N].
+OP(product) {
+  enum { WIDTH = F32_PANELS * PANEL };
   const Tensor *counter = result->src[0], *a = result->src[1], *b = result->src[2];
-  const int64_t inner = a->ne[0], outputs = result->ne[0], rows = result->ne[1], panels = ceil_div(outputs, PANEL);
-  // An adapter's few outputs are one panel, so there the rows must give every thread some work.
-  const int64_t groups = ceil_div(rows, panels < threads ? ROW_GROUP / 4 : ROW_GROUP), work = groups * panels;
-  Panel packed[RUN], part[ROW_GROUP], sums[ROW_GROUP];
+  const int64_t inner = a->ne[0], outputs = result->ne[0], rows = result->ne[1], strips = ceil_div(outputs, WIDTH);
+  // An adapter's few outputs are one strip, so there the rows must give every thread some work.
+  const int64_t groups = ceil_div(rows, strips < threads ? ROW_GROUP / 4 : ROW_GROUP), work = groups * strips;
+  const float factor = settings_of(userdata).number;
+  Panel packed[F32_PANELS][RUN], part[F32_PANELS][ROW_GROUP], sums[F32_PANELS][ROW_GROUP];
   for (int64_t item; (item = take_item(counter, work, threads)) < work;) {
-    const int64_t group = item / panels, row = rows * group / groups, column = item % panels * PANEL;
-    const int height = rows * (group + 1) / groups - row, width = min(PANEL, outputs - column);
-    memset(sums, 0, height * sizeof(Panel));
-    for (int64_t start = 0; start < inner; start += RUN) {
+    const int64_t row = ceil_div(rows, groups * F32_ROWS) * F32_ROWS * (item / strips), column = item % strips * WIDTH;
+    const int height = min(ceil_div(rows, groups * F32_ROWS) * F32_ROWS, rows - row);
+    const int width = min(WIDTH, outputs - column), runs = ceil_div(width, PANEL);
+    for (int64_t start = 0; start < inner && height > 0; start += RUN) {
       const int count = min(RUN, inner - start);
-      pack_panels(packed, corner(a, start, column), count, width);
+      for (int p = 0; p < runs; p++)
+        pack_panels(packed[p], corner(a, start, column + p * PANEL), count, min(PANEL, width - p * PANEL));
       // Each run is summed from zero, or a sum over a whole vocabulary would lose its small terms.
-      memset(part, 0, height * sizeof(Panel));
-      add_panel_product(part, packed, corner(b, start, row), count, height);
-      for (int n = 0; n < height; n++)
-        for (int m = 0; m < PANEL; m++) sums[n].lane[m] += part[n].lane[m];
+      const Runs to = {start ? part[0] : sums[0], ROW_GROUP};
+      panel_product(to, (Runs){packed[0], RUN}, runs, corner(b, start, row), count, height, 0);
+      for (int p = 0; start && p < runs; p++)
+        for (int n = 0; n < height; n++)
+          UNROLL for (int v = 0; v < PARTS; v++) sums[p][n].part[v] += part[p][n].part[v];
     }
     for (int n = 0; n < height; n++)
-      copy_floats((float *)result->data + (row + n) * outputs + column, sums[n].lane, width);
+      for (int m = 0; m < width; m += LANES)
+        store_some((float *)result->data + (row + n) * outputs + column + m,
+                   load(sums[m / PANEL][n].lane + m % PANEL) * factor, width - m);
   }
 }
-
-void *rt_product_op(void) { return product_op; }

@@ -1,30 +1,8 @@
-// What the kernels share. Each is a ggml custom op, and needs no ggml header. src/tensor/kernel.ts compiles and loads
-// them. Every element of a result has one owner and one order of sums, whatever the thread count.
+// What the ops share. Each is a ggml custom op, and needs no ggml header. src/tensor/kernel-build.ts compiles them for
+// one instruction set. Every element of a result has one owner and one order of sums, whatever the thread count.
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-// A test on a processor without AVX-512 supplies emulated intrinsics and defines EMULATED.
-#ifdef EMULATED
-#define AVX2
-#define VNNI
-#define HAS(feature) 1
-#define KEEP(vector)
-#else
-#include <immintrin.h>
-#define AVX2 __attribute__((target("avx2,fma,f16c")))
-#define VNNI __attribute__((target("avx2,fma,f16c,avx512f,avx512vnni")))
-#define HAS(feature) __builtin_cpu_supports(feature)
-// Holds a value in a register. The compiler would regroup a running sum and spill it, or load an operand twice.
-#define KEEP(vector) __asm__ volatile("" : "+x"(vector))
-#endif
-
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
-
-enum { CACHE_LINE = 64, PANEL = 16 };
+#include "vector.h"
 
 // The fields of ggml_tensor that are read here, at the offsets of the pinned ggml.
 typedef struct Tensor {
@@ -38,8 +16,33 @@ typedef struct Tensor {
 } Tensor;
 _Static_assert(offsetof(Tensor, src) == 152 && offsetof(Tensor, data) == 248, "ggml_tensor layout");
 
+// Defines an op, and the function that gives its address. A source that is left out is NULL.
+#define UNUSED __attribute__((unused))
+#define OP(name)                                                      \
+  static void name##_op(Tensor *, int, int, void *);                  \
+  void *rt_##name(void) { return name##_op; }                         \
+  static void name##_op(Tensor *result, UNUSED int thread, int threads, UNUSED void *userdata)
+
+// An op's userdata holds a number and a mode.
+typedef struct {
+  float number;
+  int32_t mode;
+} Settings;
+
+INLINE Settings settings_of(void *userdata) {
+  Settings settings;
+  memcpy(&settings, &userdata, sizeof settings);
+  return settings;
+}
+
+INLINE void *data_of(const Tensor *t) { return t ? t->data : NULL; }
+INLINE int64_t rows_of(const Tensor *t) { return t->ne[1] * t->ne[2] * t->ne[3]; }
 INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 INLINE int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+
+// This thread's share of light work.
+#define EACH_OWN(index, count) \
+  for (int64_t index = (count) * thread / threads, end_ = (count) * (thread + 1) / threads; index < end_; index++)
 
 // Threads take items as they come free, since cores seldom run at one speed. The counter is 0 between ops: every thread
 // draws one number too many, and the last to do so rewinds it.
@@ -49,22 +52,31 @@ INLINE int64_t take_item(const Tensor *counter, int64_t items, int threads) {
   return item;
 }
 
-// Asks for memory ahead of its use. Any address is safe.
+// Asks for memory ahead of its use, into the second-level cache. Any address is safe.
 INLINE void fetch(const void *address, size_t bytes) {
-  for (size_t offset = 0; offset < bytes; offset += CACHE_LINE) __builtin_prefetch((const char *)address + offset);
+  for (size_t offset = 0; offset < bytes; offset += CACHE_LINE) __builtin_prefetch((const char *)address + offset, 0, 2);
 }
 
-INLINE void copy_floats(float *to, const float *from, int count) {
-  // A size that the compiler knows needs no call, and 8 is the usual rank of an adapter.
-  if (count == PANEL) memcpy(to, from, PANEL * sizeof(float));
-  else if (count == 8) memcpy(to, from, 8 * sizeof(float));
-  else for (int i = 0; i < count; i++) to[i] = from[i];
+typedef enum { F32, F16, BF16 } Type;
+
+// A vector from index `at` on, of which only `left` values need exist. The rest are zeros.
+INLINE Floats load_some(const void *values, int64_t at, int64_t left, const Type type) {
+  const size_t size = type == F32 ? 4 : 2;
+  const void *from = (const char *)values + at * size;
+  Floats padded;
+  if (__builtin_expect(left < LANES, 0)) {
+    padded = splat(0);
+    if (left > 0) memcpy(&padded, from, left * size);
+    from = &padded;
+  }
+  return type == F32 ? load(from) : type == F16 ? load_f16(from) : load_bf16(from);
 }
 
-// A panel is 16 floats side by side.
-typedef struct {
-  _Alignas(CACHE_LINE) float lane[PANEL];
-} Panel;
+INLINE void store_some(float *to, Floats v, int64_t left) {
+  if (__builtin_expect(left >= LANES, 1)) store(to, v);
+  else if (left == 8) memcpy(to, &v, min(8, LANES) * sizeof(float)); // the usual rank of an adapter
+  else if (left > 0) memcpy(to, &v, left * sizeof(float));
+}
 
 // A matrix of any layout. Strides are in floats.
 typedef struct {
@@ -72,7 +84,17 @@ typedef struct {
   int64_t inner_stride, outer_stride;
 } Strided;
 
-// In f32.c. c[n] += Σ_k a[k] b(k, n), for k < inner and n < outer.
-void add_panel_product(Panel *c, const Panel *a, Strided b, int inner, int outer);
+// Runs of panels, `stride` panels apart.
+typedef struct {
+  Panel *first;
+  int64_t stride;
+} Runs;
+
+// In f32.c. For each of `runs`, c[n] = Σ_k a[k] b(k, n), for k < inner and n < outer. With `adds` the sums start at c.
+void panel_product(Runs c, Runs a, int runs, Strided b, int inner, int outer, int adds);
 // to[k].lane[m] = from(k, m), with zeros in the lanes from `width` on.
 void pack_panels(Panel *to, Strided from, int inner, int width);
+// to[k].lane[m] = rows[m][first + k], with the same zeros.
+void gather_panels(Panel *to, const float *const rows[PANEL], int64_t first, int inner, int width);
+// rows[m · stride + k] = from[k].lane[m], for m < width.
+void unpack_panels(float *rows, int64_t stride, const Panel *from, int inner, int width);

@@ -1,6 +1,6 @@
 import { chmod } from "node:fs/promises";
-import { buildKernel } from "../tensor/kernel-build.js";
+import { chooseKernel } from "../tensor/kernel.js";
 
 await chmod(new URL("main.js", import.meta.url), 0o755);
-const build = await buildKernel();
-if ("missing" in build) console.error(`Runs will use ggml's kernel, which is slower: ${build.missing}.`);
+const choice = await chooseKernel("auto");
+if (!choice.tuned) console.error(`Runs will use ggml's kernel, which is slower: ${choice.reason}.`);

@@ -19,8 +19,10 @@ export const isCounts = (value: unknown): value is number[] =>
   Array.isArray(value) && value.length <= MAX_AXES && value.every(isCount);
 
 /** The bytes from `start` up to `end`, in a buffer of their own, so that any typed array can view them. */
-export async function readRange(file: FileHandle, path: string, start: number, end: number): Promise<Uint8Array> {
-  const bytes = new Uint8Array(end - start);
+export const readRange = (file: FileHandle, path: string, start: number, end: number): Promise<Uint8Array> =>
+  readInto(file, path, start, new Uint8Array(end - start));
+
+export async function readInto(file: FileHandle, path: string, start: number, bytes: Uint8Array): Promise<Uint8Array> {
   for (let done = 0; done < bytes.length;) {
     const chunk = bytes.subarray(done, done + MAX_BYTES_PER_CALL);
     const { bytesRead } = await file.read(chunk, 0, chunk.length, start + done);

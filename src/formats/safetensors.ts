@@ -2,7 +2,7 @@ import { constants } from "node:buffer";
 import { type FileHandle, open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { InputError } from "../base/errors.js";
-import { readRange } from "./binary.js";
+import { readInto, readRange } from "./binary.js";
 import { explainReadFailure, isObject, readJsonObject, staysInsideFolder, writeAtomically } from "./files.js";
 import { widenBf16, widenF16 } from "./half-floats.js";
 import {
@@ -115,6 +115,14 @@ export class TensorFiles implements AsyncDisposable {
       throw new InputError(cause, "Use Node 22 or later.", { file: path });
     }
     return readRange(file, path, start, end);
+  }
+
+  /** Fills `bytes` with a part of the tensor, from `offset` on. */
+  async readPart(name: string, offset: number, bytes: Uint8Array): Promise<void> {
+    const { file, path, tensors } = this.locate(name);
+    const { start, end } = tensors.get(name)!;
+    if (start + offset + bytes.length > end) throw new RangeError(`A part lies outside the tensor "${name}".`);
+    await readInto(file, path, start + offset, bytes);
   }
 
   async floats(name: string): Promise<Float32Array> {

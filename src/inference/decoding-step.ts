@@ -66,7 +66,7 @@ export class DecodingStep implements AsyncDisposable {
         return attention.attend(g, q, g.ops.setRows(keys, k, targets), g.ops.setRows(values, v, targets), scoreCap);
       };
       const keepRows = range(shape.rows);
-      const pass = { positions: g.indices(this.positions), keepRows: g.indices(keepRows), adapter, attend };
+      const pass = { positions: g.indices(this.positions), keepRows, adapter, attend };
       return cacheOutputs(g, model, { keepRows, logits: shape.logits }, (onLayer) =>
         atOnce(model.forward(g, x, { ...pass, onLayer })),
       );

@@ -5,7 +5,7 @@ import type { Adapter } from "../models/adapter.js";
 import type { Architecture, Attend, Pass } from "../models/architectures/architecture.js";
 import { encoderPass, type Sequence } from "../models/architectures/encoder.js";
 import { planLayers } from "../models/architectures/windows.js";
-import type { Model } from "../models/model.js";
+import type { Model, ModelPass } from "../models/model.js";
 import type { Graph } from "../tensor/graph.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { planAttention } from "./attention-blocks.js";
@@ -80,13 +80,10 @@ function checkedLength({ input }: TreeNode, firstPosition: number, architecture:
   return length;
 }
 
-export interface TreePass {
-  /** The rows whose final states are returned. */
-  keepRows: readonly number[];
+export interface TreePass extends Pick<ModelPass, "keepRows" | "fine" | "onLayer"> {
   adapter?: Adapter;
   /** By default the tree attends within itself. A cache supplies its own. */
   attend?: Attend;
-  onLayer?: Pass["onLayer"];
 }
 
 /** The one forward pass, for scoring, training and generation. Gives [hidden, kept rows]. */
@@ -99,7 +96,7 @@ export function* forwardTreeInSteps(
   g: Graph,
   model: Model,
   layout: Layout,
-  { keepRows, adapter, attend, onLayer }: TreePass,
+  { attend, ...pass }: TreePass,
 ): Steps<Tensor> {
   const { architecture } = model;
   const x = embed(g, model, layout);
@@ -109,7 +106,7 @@ export function* forwardTreeInSteps(
         positions: g.indices(layout.positions),
         attend: attend ?? (yield* attendWithin(g, architecture, layout)),
       };
-  return yield* model.forward(g, x, { ...context, keepRows: g.indices(keepRows), adapter, onLayer });
+  return yield* model.forward(g, x, { ...context, ...pass });
 }
 
 function wholeSequence({ parent, input }: TreeNode): Sequence {
@@ -124,6 +121,7 @@ export function cacheOutputs(
   { keepRows, logits }: { keepRows: readonly number[]; logits: boolean },
   forward: (onLayer: Pass["onLayer"]) => Tensor,
 ): Tensor[] {
+  g.isGenerating = true;
   const innerLayer = Math.floor((2 * model.architecture.layers) / 3);
   const inner: Tensor[] = [];
   const states = forward((layer, x) => {

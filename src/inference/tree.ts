@@ -1,7 +1,10 @@
 import type { Sequence } from "../models/architectures/encoder.js";
 
-/** A run of token ids, or of vectors that take the place of their embeddings. Vectors with equal keys are equal. */
-export type Input = Sequence | { vectors: Float32Array; key?: string };
+/**
+ * A run of token ids, or of vectors that take the place of their embeddings. Inputs with equal keys are equal, and one
+ * with a key shares its node with no other.
+ */
+export type Input = (Sequence | { vectors: Float32Array }) & { key?: string };
 
 /** An input continues its parent's, and sees only what its ancestors hold. A node never changes. */
 export interface TreeNode {
@@ -71,8 +74,8 @@ function follow(roots: Branch["children"], start: Branch | undefined, input: Inp
     (parent?.children ?? roots).set(key, branch);
     return branch;
   };
-  if (!("ids" in input)) {
-    const key = input.key ?? input.vectors;
+  if (!("ids" in input) || input.key) {
+    const key = input.key ?? ("vectors" in input && input.vectors);
     return (start?.children ?? roots).get(key) ?? attach(start, key, input);
   }
   let at = start;

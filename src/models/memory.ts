@@ -1,16 +1,16 @@
 import { availableParallelism } from "node:os";
 import { InputError } from "../base/errors.js";
 import { largest, product, sum } from "../base/numbers.js";
-import { LANES } from "../tensor/attention/tiles.js";
 import { BLOCK_QUERIES } from "../tensor/attention/attention.js";
 import type { Device } from "../tensor/device.js";
+import { PANEL } from "../tensor/kernel.js";
 import type { Precision } from "../tensor/linear.js";
 import { type Architecture, linearModules } from "./architectures/architecture.js";
 import { type LoadOptions, TENSORS_AT_ONCE } from "./model.js";
 
 const GIB = 2 ** 30;
 export const FLOAT = 4;
-export const BYTES_PER_WEIGHT: Record<Precision, number> = { q8: 36 / 32, bf16: 2, f32: 4 };
+export const BYTES_PER_WEIGHT: Record<Precision, number> = { q8: 34 / 32, bf16: 2, f32: 4 };
 /** A weight, its gradient and Adam's two moments. */
 export const TRAINED_COPIES = 4;
 /** Node, the tokenizer, and graph headers. */
@@ -93,9 +93,9 @@ export function graphBytes(architecture: Architecture, { tokens, depth, train, r
   const masks = (encoder ? 1 : new Set(windows).size) * 2 * tokens * (Math.min(tokens, 12 * keys) + keys);
   const scoreCopies = (train ? 4 : 0) + (scoreCap ? 3 : 0);
   const attention = FLOAT * keys * (6 * kvHeads * headSize + scoreCopies * BLOCK_QUERIES * heads);
-  // The tuned kernel's threads each hold the scores of one tile.
-  const tiles =
-    FLOAT * availableParallelism() * LANES * Math.max(scoreCap ? 3 : 2, heads / kvHeads) * (headSize + keys);
+  // The tuned kernel's threads each hold the scores of one tile, and in training the gradients of one head's keys.
+  const tile = PANEL * Math.max(scoreCap ? 3 : 2, heads / kvHeads) * (headSize + keys);
+  const tiles = FLOAT * availableParallelism() * (tile + (train ? 2 * headSize * tokens : 0));
   const weightGradients = train === "weights" ? 2 * FLOAT * largestTensor(architecture) : 0;
   return SLACK * (FLOAT * floatsPerToken * tokens + masks + Math.max(attention, tiles) + weightGradients);
 }

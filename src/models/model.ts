@@ -2,17 +2,20 @@ import { mapConcurrently } from "../base/concurrent.js";
 import { InputError } from "../base/errors.js";
 import { transposed } from "../base/matrix.js";
 import type { Call } from "../base/progress.js";
+import { range } from "../base/numbers.js";
 import type { Steps } from "../base/steps.js";
 import type { TensorToWrite } from "../formats/safetensors.js";
 import type { Device } from "../tensor/device.js";
+import { type FrozenMatrix, packerFor } from "../tensor/frozen/freeze.js";
+import { planSlots } from "../tensor/frozen/slots.js";
 import type { Graph } from "../tensor/graph.js";
-import { linear, type Matrix, type Precision } from "../tensor/linear.js";
+import { linear, type Matrix, packedRows, type Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
 import { targetLogProbabilities } from "../tensor/targets.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Architecture, Pass, TensorSpec } from "./architectures/architecture.js";
 import { type Checkpoint, expectShape, floatTensor } from "./checkpoint.js";
-import { LoadedWeights, type Stored } from "./weights.js";
+import { holdSameValues, LoadedWeights, type Stored, storedValues } from "./weights.js";
 
 export interface LoadOptions {
   precision: Precision;
@@ -26,7 +29,16 @@ export interface LoadOptions {
 
 export const OUTPUT_TENSOR = "lm_head.weight";
 export const TENSORS_AT_ONCE = 3;
-const TABLE_TYPES = { F32: "f32", F16: "f16", BF16: "bf16" } as const;
+
+export interface ModelPass extends Omit<Pass, "keep"> {
+  /** The rows whose final states are returned. */
+  keepRows: readonly number[];
+  /**
+   * The 8-bit products take those rows in 16 bits. Attention averages the rounding errors of other tokens, but a token's
+   * own add up from layer to layer, and make most of the error of a score that is read there.
+   */
+  fine?: boolean;
+}
 
 /** A backbone on a device. Its memory belongs to the storage that it was loaded into. */
 export class Model {
@@ -52,7 +64,13 @@ export class Model {
     const model = new Model(architecture, storage, precision, options.train === "adapter");
     // Trained weights go one by one, since the optimiser sums over them in the order of their arrival.
     const limit = options.train === "weights" ? 1 : Math.min(TENSORS_AT_ONCE, storage.device.threads);
-    await mapConcurrently(architecture.tensors, { limit, signal: call.signal }, (spec) =>
+    const { tensors, tokenTable, tiedEmbeddings, vocabulary, hiddenSize } = architecture;
+    // A tied table is read out of the packed output matrix. Some tied models store it twice.
+    const isPacked = options.logits && tiedEmbeddings && packerFor(storage, precision);
+    const isShared =
+      isPacked && (await holdSameValues(locateTokenTable(checkpoint), locateOutput(checkpoint), [vocabulary, hiddenSize]));
+    const own = tensors.filter(({ name }) => !isShared || name !== tokenTable);
+    await mapConcurrently(own, { limit, signal: call.signal }, (spec) =>
       model.loadTensor(storage, checkpoint, spec, options),
     );
     if (options.logits) await model.loadOutput(storage, checkpoint, options);
@@ -62,7 +80,8 @@ export class Model {
   /** As the first layer gets them: [hidden, tokens]. */
   embed(g: Graph, ids: Int32Array): Tensor {
     const { tokenTable, embeddingScale } = this.architecture;
-    const stored = g.rows(this.weights.plain.get(tokenTable)!, g.indices(ids));
+    const [table, picked] = [this.weights.plain.get(tokenTable), g.indices(ids)];
+    const stored = table ? g.rows(table, picked) : packedRows(g, this.output as FrozenMatrix, picked);
     const rows = embeddingScale ? g.scale(stored, embeddingScale) : stored;
     if (this.untrainedToken === undefined || !g.tape.needsGradient(rows)) return rows;
     const isTrained = g.constant(
@@ -74,8 +93,18 @@ export class Model {
     );
   }
 
-  forward(g: Graph, x: Tensor, pass: Pass): Steps<Tensor> {
-    return this.architecture.forward(g, this.weights.inGraph(g, pass.adapter?.modules), x, pass);
+  forward(g: Graph, x: Tensor, { keepRows, fine, ...pass }: ModelPass): Steps<Tensor> {
+    const kept = g.indices(keepRows);
+    const plan = (rows: number, fineRows: readonly number[]): Tensor => g.indices(planSlots(rows, fineRows));
+    const isFine = fine && this.precision === "q8" && this.device.kernel.tuned;
+    const [ofAll, ofKept] = isFine ? [plan(x.rows, keepRows), plan(keepRows.length, range(keepRows.length))] : [];
+    // Once the last layer has dropped the other rows, every product is of the kept ones.
+    let slots = ofAll;
+    const keep = (t: Tensor): Tensor => {
+      slots = ofKept;
+      return g.rows(t, kept);
+    };
+    return this.architecture.forward(g, this.weights.inGraph(g, pass.adapter?.modules, () => slots), x, { ...pass, keep });
   }
 
   /** [hidden, rows] -> [vocabulary, rows]. */
@@ -142,9 +171,8 @@ export class Model {
     const trained = options.train === "weights";
     if (spec.role === "table" && !trained) {
       // Only single rows are read, so a table stays as it was published: exact, and no larger.
-      const { files, name } = checkpoint.locate(spec);
-      const type = TABLE_TYPES[files.entries.get(name)!.dtype as keyof typeof TABLE_TYPES];
-      this.weights.plain.set(spec.name, storage.hold(type, spec.shape.toReversed(), await files.bytes(name)));
+      const [rows, width] = spec.shape as [number, number];
+      this.weights.plain.set(spec.name, await storage.holdStored([width, rows], storedValues(checkpoint.locate(spec))));
       return;
     }
     const merged = (options.merged ?? false) && checkpoint.isAdapted(spec);

@@ -2,8 +2,10 @@
 import { createHash } from "node:crypto";
 import { ScoreNotFinite } from "../base/errors.js";
 import type { TensorFiles } from "../formats/safetensors.js";
+import { eachChunk, type StoredValues } from "../tensor/frozen/chunks.js";
+import { freezeMatrix, type FrozenMatrix, packerFor, type Precision } from "../tensor/frozen/freeze.js";
 import type { Graph } from "../tensor/graph.js";
-import { freezeMatrix, linear, type LowRank, type Matrix, packerFor, type Precision } from "../tensor/linear.js";
+import { linear, type LowRank, type Matrix } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { TensorSpec, Weights } from "./architectures/architecture.js";
@@ -12,6 +14,24 @@ import type { TensorSpec, Weights } from "./architectures/architecture.js";
 export interface Stored {
   files: TensorFiles;
   name: string;
+}
+
+const STORED_TYPES = { F32: "f32", F16: "f16", BF16: "bf16" } as const;
+
+/** For a tensor whose type and shape have been checked. */
+export const storedValues = ({ files, name }: Stored): StoredValues => ({
+  type: STORED_TYPES[files.entries.get(name)!.dtype as keyof typeof STORED_TYPES],
+  read: (offset, bytes) => files.readPart(name, offset, bytes),
+});
+
+/** For two matrices of one shape. */
+export async function holdSameValues(a: Stored, b: Stored, shape: readonly [number, number]): Promise<boolean> {
+  if (a.files === b.files && a.name === b.name) return true;
+  const stored = [storedValues(a), storedValues(b)];
+  if (stored[0]!.type !== stored[1]!.type) return false;
+  const hashes = stored.map(() => createHash("sha1"));
+  await Promise.all(stored.map((values, i) => eachChunk(values, shape, (bytes) => hashes[i]!.update(bytes))));
+  return hashes[0]!.digest().equals(hashes[1]!.digest());
 }
 
 interface FreezeOptions {
@@ -35,14 +55,15 @@ export class LoadedWeights {
   /** Loads a matrix frozen at this precision, and any other tensor as f32. */
   async load(spec: TensorSpec, source: Stored | Float32Array): Promise<void> {
     if (spec.role === "matrix") {
-      this.matrices.set(spec.name, await this.freeze(spec, source, this.options.transposed ?? false));
+      const frozen = await this.freeze(spec, source, this.options.transposed ?? false);
+      this.matrices.set(spec.name, { ...frozen, isInner: true });
       return;
     }
     const values = source instanceof Float32Array ? source : await source.files.floats(source.name);
     this.plain.set(spec.name, this.storage.hold("f32", spec.shape.toReversed(), this.checked(values, spec.name)));
   }
 
-  async freeze(spec: TensorSpec, source: Stored | Float32Array, transposed: boolean): Promise<Matrix> {
+  async freeze(spec: TensorSpec, source: Stored | Float32Array, transposed: boolean): Promise<FrozenMatrix> {
     const { name, shape, largeInputs } = spec;
     const values = this.checked(source instanceof Float32Array ? source : await this.readMatrix(source), name);
     const [outputs, inputs] = transposed ? shape.toReversed() : shape;
@@ -51,25 +72,22 @@ export class LoadedWeights {
     return { ...frozen, largeInputs };
   }
 
-  /** As a forward function sees them, with LoRA's terms by module. */
-  inGraph(g: Graph, adapters?: ReadonlyMap<string, LowRank>): Weights {
+  /** As a forward function sees them, with LoRA's terms by module. `slots` gives those of the next product's input. */
+  inGraph(g: Graph, adapters?: ReadonlyMap<string, LowRank>, slots?: () => Tensor | undefined): Weights {
     return {
       tensor: (name) => this.plain.get(name)!,
-      linear: (module, x) => {
-        const y = linear(g, x, this.matrices.get(`${module}.weight`)!, adapters?.get(module));
-        const bias = this.plain.get(`${module}.bias`);
-        return bias ? g.add(y, bias) : y;
+      linear: (module, x, ending) => {
+        const options = { ...ending, bias: this.plain.get(`${module}.bias`), slots: slots?.() };
+        return linear(g, x, this.matrices.get(`${module}.weight`)!, adapters?.get(module), options);
       },
     };
   }
 
-  /** The tuned kernel rounds bf16 as it is stored, which halves the time and the memory of loading. */
-  private async readMatrix({ files, name }: Stored): Promise<Float32Array | Uint16Array> {
-    const asStored = files.entries.get(name)!.dtype === "BF16" && packerFor(this.storage, this.precision);
-    return asStored ? new Uint16Array((await files.bytes(name)).buffer) : files.floats(name);
+  private async readMatrix(source: Stored): Promise<Float32Array | StoredValues> {
+    return packerFor(this.storage, this.precision) ? storedValues(source) : await source.files.floats(source.name);
   }
 
-  private checked<Values extends Float32Array | Uint16Array>(values: Values, name: string): Values {
+  private checked<Values extends Float32Array | StoredValues>(values: Values, name: string): Values {
     if (!this.storage.device.kernel.tuned && values instanceof Float32Array) refuseNonFinite(values, name);
     return values;
   }

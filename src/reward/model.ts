@@ -4,7 +4,7 @@ import { range, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
 import { atOnce, type Steps } from "../base/steps.js";
 import { forwardTreeInSteps, Layout } from "../inference/forward.js";
-import { mergeSequences, partition, separateSequences } from "../inference/tree.js";
+import { type Input, mergeSequences, partition, separateSequences } from "../inference/tree.js";
 import type { Adapter } from "../models/adapter.js";
 import type { Architecture } from "../models/architectures/architecture.js";
 import type { Sequence } from "../models/architectures/encoder.js";
@@ -42,17 +42,23 @@ function asSequence({ tokenizer, encoding }: RewardModel, { ids, second }: Encod
   return { ids, second: second ?? (ids.indexOf(tokenizer.sepId ?? -1) + 1 || undefined) };
 }
 
+/** The token that is read is rounded more finely, so a longer text in the same tree must not run through it. */
+function upToRead({ ids, read: [position] }: EncodedExample): Input[] {
+  return [{ ids: ids.subarray(0, position) }, { ids: ids.subarray(position, position + 1), key: `${ids[position]}` }];
+}
+
 /** What the head reads, from one tree: the final states at every position read, or the pooler's row for each example. */
 function* readStates(g: Graph, reward: RewardModel, examples: Examples): Steps<Tensor> {
   const { model, adapter, pooler } = reward;
+  const fine = reward.encoding.pooling !== "mean" && reward.encoding.pooling !== "all";
   const { nodes, ends } = sharesPrefixes(model)
-    ? mergeSequences(examples.map(({ ids }) => [{ ids }]))
+    ? mergeSequences(examples.map((example) => (fine ? upToRead(example) : [{ ids: example.ids }])))
     : separateSequences(examples.map((example) => asSequence(reward, example)));
   const layout = new Layout(nodes, model.architecture);
   const keepRows = examples.flatMap(({ read: [start, end] }, i) =>
     range(end - start, start).map((position) => layout.rowAt(ends[i]!, position)),
   );
-  const states = yield* forwardTreeInSteps(g, model, layout, { keepRows, adapter });
+  const states = yield* forwardTreeInSteps(g, model, layout, { keepRows, fine, adapter });
   if (!pooler) return states;
   return pooler.forward(g, keepRows.length > examples.length ? g.meanOfRuns(states, examples.map(readCount)) : states);
 }

@@ -9,6 +9,8 @@ import { chooseKernel, type KernelChoice } from "./kernel.js";
 import { check, type Tensor } from "./tensor.js";
 
 const CACHE_LINE = 64;
+/** A smaller buffer may be mostly empty, and a huge page would fill it. */
+const HUGE_FROM_BYTES = 2 ** 22;
 
 export interface DeviceOptions {
   /** cpu, cuda[:N], vulkan[:N] or metal. */
@@ -92,8 +94,9 @@ export class Device implements AsyncDisposable {
   newBuffer(bytes: number): Pointer {
     check(!this.closed, "use of a closed device");
     const buffer = ggml().backend_buft_alloc_buffer(this.bufferType, bytes);
-    if (buffer) return buffer;
-    throw new RunError(`${this.name} ran out of memory: it refused ${Math.ceil(bytes / 2 ** 20)} MiB more.`);
+    if (!buffer) throw new RunError(`${this.name} ran out of memory: it refused ${Math.ceil(bytes / 2 ** 20)} MiB more.`);
+    if (bytes > HUGE_FROM_BYTES) this.kernel.tuned?.native.use_huge_pages(ggml().backend_buffer_get_base(buffer), bytes);
+    return buffer;
   }
 
   /** Buffers of at least these sizes, for the graph whose turn it is. They are kept for the next one. */

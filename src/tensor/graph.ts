@@ -1,4 +1,5 @@
 import type { Device } from "./device.js";
+import { type Activation, ACTIVATIONS } from "./kernel.js";
 import { Ops } from "./ops.js";
 import { Tape } from "./tape.js";
 import { check, type Tensor } from "./tensor.js";
@@ -8,6 +9,7 @@ const GELU_A = 2 * Math.sqrt(2 / Math.PI);
 const GELU_B = GELU_A * 0.044715;
 /** Keeps a division by x² defined at 0, and is too small to change its result elsewhere. */
 const TINY = 1e-14;
+const QUICK_GELU_SLOPE = 1.702;
 
 export interface Rotation {
   theta: number;
@@ -19,6 +21,8 @@ export interface Rotation {
 export class Graph {
   readonly ops: Ops;
   readonly tape: Tape;
+  /** Set for a pass that extends a KV cache, which must be quick for a few rows. */
+  isGenerating = false;
   private readonly made = new Map<object, Map<string, unknown>>();
 
   constructor(device: Device, training: boolean) {
@@ -67,20 +71,11 @@ export class Graph {
   }
 
   rmsNorm(x: Tensor, weight: Tensor, epsilon: number): Tensor {
-    const unit = this.tape.record(this.ops.unary("rms_norm", x, epsilon), [x], (gradient) =>
-      this.tape.flow(x, () => this.ops.binary("rms_norm_back", gradient, x, epsilon)),
-    );
-    return this.mul(unit, weight);
+    return this.norm(x, weight, undefined, epsilon, false);
   }
 
   layerNorm(x: Tensor, weight: Tensor, bias: Tensor | undefined, epsilon: number): Tensor {
-    const centred = (t: Tensor): Tensor => this.ops.broadcast("sub", t, this.ops.reduce("mean", t));
-    // norm(x) = rms_norm(centred(x)), and centring is its own transpose.
-    const unit = this.tape.record(this.ops.unary("norm", x, epsilon), [x], (gradient) =>
-      this.tape.flow(x, () => centred(this.ops.binary("rms_norm_back", gradient, centred(x), epsilon))),
-    );
-    const scaled = this.mul(unit, weight);
-    return bias ? this.add(scaled, bias) : scaled;
+    return this.norm(x, weight, bias, epsilon, true);
   }
 
   scale(x: Tensor, factor: number, bias = 0): Tensor {
@@ -89,17 +84,38 @@ export class Graph {
     );
   }
 
+  /** f(x), or f(x) · factor. */
+  activate(x: Tensor, activation: Activation, factor?: Tensor): Tensor {
+    if (activation === "silu" && factor) return this.swiglu(x, factor);
+    const y = this[activation](x);
+    return factor ? this.mul(y, factor) : y;
+  }
+
   silu(x: Tensor): Tensor {
-    return this.tape.record(this.ops.unary("silu", x), [x], (gradient) =>
+    return this.tape.record(this.tunedActivation(x, "silu") ?? this.ops.unary("silu", x), [x], (gradient) =>
       this.tape.flow(x, () => this.ops.binary("silu_back", gradient, x)),
     );
   }
 
+  /** x σ(1.702 x). */
+  quickGelu(x: Tensor): Tensor {
+    return this.scale(this.silu(this.scale(x, QUICK_GELU_SLOPE)), 1 / QUICK_GELU_SLOPE);
+  }
+
   /** silu(gate) · value. */
   swiglu(gate: Tensor, value: Tensor): Tensor {
-    return this.tape.record(this.ops.binary("swiglu_split", gate, value), [gate, value], (gradient) => {
-      this.tape.flow(value, () => this.ops.binary("swiglu_split", gate, gradient));
-      this.tape.flow(gate, () => this.ops.binary("silu_back", this.ops.broadcast("mul", gradient, value), gate));
+    const { ops, tape } = this;
+    const y = this.tunedActivation(gate, "silu", value) ?? ops.binary("swiglu_split", gate, value);
+    return tape.record(y, [gate, value], (gradient) => {
+      const kernel = ops.tunedForRows(gate.width, gate, value, gradient);
+      if (!kernel) {
+        tape.flow(value, () => ops.binary("swiglu_split", gate, gradient));
+        tape.flow(gate, () => ops.binary("silu_back", ops.broadcast("mul", gradient, value), gate));
+        return;
+      }
+      const both = ops.custom(kernel.op("swiglu_back"), "f32", [gate.width, 2 * gate.rows], [gate, value, gradient]);
+      for (const [i, input] of [gate, value].entries())
+        tape.flow(input, () => ops.reshape(ops.slice(both, 1, i * gate.rows, gate.rows), gate.shape));
     });
   }
 
@@ -108,8 +124,8 @@ export class Graph {
     const { ops } = this;
     const slope = (): Tensor => ops.scale(ops.unary("sqr", x), GELU_B, GELU_A);
     const times = (a: Tensor, b: Tensor): Tensor => ops.broadcast("mul", a, b);
-    const forwardSlope = slope();
-    const y = ops.broadcast("div", ops.unary("silu", times(x, forwardSlope)), forwardSlope);
+    const fromSlope = (p: Tensor): Tensor => ops.broadcast("div", ops.unary("silu", times(x, p)), p);
+    const y = this.tunedActivation(x, "gelu") ?? fromSlope(slope());
     // dy/dx = (silu'(z) (3p - 2A) - 2B x y) / p
     return this.tape.record(y, [x], (gradient) =>
       this.tape.flow(x, () => {
@@ -124,7 +140,7 @@ export class Graph {
   /** The exact form, x Φ(x). */
   geluErf(x: Tensor): Tensor {
     const { ops } = this;
-    const y = ops.unary("gelu_erf", x);
+    const y = this.tunedActivation(x, "geluErf") ?? ops.unary("gelu_erf", x);
     // dy/dx = Φ(x) + x φ(x). ggml has no erf, so Φ(x) = x y / x², which is ½ at 0.
     return this.tape.record(y, [x], (gradient) =>
       this.tape.flow(x, () => {
@@ -161,9 +177,20 @@ export class Graph {
 
   /** x is [head size, heads, tokens]. */
   rope(x: Tensor, positions: Tensor, { theta, divisors }: Rotation): Tensor {
-    return this.tape.record(this.ops.rope("rope_ext", x, positions, theta, divisors), [x], (gradient) =>
-      this.tape.flow(x, () => this.ops.rope("rope_ext_back", gradient, positions, theta, divisors)),
-    );
+    const { ops } = this;
+    const kernel = positions.width === x.shape[2] && x.shape[3] === 1 ? ops.tunedForRows(x.width / 2, x) : undefined;
+    // Turning pairs of (1, 0) gives the cosines and the sines, which all layers share.
+    const angles = (): Tensor => {
+      const pairs = new Float32Array(x.width * positions.width);
+      for (let at = 0; at < pairs.length; at += x.width) pairs.fill(1, at, at + x.width / 2);
+      return ops.rope("rope_ext", this.splitHeads(this.constant(pairs, x.width), x.width), positions, theta, divisors);
+    };
+    const turn = (t: Tensor, direction: 1 | -1): Tensor => {
+      if (!kernel) return ops.rope(direction > 0 ? "rope_ext" : "rope_ext_back", t, positions, theta, divisors);
+      const table = this.once(divisors ?? positions, `angles ${positions.pointer} ${x.width} ${theta}`, angles);
+      return ops.custom(kernel.op("rope", direction), "f32", x.shape, [t, table]);
+    };
+    return this.tape.record(turn(x, 1), [x], (gradient) => this.tape.flow(x, () => turn(gradient, -1)));
   }
 
   /** Picks rows of a matrix. */
@@ -197,5 +224,32 @@ export class Graph {
       ),
     );
     return parts;
+  }
+
+  private tunedActivation(x: Tensor, activation: Activation, factor?: Tensor): Tensor | undefined {
+    const kernel = this.ops.tunedForRows(x.width, x, factor ?? x);
+    if (!kernel || (factor && factor.shape.join() !== x.shape.join())) return undefined;
+    return this.ops.custom(kernel.op("activate", 0, ACTIVATIONS[activation]), "f32", x.shape, [x, factor]);
+  }
+
+  private norm(x: Tensor, weight: Tensor, bias: Tensor | undefined, epsilon: number, isCentred: boolean): Tensor {
+    const { ops, tape } = this;
+    const vectors = bias ? [weight, bias] : [weight];
+    const isFrozen = vectors.every((vector) => vector.size === x.width && !tape.needsGradient(vector));
+    const kernel = isFrozen && epsilon >= 0 ? ops.tunedForRows(x.width, x, ...vectors) : undefined;
+    if (kernel) {
+      const run = (name: "norm" | "norm_back", ...sources: (Tensor | undefined)[]): Tensor =>
+        ops.custom(kernel.op(name, epsilon, Number(isCentred)), "f32", x.shape, [x, weight, ...sources]);
+      return tape.record(run("norm", bias), [x], (gradient) =>
+        tape.flowOnto(x, (earlier) => run("norm_back", gradient, earlier)),
+      );
+    }
+    const centred = (t: Tensor): Tensor => (isCentred ? ops.broadcast("sub", t, ops.reduce("mean", t)) : t);
+    // norm(x) = rms_norm(centred(x)), and centring is its own transpose.
+    const unit = tape.record(ops.unary(isCentred ? "norm" : "rms_norm", x, epsilon), [x], (gradient) =>
+      tape.flow(x, () => centred(ops.binary("rms_norm_back", gradient, centred(x), epsilon))),
+    );
+    const scaled = this.mul(unit, weight);
+    return bias ? this.add(scaled, bias) : scaled;
   }
 }

@@ -1,115 +1,112 @@
 import { errorMessage, InputError } from "../base/errors.js";
 import { bind, type Bindings, type Pointer } from "./ggml.js";
-import { buildKernel } from "./kernel-build.js";
-import { check } from "./tensor.js";
+import { buildKernel, buildProbe, INSTRUCTION_SETS } from "./kernel-build.js";
 
-const FUNCTIONS = {
-  instruction_sets: ["int"],
-  weight_bytes: ["size_t", "int64_t", "int64_t"],
-  row_bytes: ["size_t", "int", "int64_t"],
-  pack: ["void", "data", "int", "int64_t", "int64_t", "int", "data"],
-  round_op: ["ptr"],
-  multiply_op: ["ptr"],
-  product_op: ["ptr"],
-  attend_op: ["ptr"],
-  attend_alone_op: ["ptr"],
-  attend_back_op: ["ptr"],
+const OPS = {
+  round: ["ptr"],
+  multiply: ["ptr"],
+  look_up: ["ptr"],
+  product: ["ptr"],
+  norm: ["ptr"],
+  norm_back: ["ptr"],
+  activate: ["ptr"],
+  swiglu_back: ["ptr"],
+  rope: ["ptr"],
+  attend: ["ptr"],
+  attend_back: ["ptr"],
+  attend_alone: ["ptr"],
 } as const;
 
-/** The bits of `rt_instruction_sets`, fastest first. */
-const INSTRUCTION_SETS = { "avx512-vnni": 2, avx2: 1 } as const;
-type InstructionSet = keyof typeof INSTRUCTION_SETS;
+const FUNCTIONS = {
+  ...OPS,
+  weight_bytes: ["size_t", "int64_t", "int64_t"],
+  panel_bytes: ["size_t", "int64_t"],
+  pack: ["void", "data", "int", "int64_t", "int64_t", "int64_t", "int64_t", "int", "data"],
+  use_huge_pages: ["void", "data", "size_t"],
+} as const;
 
-export interface MatrixValues {
-  /** One run of inputs per output. Only the tuned kernel takes 16-bit values, which are bf16. */
-  values: Float32Array | Uint16Array;
-  inputs: number;
-  outputs: number;
-  /** One run of outputs per input instead, as GPT-2 stores its weights. */
-  transposed: boolean;
-}
+/** The floats, queries or rows that the kernel holds side by side. */
+export const PANEL = 16;
+
+/** By their modes in `native/activations.h`. */
+export const ACTIVATIONS = { silu: 1, gelu: 2, geluErf: 3, quickGelu: 4 } as const;
+export type Activation = keyof typeof ACTIVATIONS;
 
 export interface CustomOp {
   function: Pointer;
   userdata: Pointer;
 }
 
-/** The ops of `native/`, with the 8-bit product on one instruction set. */
+const settings = new DataView(new ArrayBuffer(8));
+
+/** The ops of `native/`, compiled for one instruction set. */
 export class TunedKernel {
-  readonly round: CustomOp;
-  readonly multiply: CustomOp;
-  readonly product: CustomOp;
-  readonly attend: CustomOp;
-  readonly attendAlone: CustomOp;
-  readonly attendBack: CustomOp;
+  readonly native: Bindings<typeof FUNCTIONS>;
+  private readonly addresses: Map<string, Pointer>;
 
-  private constructor(
-    private readonly native: Bindings<typeof FUNCTIONS>,
-    readonly name: InstructionSet,
+  constructor(
+    readonly name: string,
+    file: string,
   ) {
-    const userdata = BigInt(INSTRUCTION_SETS[name]);
-    this.round = { function: native.round_op(), userdata };
-    this.multiply = { function: native.multiply_op(), userdata };
-    this.product = { function: native.product_op(), userdata };
-    this.attend = { function: native.attend_op(), userdata };
-    this.attendAlone = { function: native.attend_alone_op(), userdata };
-    this.attendBack = { function: native.attend_back_op(), userdata };
+    const native = (this.native = bind(file, "rt_", FUNCTIONS));
+    this.addresses = new Map(Object.keys(OPS).map((op) => [op, native[op as keyof typeof OPS]()]));
   }
 
-  /** The variants in a compiled file that this processor runs, fastest first. */
-  static open(file: string): TunedKernel[] {
-    const native = bind(file, "rt_", FUNCTIONS);
-    return (Object.keys(INSTRUCTION_SETS) as InstructionSet[])
-      .filter((name) => native.instruction_sets() & INSTRUCTION_SETS[name])
-      .map((name) => new TunedKernel(native, name));
-  }
-
-  rowBytes(inputs: number): number {
-    return this.native.row_bytes(INSTRUCTION_SETS[this.name], inputs);
-  }
-
-  weightBytes(inputs: number, outputs: number): number {
-    return this.native.weight_bytes(inputs, outputs);
-  }
-
-  /** Rounds a matrix into `weightBytes` of memory, off the event loop. */
-  pack({ values, inputs, outputs, transposed }: MatrixValues, destination: Pointer): Promise<void> {
-    check(values.length === inputs * outputs, `${inputs} by ${outputs} matrix of ${values.length} values`);
-    const isBf16 = Number(values instanceof Uint16Array);
-    return new Promise((resolve, reject) =>
-      this.native.pack.async(values, isBf16, inputs, outputs, Number(transposed), destination, (error) =>
-        error ? reject(error) : resolve(),
-      ),
-    );
+  /** Each op's source says what its number and its mode mean. */
+  op(name: keyof typeof OPS, number = 0, mode = 0): CustomOp {
+    settings.setFloat32(0, number, true);
+    settings.setInt32(4, mode, true);
+    return { function: this.addresses.get(name)!, userdata: settings.getBigUint64(0, true) };
   }
 }
 
 /** The tuned kernel, or why ggml's does the job. */
 export type KernelChoice = { tuned: TunedKernel } | { tuned?: undefined; reason: string };
 
-let variants: Promise<TunedKernel[] | string> | undefined;
-
-async function loadVariants(): Promise<TunedKernel[] | string> {
-  const build = await buildKernel();
+async function load<T>(building: ReturnType<typeof buildProbe>, open: (file: string) => T): Promise<T | string> {
+  const build = await building;
   if ("missing" in build) return build.missing;
   try {
-    const found = TunedKernel.open(build.file);
-    return found.length > 0 ? found : "this processor has no AVX2";
+    return open(build.file);
   } catch (error) {
     return `the tuned kernel did not load: ${errorMessage(error)}`;
   }
 }
 
+let probed: Promise<string[] | string> | undefined;
+const opened = new Map<string, Promise<TunedKernel | string>>();
+
+/** The instruction sets that this processor runs, the fastest first, or why there are none. */
+export async function instructionSets(): Promise<string[] | string> {
+  const known = INSTRUCTION_SETS[process.arch];
+  if (!known) return "the tuned kernel needs an x64 or arm64 processor";
+  return await (probed ??= load(buildProbe(), (file) => {
+    const bits = bind(file, "rt_", { instruction_sets: ["int"] }).instruction_sets();
+    const found = Object.keys(known).filter((_, bit) => (bits >> bit) & 1);
+    const least = process.arch === "x64" ? "AVX2" : "NEON dot product";
+    return found.length > 0 ? found : `this processor has no ${least}`;
+  }));
+}
+
+function openKernel(name: string): Promise<TunedKernel | string> {
+  const open = (file: string): TunedKernel => new TunedKernel(name, file);
+  return opened.get(name) ?? opened.set(name, load(buildKernel(name), open)).get(name)!;
+}
+
 export async function chooseKernel(wanted = process.env.REWARDTREE_KERNEL || "auto"): Promise<KernelChoice> {
   if (wanted === "ggml") return { reason: "REWARDTREE_KERNEL asks for it" };
-  const found = await (variants ??= loadVariants());
+  const found = await instructionSets();
   const usable = typeof found === "string" ? [] : found;
-  const tuned = usable.find((kernel) => wanted === "auto" || kernel.name === wanted);
-  if (tuned) return { tuned };
-  if (wanted === "auto") return { reason: found as string };
-  const choices = ["auto", ...usable.map((kernel) => kernel.name), "ggml"];
+  let reason = typeof found === "string" ? found : "";
+  // An old compiler may lack the newest instruction set.
+  for (const name of usable.filter((name) => wanted === "auto" || name === wanted)) {
+    const tuned = await openKernel(name);
+    if (typeof tuned !== "string") return { tuned };
+    reason = tuned;
+  }
+  if (wanted === "auto") return { reason };
   throw new InputError(
-    `REWARDTREE_KERNEL is "${wanted}", which cannot run here.`,
-    `Use one of: ${choices.join(", ")}.`,
+    `REWARDTREE_KERNEL is "${wanted}", which cannot run here${reason && `: ${reason}`}.`,
+    `Use one of: ${["auto", ...usable.filter((name) => name !== wanted), "ggml"].join(", ")}.`,
   );
 }

@@ -1,6 +1,6 @@
 import { product } from "../base/numbers.js";
 import { ggml } from "./ggml.js";
-import type { CustomOp, TunedKernel } from "./kernel.js";
+import { type CustomOp, PANEL, type TunedKernel } from "./kernel.js";
 import { Nodes } from "./nodes.js";
 import { check, packedStrides, type Shape, type Tensor, type TensorType, toShape, TYPES } from "./tensor.js";
 
@@ -68,6 +68,11 @@ export class Ops extends Nodes {
   mulMat(a: Tensor, b: Tensor): Tensor {
     // Metal rounds both operands to f16, in which small gradients are 0.
     return this.inBackwardPass && this.device.kind === "metal" ? this.mulMatRescaled(a, b) : this.product(a, b);
+  }
+
+  /** `mulMat`, times a number. */
+  scaledProduct(a: Tensor, b: Tensor, factor: number): Tensor {
+    return this.tunedFor(a, b) ? this.product(a, b, factor) : this.scale(this.mulMat(a, b), factor);
   }
 
   /** `mulMat`, with each row of `b` brought into f16's range first. */
@@ -204,14 +209,15 @@ export class Ops extends Nodes {
   }
 
   /** An op of the tuned kernel whose threads share out its work, through a counter that is its first source. */
-  shared(op: CustomOp, sizes: readonly number[], sources: Tensor[]): Tensor {
+  shared(op: CustomOp, sizes: readonly number[], sources: (Tensor | undefined)[]): Tensor {
     this.counter ??= this.input("i32", [1], new Int32Array(1));
     return this.custom(op, "f32", sizes, [this.counter, ...sources]);
   }
 
-  custom(op: CustomOp, type: TensorType, sizes: readonly number[], sources: Tensor[]): Tensor {
+  custom(op: CustomOp, type: TensorType, sizes: readonly number[], sources: (Tensor | undefined)[]): Tensor {
     const shape = toShape(sizes);
-    const pointers = BigUint64Array.from(sources, (source) => source.pointer);
+    const pointers = new BigUint64Array(sources.length);
+    sources.forEach((source, i) => (pointers[i] = source?.pointer ?? 0n));
     const everyThread = -1;
     const args = [TYPES[type].id, ...shape, pointers, sources.length, op.function, everyThread, op.userdata];
     return this.node("custom_4d", shape, args, { type, hidden: sources });
@@ -224,14 +230,19 @@ export class Ops extends Nodes {
     this.node("opt_step_adamw", weight.shape, [weight, gradient, m, v, settings]);
   }
 
+  /** The kernel for an op of `native/rows.c`, if it takes operands like these. */
+  tunedForRows(width: number, ...operands: Tensor[]): TunedKernel | undefined {
+    return width % PANEL === 0 && plain(...operands) ? this.device.kernel.tuned : undefined;
+  }
+
   private tunedFor(...operands: Tensor[]): TunedKernel | undefined {
     return operands.every((t) => t.type === "f32" && isMatrix(t)) ? this.device.kernel.tuned : undefined;
   }
 
-  private product(a: Tensor, b: Tensor): Tensor {
+  private product(a: Tensor, b: Tensor, factor = 1): Tensor {
     const fits = a.width === b.width && a.shape[2] === b.shape[2] && a.shape[3] === b.shape[3];
     const kernel = fits ? this.tunedFor(a, b) : undefined;
-    if (kernel) return this.shared(kernel.product, [a.shape[1], b.shape[1]], [a, b]);
+    if (kernel) return this.shared(kernel.op("product", factor), [a.shape[1], b.shape[1]], [a, b]);
     check(fits && plain(b) && hasPackedRows(a) && a.strides[1] >= a.strides[0] && a.type[0] !== "i", "mulMat", a, b);
     // Vulkan would pack it too, but rounded to f16.
     const left = this.device.kind === "vulkan" && !a.contiguous ? this.cont(a) : a;

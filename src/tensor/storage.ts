@@ -1,10 +1,13 @@
 import type { Device } from "./device.js";
+import { eachChunk, type StoredValues } from "./frozen/chunks.js";
 import { Contexts } from "./ggml-contexts.js";
 import { ggml, type Pointer } from "./ggml.js";
 import { check, Tensor, toShape, TYPES, type TensorType } from "./tensor.js";
 
 // Small tensors share a buffer, because GPU drivers limit the number of allocations.
 const SHARED_BUFFER_BYTES = 2 ** 22;
+// On the CPU a model's matrices share larger ones, which can be made of huge pages. What is left over is never touched.
+const LARGEST_SHARED_BYTES = 2 ** 27;
 
 /** Device memory that outlives a graph: weights, optimiser state, cached keys and values. */
 export class Storage implements AsyncDisposable {
@@ -12,7 +15,8 @@ export class Storage implements AsyncDisposable {
   private readonly contexts = new Contexts();
   private readonly buffers: Pointer[] = [];
   private readonly writes: Promise<void>[] = [];
-  private shared?: { buffer: Pointer; used: number };
+  private shared?: { buffer: Pointer; used: number; bytes: number };
+  private heldBytes = 0;
 
   constructor(readonly device: Device) {}
 
@@ -29,14 +33,21 @@ export class Storage implements AsyncDisposable {
     return tensor;
   }
 
-  /** Bytes in the CPU's memory, all of which native code writes where they lie. */
-  async fill(bytes: number, write: (address: Pointer) => Promise<void>): Promise<Tensor> {
+  /** As it is stored, without a second copy on the way. */
+  async holdStored(sizes: readonly [number, number], stored: StoredValues): Promise<Tensor> {
+    const { tensor } = this.reserve(stored.type, sizes);
+    await eachChunk(stored, [tensor.rows, tensor.width], (bytes, firstRow) => tensor.write(bytes, firstRow));
+    return tensor;
+  }
+
+  /** Runs of bytes in the CPU's memory, all of which native code writes where they lie. */
+  async fill(sizes: readonly number[], write: (addresses: Pointer[]) => Promise<void>): Promise<Tensor[]> {
     check(this.device.isCpu, "write to a GPU's memory");
-    const { tensor, address } = this.reserve("i8", [bytes]);
-    const writing = write(address);
+    const reserved = sizes.map((bytes) => this.reserve("i8", [bytes]));
+    const writing = write(reserved.map(({ address }) => address));
     this.writes.push(writing);
     await writing;
-    return tensor;
+    return reserved.map(({ tensor }) => tensor);
   }
 
   /** Waits for the graphs and writes that are under way, since they may use this memory. */
@@ -64,10 +75,12 @@ export class Storage implements AsyncDisposable {
   }
 
   private placeFor(bytes: number): { buffer: Pointer; used: number } {
-    if (bytes > SHARED_BUFFER_BYTES / 16) return { buffer: this.allocate(bytes), used: 0 };
-    if (!this.shared || this.shared.used + bytes > SHARED_BUFFER_BYTES) {
-      this.shared = { buffer: this.allocate(SHARED_BUFFER_BYTES), used: 0 };
-    }
+    this.heldBytes += bytes;
+    const grown = Math.min(LARGEST_SHARED_BYTES, 8 * this.heldBytes);
+    const size = this.device.isCpu && this.buffers.length > 1 ? Math.max(SHARED_BUFFER_BYTES, grown) : SHARED_BUFFER_BYTES;
+    if (bytes > size / 16) return { buffer: this.allocate(bytes), used: 0 };
+    if (!this.shared || this.shared.used + bytes > this.shared.bytes)
+      this.shared = { buffer: this.allocate(size), used: 0, bytes: size };
     return this.shared;
   }
 

@@ -1,5 +1,5 @@
 import type { Ops } from "./ops.js";
-import type { Tensor } from "./tensor.js";
+import { check, type Tensor } from "./tensor.js";
 
 /** Reverse-mode differentiation. The backward pass is more nodes of the same graph. */
 export class Tape {
@@ -9,11 +9,11 @@ export class Tape {
 
   constructor(
     private readonly ops: Ops,
-    private readonly recording: boolean,
+    readonly isRecording: boolean,
   ) {}
 
   needsGradient(tensor: Tensor | undefined): boolean {
-    return this.recording && tensor !== undefined && (tensor.gradient !== undefined || this.tracked.has(tensor));
+    return this.isRecording && tensor !== undefined && (tensor.gradient !== undefined || this.tracked.has(tensor));
   }
 
   /** `backward` gets the gradient of `output` and passes it on through `flow`. */
@@ -44,8 +44,17 @@ export class Tape {
       this.ops.broadcast("add_inplace", tensor.gradient, gradient());
       return;
     }
+    const [earlier, own] = [this.gradients.get(tensor), gradient()];
+    // The tuned kernel's ops read it unchecked.
+    check(own.type === "f32" && own.contiguous && own.size === tensor.size, "gradient", own, tensor);
+    this.gradients.set(tensor, earlier ? this.ops.broadcast("add", earlier, own) : own);
+  }
+
+  /** `flow` for an op that can add the gradient so far as it writes its own. */
+  flowOnto(tensor: Tensor, gradient: (earlier?: Tensor) => Tensor): void {
     const earlier = this.gradients.get(tensor);
-    this.gradients.set(tensor, earlier ? this.ops.broadcast("add", earlier, gradient()) : gradient());
+    if (earlier) this.gradients.set(tensor, gradient(earlier));
+    else this.flow(tensor, gradient);
   }
 
   backward(output: Tensor, gradient: Tensor): void {

@@ -1,6 +1,6 @@
 import type { Steps } from "../../base/steps.js";
 import type { Graph } from "../../tensor/graph.js";
-import type { LowRank } from "../../tensor/linear.js";
+import type { Ending, LowRank } from "../../tensor/linear.js";
 import type { Tensor } from "../../tensor/tensor.js";
 
 /** q is [head size, heads, tokens]; k and v are [head size · kv heads, tokens]. Gives [head size · heads, tokens]. */
@@ -12,8 +12,8 @@ export interface Pass {
   /** For an encoder: 0 in the first text of a pair, and 1 in the second. */
   tokenTypes?: number[];
   attend: Attend;
-  /** The rows whose final state is wanted. The last layer skips the rest once attention is done. */
-  keepRows: Tensor;
+  /** Picks the rows whose final state is wanted. The last layer skips the rest once attention is done. */
+  keep: (t: Tensor) => Tensor;
   /** LoRA's terms, by module. */
   adapter?: { modules: ReadonlyMap<string, LowRank> };
   /** Sees what enters each layer, [hidden, tokens]: transformers' `hidden_states[layer]`. */
@@ -25,7 +25,7 @@ export interface Weights {
   /** An embedding table, a norm's weight or a bias. */
   tensor(name: string): Tensor;
   /** Applies a linear module with its bias and its adapter, where it has them. */
-  linear(module: string, x: Tensor): Tensor;
+  linear(module: string, x: Tensor, ending?: Ending): Tensor;
 }
 
 export interface TensorSpec {

@@ -21,7 +21,7 @@ const capOf = (config: Config, key: string): number | undefined => (config.has(k
 
 function gemma(config: Config, variant: Pick<Variant, "family" | "headNorms" | "slides" | "rope">): Architecture {
   config.only("use_bidirectional_attention", false);
-  const activate = readActivation(config, "hidden_activation", "gelu_pytorch_tanh");
+  const gate = readActivation(config, "hidden_activation", "gelu_pytorch_tanh");
   const bias = config.flag("attention_bias", false);
   const architecture = llamaFamily(config, {
     ...variant,
@@ -29,7 +29,7 @@ function gemma(config: Config, variant: Pick<Variant, "family" | "headNorms" | "
     outputNorms: true,
     offsetNorms: true,
     queryScalar: config.positive("query_pre_attn_scalar", 256),
-    gate: (g, gate, value) => g.mul(activate(g, gate), value),
+    gate,
   });
   return {
     ...architecture,

@@ -54,14 +54,14 @@ export function gpt2(config: Config): Architecture {
     for (const layer of range(layers)) {
       pass.onLayer?.(layer, x);
       const at = `h.${layer}`;
-      const keep = (t: Tensor): Tensor => (layer === layers - 1 ? g.rows(t, pass.keepRows) : t);
+      const keep = (t: Tensor): Tensor => (layer === layers - 1 ? pass.keep(t) : t);
 
       const [q, k, v] = g.splitColumns(w.linear(`${at}.attn.c_attn`, norm(`${at}.ln_1`, x)), 3);
       const mixed = pass.attend(layer, g.splitHeads(q!, headSize), k!, v!);
-      x = g.add(keep(x), w.linear(`${at}.attn.c_proj`, keep(mixed)));
+      x = w.linear(`${at}.attn.c_proj`, keep(mixed), { plus: keep(x) });
 
-      const inner = g.gelu(w.linear(`${at}.mlp.c_fc`, norm(`${at}.ln_2`, x)));
-      x = g.add(x, w.linear(`${at}.mlp.c_proj`, inner));
+      const inner = w.linear(`${at}.mlp.c_fc`, norm(`${at}.ln_2`, x), { activation: "gelu" });
+      x = w.linear(`${at}.mlp.c_proj`, inner, { plus: x });
       yield;
     }
     return norm("ln_f", x);

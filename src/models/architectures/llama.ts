@@ -1,5 +1,5 @@
 import { range } from "../../base/numbers.js";
-import type { Graph } from "../../tensor/graph.js";
+import type { Activation } from "../../tensor/kernel.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Architecture, TensorSpec } from "./architecture.js";
 import { type Config, MAX_LAYERS } from "../config.js";
@@ -19,8 +19,8 @@ export interface Variant {
   offsetNorms?: boolean;
   /** Scores are divided by the root of this, in place of the head size. */
   queryScalar?: number;
-  /** In place of SwiGLU. */
-  gate?: (g: Graph, gate: Tensor, value: Tensor) => Tensor;
+  /** The gate's activation, in place of SiLU. */
+  gate?: Activation;
   /** Which layers have a sliding window, unless `layer_types` says. Without it none may. */
   slides?: (layer: number) => boolean;
   rope?: (type: LayerType, headSize: number) => RopeSettings;
@@ -92,8 +92,7 @@ export function llamaFamily(config: Config, variant: Variant): Architecture {
     [...new Set(types)].map((type) => [type, variant.rope?.(type, headSize) ?? readRope(config, headSize)]),
   );
 
-  const { biases, headNorms, outputNorms, offsetNorms, queryScalar = headSize } = variant;
-  const { gate = (g, a, b) => g.swiglu(a, b) } = variant;
+  const { biases, headNorms, outputNorms, offsetNorms, queryScalar = headSize, gate = "silu" } = variant;
   const mlpNorm = outputNorms ? "pre_feedforward_layernorm" : "post_attention_layernorm";
   const projection = (module: string, outputs: number, inputs: number, bias: boolean, more = {}): TensorSpec[] => [
     { name: `${module}.weight`, shape: [outputs, inputs], role: "matrix", ...more },
@@ -121,13 +120,14 @@ export function llamaFamily(config: Config, variant: Variant): Architecture {
       const weight = w.tensor(`${module}.weight`);
       return g.rmsNorm(t, offsetNorms ? g.scale(weight, 1, 1) : weight, epsilon);
     };
-    const outputNorm = (module: string, t: Tensor): Tensor => (outputNorms ? norm(module, t) : t);
+    const addTo = (stream: Tensor, module: string, t: Tensor, outputNorm: string): Tensor =>
+      outputNorms ? g.add(stream, norm(outputNorm, w.linear(module, t))) : w.linear(module, t, { plus: stream });
 
     let x = input;
     for (const [layer, type] of types.entries()) {
       pass.onLayer?.(layer, x);
       const at = `layers.${layer}`;
-      const keep = (t: Tensor): Tensor => (layer === layers - 1 ? g.rows(t, pass.keepRows) : t);
+      const keep = (t: Tensor): Tensor => (layer === layers - 1 ? pass.keep(t) : t);
       const { theta, divisors } = ropes.get(type)!;
       const rotation = {
         theta,
@@ -143,11 +143,11 @@ export function llamaFamily(config: Config, variant: Variant): Architecture {
       const scaledQ = queryScalar === headSize ? q : g.scale(q, Math.sqrt(headSize / queryScalar));
       const k = g.reshape(rotated(`${at}.self_attn.k`, a), [kvHeads * headSize, a.rows]);
       const mixed = pass.attend(layer, scaledQ, k, w.linear(`${at}.self_attn.v_proj`, a));
-      x = g.add(keep(x), outputNorm(`${at}.post_attention_layernorm`, w.linear(`${at}.self_attn.o_proj`, keep(mixed))));
+      x = addTo(keep(x), `${at}.self_attn.o_proj`, keep(mixed), `${at}.post_attention_layernorm`);
 
       const m = norm(`${at}.${mlpNorm}`, x);
-      const gated = gate(g, w.linear(`${at}.mlp.gate_proj`, m), w.linear(`${at}.mlp.up_proj`, m));
-      x = g.add(x, outputNorm(`${at}.post_feedforward_layernorm`, w.linear(`${at}.mlp.down_proj`, gated)));
+      const gated = w.linear(`${at}.mlp.gate_proj`, m, { activation: gate, times: w.linear(`${at}.mlp.up_proj`, m) });
+      x = addTo(x, `${at}.mlp.down_proj`, gated, `${at}.post_feedforward_layernorm`);
       yield;
     }
     return norm("norm", x);

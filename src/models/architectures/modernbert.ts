@@ -67,16 +67,16 @@ export function modernBert(config: Config): Architecture {
     for (const [layer, { theta }] of layers.entries()) {
       pass.onLayer?.(layer, x);
       const at = `layers.${layer}`;
-      const keep = (t: Tensor): Tensor => (layer === layers.length - 1 ? g.rows(t, pass.keepRows) : t);
+      const keep = (t: Tensor): Tensor => (layer === layers.length - 1 ? pass.keep(t) : t);
       const rotated = (t: Tensor): Tensor => g.rope(g.splitHeads(t, headSize), pass.positions, { theta });
 
       const a = layer === 0 ? x : norm(g, w, `${at}.attn_norm`, x);
       const [q, k, v] = g.splitColumns(w.linear(`${at}.attn.Wqkv`, a), 3);
       const mixed = pass.attend(layer, rotated(q!), g.reshape(rotated(k!), k!.shape), v!);
-      x = g.add(keep(x), w.linear(`${at}.attn.Wo`, keep(mixed)));
+      x = w.linear(`${at}.attn.Wo`, keep(mixed), { plus: keep(x) });
 
       const [inner, gate] = g.splitColumns(w.linear(`${at}.mlp.Wi`, norm(g, w, `${at}.mlp_norm`, x)), 2);
-      x = g.add(x, w.linear(`${at}.mlp.Wo`, g.mul(activation(g, inner!), gate!)));
+      x = w.linear(`${at}.mlp.Wo`, g.activate(inner!, activation, gate), { plus: x });
       yield;
     }
     return norm(g, w, "final_norm", x);
@@ -113,7 +113,7 @@ export function modernBert(config: Config): Architecture {
       pooler: {
         module: "head",
         tensors: [...projection("head.dense", hiddenSize, hiddenSize, "classifier_bias"), ...normTensors("head.norm")],
-        forward: (g, w, x) => norm(g, w, "head.norm", headActivation(g, w.linear("head.dense", x))),
+        forward: (g, w, x) => norm(g, w, "head.norm", w.linear("head.dense", x, { activation: headActivation })),
       },
       classifier: "classifier",
     },

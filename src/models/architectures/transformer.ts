@@ -4,6 +4,8 @@ import { atOnce, type Steps } from "../../base/steps.js";
 import { attention } from "../../tensor/attention/attention.js";
 import { sequenceBlocks } from "../../tensor/attention/sequences.js";
 import type { Graph } from "../../tensor/graph.js";
+import type { Activation } from "../../tensor/kernel.js";
+import type { Ending } from "../../tensor/linear.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Pass, TensorSpec, Weights } from "./architecture.js";
 import { type Config, MAX_LAYERS } from "../config.js";
@@ -72,15 +74,12 @@ interface Defaults {
 
 export const BERT_DEFAULTS: Defaults = { width: 768, innerSize: 3072, heads: 12, activation: "gelu", epsilon: 1e-12 };
 
-const QUICK_GELU_SLOPE = 1.702;
-export type Activation = (g: Graph, x: Tensor) => Tensor;
 const ACTIVATIONS: Record<string, Activation> = {
-  gelu: (g, x) => g.geluErf(x),
-  gelu_new: (g, x) => g.gelu(x),
-  gelu_pytorch_tanh: (g, x) => g.gelu(x),
-  // x σ(1.702 x)
-  quick_gelu: (g, x) => g.scale(g.silu(g.scale(x, QUICK_GELU_SLOPE)), 1 / QUICK_GELU_SLOPE),
-  silu: (g, x) => g.silu(x),
+  gelu: "geluErf",
+  gelu_new: "gelu",
+  gelu_pytorch_tanh: "gelu",
+  quick_gelu: "quickGelu",
+  silu: "silu",
 };
 
 export function readActivation(config: Config, key: string, fallback: string): Activation {
@@ -142,22 +141,22 @@ export function transformer(config: Config, style: LayerStyle, defaults: Default
   const norm: Transformer["norm"] = (g, w, module, x) =>
     g.layerNorm(x, w.tensor(`${module}.weight`), w.tensor(`${module}.bias`), epsilon);
 
-  const steps: Transformer["steps"] = function* (g, w, input, { attend, keepRows, onLayer }) {
+  const steps: Transformer["steps"] = function* (g, w, input, { attend, keep: keepRows, onLayer }) {
     let x = input;
     for (const [layer, at] of layers.entries()) {
       onLayer?.(layer, x);
-      const keep = (t: Tensor): Tensor => (keepRows && layer === layers.length - 1 ? g.rows(t, keepRows) : t);
-      const linear = (module: string, t: Tensor): Tensor => w.linear(`${at}.${module}`, t);
+      const keep = (t: Tensor): Tensor => (keepRows && layer === layers.length - 1 ? keepRows(t) : t);
+      const linear = (module: string, t: Tensor, ending?: Ending): Tensor => w.linear(`${at}.${module}`, t, ending);
       const before = (module: string, t: Tensor): Tensor => (style.normsFirst ? norm(g, w, `${at}.${module}`, t) : t);
       const after = (module: string, t: Tensor): Tensor => (style.normsFirst ? t : norm(g, w, `${at}.${module}`, t));
 
       const a = before(style.attentionNorm, x);
       const q = g.splitHeads(linear(style.query, a), width / heads);
       const mixed = attend(layer, q, linear(style.key, a), linear(style.value, a));
-      x = after(style.attentionNorm, g.add(keep(x), linear(style.output, keep(mixed))));
+      x = after(style.attentionNorm, linear(style.output, keep(mixed), { plus: keep(x) }));
 
-      const inner = activate(g, linear(style.up, before(style.mlpNorm, x)));
-      x = after(style.mlpNorm, g.add(x, linear(style.down, inner)));
+      const inner = linear(style.up, before(style.mlpNorm, x), { activation: activate });
+      x = after(style.mlpNorm, linear(style.down, inner, { plus: x }));
       yield;
     }
     return x;

@@ -35,7 +35,7 @@ export function bertText(config: Config): TextTower {
       const x = g.rows(w.tensor(tokenTable), g.indices(texts.flatMap((ids) => [...ids])));
       const sequences = texts.map((ids) => ({ ids }));
       const pass = atOnce(encoderPass(g, architecture, sequences));
-      return atOnce(architecture.forward(g, w, x, { ...pass, keepRows: g.indices(range(x.rows)) }));
+      return atOnce(architecture.forward(g, w, x, { ...pass, keep: (t) => t }));
     },
   };
 }

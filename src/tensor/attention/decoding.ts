@@ -1,6 +1,11 @@
-import { checkOperands, planSources, tunedAttention, withCap } from "./tiles.js";
+import { roundUp } from "../../base/numbers.js";
+import { checkOperands, planSources, tunedAttention } from "./tiles.js";
 import type { Graph } from "../graph.js";
+import { PANEL } from "../kernel.js";
 import { check, type Tensor } from "../tensor.js";
+
+/** As in `native/decode.c`. */
+const QUERIES_IN_STEP = 8;
 
 /**
  * Attention on the tuned kernel for queries that each end a branch of their own. The keys that they see can change
@@ -39,7 +44,8 @@ export class DecodingAttention {
     const kernel = tunedAttention(ops.device, size);
     check(kernel !== undefined && queries === this.queries, "decoding", q);
     checkOperands({ q, k, v }, this.slots);
-    const plan = g.once(this, "plan", () => planSources(g, this.tiles, this.keys, heads * (this.mostKeys + 8)));
-    return ops.shared(withCap(kernel.attendAlone, cap), [size * heads, queries], [...plan, q, k, v]);
+    const scratchFloats = Math.min(queries, QUERIES_IN_STEP) * heads * roundUp(this.mostKeys, PANEL);
+    const plan = g.once(this, "plan", () => planSources(g, this.tiles, this.keys, scratchFloats));
+    return ops.shared(kernel.op("attend_alone", cap), [size * heads, queries], [...plan, q, k, v]);
   }
 }

@@ -1,12 +1,9 @@
-import { largest, range, sum } from "../../base/numbers.js";
+import { largest, range, roundUp, sum } from "../../base/numbers.js";
 import type { AttentionBlock } from "./block.js";
 import type { Device } from "../device.js";
 import type { Graph } from "../graph.js";
-import type { CustomOp, TunedKernel } from "../kernel.js";
+import { PANEL, type TunedKernel } from "../kernel.js";
 import { check, type Tensor } from "../tensor.js";
-
-/** The queries that `native/attention.c` holds side by side. */
-export const LANES = 16;
 
 interface Tile {
   first: number;
@@ -20,19 +17,15 @@ export function tunedAttention(device: Device, headSize: number): TunedKernel | 
   return headSize % 8 === 0 && headSize <= 256 ? device.kernel.tuned : undefined;
 }
 
-export function withCap(op: CustomOp, cap = 0): CustomOp {
-  return { ...op, userdata: BigInt(new Uint32Array(Float32Array.of(cap).buffer)[0]!) };
-}
-
 export function prepareTiles(g: Graph, block: AttentionBlock): Tile[] {
   return g.once(block, "tiles", () => tilesOf(block));
 }
 
 function tilesOf({ first, count, keys, visible }: AttentionBlock): Tile[] {
-  return range(Math.ceil(count / LANES)).map((tile) => {
-    const queries = Math.min(LANES, count - tile * LANES);
+  return range(Math.ceil(count / PANEL)).map((tile) => {
+    const queries = Math.min(PANEL, count - tile * PANEL);
     const masks = new Uint16Array(keys.length);
-    for (let lane = 0, at = tile * LANES * keys.length; lane < queries; lane++) {
+    for (let lane = 0, at = tile * PANEL * keys.length; lane < queries; lane++) {
       for (let key = 0; key < keys.length; key++) if (visible[at++]) masks[key]! |= 1 << lane;
     }
     const seen = new Int32Array(2 * keys.length);
@@ -43,7 +36,7 @@ function tilesOf({ first, count, keys, visible }: AttentionBlock): Tile[] {
       seen[length++] = masks[key]!;
     }
     check(length > 0, "attention with no keys");
-    return { first: first + tile * LANES, count: queries, keys: seen.slice(0, length) };
+    return { first: first + tile * PANEL, count: queries, keys: seen.slice(0, length) };
   });
 }
 
@@ -73,7 +66,7 @@ export function planSources(g: Graph, tiles: Int32Array, keys: Int32Array, scrat
     g.ops.input("i32", [4, tiles.length / 4], tiles),
     g.ops.input("i32", [keys.length], keys),
     // The kernel skips to the next cache line.
-    g.ops.input("f32", [scratchFloats + LANES, g.ops.device.threads]),
+    g.ops.input("f32", [scratchFloats + PANEL, g.ops.device.threads]),
   ];
 }
 
@@ -98,19 +91,21 @@ export function tiledAttention(
   const { ops, tape } = g;
   const [size, heads, queries] = q.shape;
   const group = (size * heads) / k.width;
-  const { sources, rowBound } = g.once(blocks, `plan ${size} ${group} ${cap}`, () => {
+  const { sources, rowBound } = g.once(blocks, `plan ${size} ${group} ${cap} ${k.rows}`, () => {
     const tiles = blocks.flatMap((block) => prepareTiles(g, block));
-    // Forward, a panel for each coordinate and key of each head in a group. Backward, two for one head, or three.
-    return upload(g, tiles, (keys) => LANES * Math.max(Math.ceil(group), cap ? 3 : 2) * (size + keys));
+    // Forward, a panel for each coordinate and key of each head in a group. Backward, two for one head, or three, and
+    // the gradients of its keys and values.
+    const tables = tape.isRecording ? 2 * roundUp(size, PANEL) * (k.rows + 1) : 0;
+    return upload(g, tiles, (keys) => tables + PANEL * Math.max(Math.ceil(group), cap ? 3 : 2) * (size + keys));
   });
   checkOperands({ q, k, v }, rowBound);
 
   const operands = [...sources, q, k, v];
-  const output = ops.shared(withCap(kernel.attend, cap), [size * heads, queries], operands);
+  const output = ops.shared(kernel.op("attend", cap), [size * heads, queries], operands);
   return tape.record(output, [q, k, v], (gradient) => {
     check(gradient.type === "f32" && gradient.contiguous && gradient.size === q.size, "attention gradient", gradient);
     const shape = [k.width, group * (queries + 2 * k.rows)];
-    const stacked = ops.shared(withCap(kernel.attendBack, cap), shape, [...operands, gradient]);
+    const stacked = ops.shared(kernel.op("attend_back", cap), shape, [...operands, gradient]);
     const overGroup = (side: number): Tensor =>
       range(group)
         .map((head) => ops.slice(stacked, 1, group * queries + (2 * head + side) * k.rows, k.rows))
