@@ -12,7 +12,8 @@ const project = (name, timeout, files) => ({
 
 export default defineConfig({
   test: {
-    maxWorkers: Math.min(4, availableParallelism()),
+    // The extra worker uses the core of a test that waits for a download, a retry or a stale lock.
+    maxWorkers: Math.min(4, availableParallelism() + 1),
     projects: [
       project("unit", 120_000, { include: ["test/**/*.test.ts"], exclude: ["test/{interop,install}/**"] }),
       project("interop", 600_000, { include: ["test/interop/**/*.test.ts"] }),
