@@ -16,7 +16,10 @@ export default defineConfig({
     maxWorkers: Math.min(4, availableParallelism() + 1),
     projects: [
       project("unit", 120_000, { include: ["test/**/*.test.ts"], exclude: ["test/{interop,install}/**"] }),
-      project("interop", 600_000, { include: ["test/interop/**/*.test.ts"] }),
+      project("interop", 600_000, {
+        include: ["test/interop/**/*.test.ts"],
+        globalSetup: "test/support/python-setup.ts",
+      }),
       project("install", 900_000, { include: ["test/install/*.test.ts"] }),
     ],
   },

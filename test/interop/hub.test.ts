@@ -5,7 +5,7 @@ import { resolveDataset } from "../../src/formats/hub/dataset.js";
 import { resolveModel } from "../../src/formats/hub/index.js";
 import { LAYOUTS } from "../formats/dataset-layouts.js";
 import { MODEL, useMockHub } from "../formats/setup.js";
-import { python } from "../support/python.js";
+import { freshPython } from "../support/python.js";
 import { dataFolder } from "../support/data-files.js";
 
 const downloads = (hub) => hub.requests.filter(({ method, path }) => method === "GET" && path.includes("/resolve/"));
@@ -18,11 +18,11 @@ test("huggingface_hub uses what we cached, online and offline", async () => {
   await resolveDataset("org/data", { defaultSplit: "train" });
   hub.requests = [];
 
-  await python("hub_cache.py", "files", "org/tiny", ...Object.keys(MODEL));
+  await freshPython("hub_cache.py", "files", "org/tiny", ...Object.keys(MODEL));
   expect(downloads(hub)).toEqual([]);
   vi.stubEnv("HF_HUB_OFFLINE", "1");
-  expect(await python("hub_cache.py", "snapshot", "org/tiny")).toBe(realpathSync(path));
-  expect(await python("hub_cache.py", "scan")).toEqual({
+  expect(await freshPython("hub_cache.py", "snapshot", "org/tiny")).toBe(realpathSync(path));
+  expect(await freshPython("hub_cache.py", "scan")).toEqual({
     warnings: [],
     repos: [
       ["dataset", "org/data", ["main"], 1],
@@ -36,7 +36,7 @@ test.each([["snapshot"], ["files", ...Object.keys(MODEL)]])(
   async (action, ...files) => {
     const { hub } = await useMockHub();
     const commit = hub.addModel("org/tiny", MODEL);
-    await python("hub_cache.py", action, "org/tiny", ...files);
+    await freshPython("hub_cache.py", action, "org/tiny", ...files);
     hub.requests = [];
     for (const offline of ["1", "0"]) {
       vi.stubEnv("HF_HUB_OFFLINE", offline);
@@ -56,6 +56,6 @@ test("the splits that our tests expect are those of the datasets library", async
       writeFileSync(join(root, name, path), text);
     }
   }
-  const found = await python("dataset_splits.py", ...Object.keys(LAYOUTS).map((name) => join(root, name)));
+  const found = await freshPython("dataset_splits.py", ...Object.keys(LAYOUTS).map((name) => join(root, name)));
   expect(found).toEqual(Object.values(LAYOUTS).map((layout) => layout.splits));
 });
