@@ -4,7 +4,7 @@
 #include "q8.h"
 
 // A group of slots stays in the second-level cache while the weights stream past, and its sums in the first.
-enum { GROUP_PANELS = 8, GROUP = GROUP_PANELS * PANEL, BLOCKS_AHEAD = 4, RANK_RUN = 64 };
+enum { GROUP_PANELS = 6, GROUP = GROUP_PANELS * PANEL, BLOCKS_AHEAD = 4, RANK_RUN = 64 };
 
 typedef Panel Sums[STRIP / PANEL][GROUP];
 
@@ -25,23 +25,21 @@ INLINE void tile(Sums y, int first_slot, const Weights *w, const Floats scales[S
   }
 }
 
-// The rows of a strip in a matrix that the product will write or read at its end.
+// The first row of a strip in the result, and in the tensor that joins it, if there is one.
 typedef struct {
-  const float *first;
+  const float *result, *other;
   int64_t stride;
-} Later;
+} Ends;
 
-// `upcoming` is the strip that this thread will sum next.
+// `upcoming` is the strip that this thread will sum next. Memory is asked for a little at a time, among the tiles,
+// since the processor stalls once it waits for a dozen lines.
 static __attribute__((noinline)) void sum_strip(Sums y, const WeightBlock *strip, const WeightBlock *upcoming,
-                                                const RowBlock *x, int64_t blocks, int slots, const Later later[2]) {
-  const int rows_per_block = ceil_div(slots, blocks);
+                                                const RowBlock *x, int64_t blocks, int slots, Ends ends) {
+  const int panels = ceil_div(slots, PANEL), bytes_per_panel = ceil_div(sizeof *strip / CACHE_LINE, panels) * CACHE_LINE;
+  int rows_to_fetch = slots;
   for (int64_t b = 0; b < blocks; b++) {
     const int64_t ahead = b + BLOCKS_AHEAD;
-    fetch(ahead < blocks ? strip + ahead : upcoming + (ahead - blocks), sizeof *strip);
-    for (int row = b * rows_per_block; row < min(slots, (b + 1) * rows_per_block); row++)
-      UNROLL for (int i = 0; i < 2; i++)
-        if (later[i].first) fetch(later[i].first + row * later[i].stride, STRIP * sizeof(float));
-
+    const char *wanted = (const char *)(ahead < blocks ? strip + ahead : upcoming + (ahead - blocks));
     Weights w;
     Floats scales[STRIP_VECTORS];
     prepare(&w, strip[b].words);
@@ -51,13 +49,17 @@ static __attribute__((noinline)) void sum_strip(Sums y, const WeightBlock *strip
       scales[PARTS + part] = (Floats)(both & 0xFFFF0000);
     }
     for (int first = 0; first < slots; first += PANEL) {
-      const RowBlock *block = x + first / PANEL * blocks + b, *next = first + PANEL < slots ? block + blocks : x + b + 1;
+      fetch(wanted, bytes_per_panel);
+      wanted += bytes_per_panel;
+      const RowBlock *block = x + first / PANEL * blocks + b;
       const int rows = min(PANEL, slots - first);
       int row = 0;
       for (; row + TILE_ROWS <= rows; row += TILE_ROWS) {
-        enum { SHARE = sizeof(RowBlock) * TILE_ROWS / PANEL };
-        UNROLL for (int at = 0; at < SHARE; at += CACHE_LINE)
-          __builtin_prefetch((const char *)next + row / TILE_ROWS * SHARE + at);
+        if (row == PANEL / 2 && rows_to_fetch-- > 0) {
+          fetch(ends.result, STRIP * sizeof(float));
+          ends.result += ends.stride;
+          if (ends.other) fetch(ends.other, STRIP * sizeof(float)), ends.other += ends.stride;
+        }
         tile(y, first, &w, scales, block, row, TILE_ROWS);
       }
       for (; row < rows; row += LEAST_ROWS) tile(y, first, &w, scales, block, row, LEAST_ROWS);
@@ -115,9 +117,8 @@ OP(multiply) {
     const int height = min(count, panels * (group + 1) / groups * PANEL) - first, width = min(STRIP, outputs - column);
     float *out = (float *)result->data + corner;
     for (int p = 0; p < STRIP / PANEL; p++) memset(y[p], 0, ceil_div(height, LEAST_ROWS) * LEAST_ROWS * sizeof(Panel));
-    const Later later[2] = {{out, outputs}, {other ? other + corner : NULL, outputs}};
     sum_strip(y, weights + item % strips * blocks, weights + next % strips * blocks,
-              (const RowBlock *)x->data + panel * blocks, blocks, height, later);
+              (const RowBlock *)x->data + panel * blocks, blocks, height, (Ends){out, other ? other + corner : NULL, outputs});
 
     const int rows = slots ? join_slots(y, slots + first, height) : height;
     if (u) add_adapter(y, u, up, row, rows, column, width);

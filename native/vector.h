@@ -7,7 +7,13 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+// Clang would unroll by a given count before it inlines, when it does not yet know the bounds.
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 #define FOUR_LANES(f, d, i) f(i, d), f((i + 1), d), f((i + 2), d), f((i + 3), d)
 #if defined(AVX512)

@@ -68,7 +68,8 @@ export class Model {
     // A tied table is read out of the packed output matrix. Some tied models store it twice.
     const isPacked = options.logits && tiedEmbeddings && packerFor(storage, precision);
     const isShared =
-      isPacked && (await holdSameValues(locateTokenTable(checkpoint), locateOutput(checkpoint), [vocabulary, hiddenSize]));
+      isPacked &&
+      (await holdSameValues(locateTokenTable(checkpoint), locateOutput(checkpoint), [vocabulary, hiddenSize]));
     const own = tensors.filter(({ name }) => !isShared || name !== tokenTable);
     await mapConcurrently(own, { limit, signal: call.signal }, (spec) =>
       model.loadTensor(storage, checkpoint, spec, options),
@@ -104,7 +105,12 @@ export class Model {
       slots = ofKept;
       return g.rows(t, kept);
     };
-    return this.architecture.forward(g, this.weights.inGraph(g, pass.adapter?.modules, () => slots), x, { ...pass, keep });
+    return this.architecture.forward(
+      g,
+      this.weights.inGraph(g, pass.adapter?.modules, () => slots),
+      x,
+      { ...pass, keep },
+    );
   }
 
   /** [hidden, rows] -> [vocabulary, rows]. */

@@ -94,8 +94,10 @@ export class Device implements AsyncDisposable {
   newBuffer(bytes: number): Pointer {
     check(!this.closed, "use of a closed device");
     const buffer = ggml().backend_buft_alloc_buffer(this.bufferType, bytes);
-    if (!buffer) throw new RunError(`${this.name} ran out of memory: it refused ${Math.ceil(bytes / 2 ** 20)} MiB more.`);
-    if (bytes > HUGE_FROM_BYTES) this.kernel.tuned?.native.use_huge_pages(ggml().backend_buffer_get_base(buffer), bytes);
+    if (!buffer)
+      throw new RunError(`${this.name} ran out of memory: it refused ${Math.ceil(bytes / 2 ** 20)} MiB more.`);
+    if (bytes > HUGE_FROM_BYTES)
+      this.kernel.tuned?.native.use_huge_pages(ggml().backend_buffer_get_base(buffer), bytes);
     return buffer;
   }
 

@@ -115,7 +115,11 @@ export class Nodes {
     op: Operation,
     sizes: readonly number[],
     args: Argument[],
-    { type = "f32", strides, hidden = [] }: { type?: TensorType; strides?: Shape; hidden?: (Tensor | undefined)[] } = {},
+    {
+      type = "f32",
+      strides,
+      hidden = [],
+    }: { type?: TensorType; strides?: Shape; hidden?: (Tensor | undefined)[] } = {},
   ): Tensor {
     check(!this.freed, "use of a finished graph");
     const shape = toShape(sizes);

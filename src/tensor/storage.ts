@@ -77,7 +77,8 @@ export class Storage implements AsyncDisposable {
   private placeFor(bytes: number): { buffer: Pointer; used: number } {
     this.heldBytes += bytes;
     const grown = Math.min(LARGEST_SHARED_BYTES, 8 * this.heldBytes);
-    const size = this.device.isCpu && this.buffers.length > 1 ? Math.max(SHARED_BUFFER_BYTES, grown) : SHARED_BUFFER_BYTES;
+    const size =
+      this.device.isCpu && this.buffers.length > 1 ? Math.max(SHARED_BUFFER_BYTES, grown) : SHARED_BUFFER_BYTES;
     if (bytes > size / 16) return { buffer: this.allocate(bytes), used: 0 };
     if (!this.shared || this.shared.used + bytes > this.shared.bytes)
       this.shared = { buffer: this.allocate(size), used: 0, bytes: size };

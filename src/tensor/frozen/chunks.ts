@@ -22,7 +22,8 @@ export async function eachChunk(
   const rowBytes = width * (stored.type === "f32" ? 4 : 2);
   const size = ROWS_TOGETHER * Math.max(1, Math.floor(CHUNK_BYTES / rowBytes / ROWS_TOGETHER));
   const spare = spareBuffers.pop();
-  const buffer = spare && spare.length >= size * rowBytes ? spare : new Uint8Array(Math.max(CHUNK_BYTES, size * rowBytes));
+  const buffer =
+    spare && spare.length >= size * rowBytes ? spare : new Uint8Array(Math.max(CHUNK_BYTES, size * rowBytes));
   for (let first = 0; first < rows; first += size) {
     const count = Math.min(size, rows - first);
     const bytes = buffer.subarray(0, count * rowBytes);

@@ -55,7 +55,12 @@ export async function freezeMatrix(
   const tensors = kernel
     ? await pack(storage, kernel, directions)
     : directions.map((direction) => inGgmlLayout(storage, direction, precision));
-  const [forward, backward] = directions.map(({ inputs, outputs }, i) => ({ tensor: tensors[i]!, inputs, outputs, kernel }));
+  const [forward, backward] = directions.map(({ inputs, outputs }, i) => ({
+    tensor: tensors[i]!,
+    inputs,
+    outputs,
+    kernel,
+  }));
   return { forward: forward!, backward };
 }
 
@@ -73,7 +78,9 @@ function pack(storage: Storage, { native }: TunedKernel, directions: MatrixValue
       for (const [i, to] of directions.entries())
         await packRows(chunk, type, first, rows, to.inputs, to.outputs, Number(to.transposed), addresses[i]!);
     };
-    return values instanceof Float32Array ? packChunk(values, 0, height) : eachChunk(values, [height, width], packChunk);
+    return values instanceof Float32Array
+      ? packChunk(values, 0, height)
+      : eachChunk(values, [height, width], packChunk);
   });
 }
 
