@@ -46,6 +46,6 @@ test.runIf(`${process.platform}-${process.arch}` === "linux-x64" && addOnLibrari
   "without CUDA's packages, the error gives the install line of the docs",
   async () => {
     const [line] = /npm install .*-cuda@.*-cuda-ext@\S+/.exec(await refusal(Device.open({ device: "cuda" })));
-    expect(readFileSync("docs/gpu.md", "utf8")).toContain(line);
+    expect(readFileSync("docs/running.md", "utf8")).toContain(line);
   },
 );
