@@ -1,4 +1,5 @@
-// The defaults of `train reward` that follow from the data. docs/results.md has the runs that chose them.
+// The defaults of `train reward` that follow from the data.
+// They were chosen on TruthfulQA's dev split and on HH-RLHF's training pairs.
 import { sum } from "../../base/numbers.js";
 import { type Call, note } from "../../base/progress.js";
 import { Batches, packBatch } from "../batches.js";
