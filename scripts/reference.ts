@@ -53,16 +53,19 @@ export async function publicSurface(): Promise<string> {
   return `${[HEADER, section("Values", values), section("Types", types), ...commands.sort()].join("\n\n")}\n`;
 }
 
+let publicTypes: PublicTypes | undefined;
+const knownTypes = (): PublicTypes => (publicTypes ??= new PublicTypes());
+
+const jsonFields = (command: string): string[] =>
+  knownTypes().resultOf(camelCase(command.replace(" ", "-")), snakeCase);
+
 /** The fields of each exported type, and the keys that each command prints under --json. */
 export function publicFields(): string {
-  const known = new PublicTypes();
   // A command's result is listed once, under the command.
   const results = new Set(COMMANDS.map(({ name }) => `${camelCase(name.replace(" ", "-"))}Result`.toLowerCase()));
   const types = exportedNames().types.filter((name) => !results.has(name.toLowerCase()));
-  const commands = COMMANDS.map(({ name }) =>
-    section(`rewardtree ${name} --json`, known.resultOf(camelCase(name.replace(" ", "-")), snakeCase)),
-  );
-  return `${[HEADER, ...types.map((name) => section(name, known.fieldsOf(name))), ...commands.sort()].join("\n\n")}\n`;
+  const commands = COMMANDS.map(({ name }) => section(`rewardtree ${name} --json`, jsonFields(name)));
+  return `${[HEADER, ...types.map((name) => section(name, knownTypes().fieldsOf(name))), ...commands.sort()].join("\n\n")}\n`;
 }
 
 const code = (text: string): string => `\`${text}\``;
@@ -97,6 +100,7 @@ function commandSection(
 ): string[] {
   const common = flags.filter((flag) => !flag.required && shared.get(flag.flag) === flagRow(flag));
   const own = flags.filter((flag) => !flag.hidden && !common.includes(flag));
+  const keys = new Set(jsonFields(name).map((field) => /^\w+/.exec(field)![0]));
   return [
     `## ${name}`,
     `${description}.`,
@@ -105,6 +109,7 @@ function commandSection(
     ...(common.length > 0
       ? [`[Shared flags](#shared-flags): ${common.map(({ flag }) => code(flag)).join(", ")}.`]
       : []),
+    `Keys of \`--json\`: ${[...keys].map(code).join(", ")}.`,
   ];
 }
 
@@ -118,6 +123,9 @@ const INTRODUCTION = `Every command takes these:
 
 \`--batch-size 8\` may also be written \`--batch_size 8\` or \`--batch-size=8\`; in [the library](library.md) it is
 \`batchSize: 8\`. A flag with no value in the tables is a switch.
+
+Under \`--json\`, accuracies and intervals are fractions. Some keys appear only where they apply, and the library's result
+types describe them.
 
 | Exit status | Meaning |
 | --- | --- |

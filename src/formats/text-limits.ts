@@ -1,4 +1,4 @@
-// Bounds on what one record of a text file may cost, each far above real data. docs/data.md states them.
+// Bounds on what one record of a text file may cost, each far above real data. docs/limits.md states the main ones.
 import { InputError, type Place } from "../base/errors.js";
 import { JsonScanner } from "./json-scanner.js";
 

@@ -96,7 +96,11 @@ interface Guide {
   keep: readonly number[];
 }
 
-/** The decoded answers, each with its leaf's score, and the number of nodes that it took. */
+/**
+ * The decoded answers, each with its leaf's score, and the number of nodes that it took.
+ * The kept leaves are all decoded in full. Ranking them by their first tokens cost a third of all tokens, and decoding
+ * more only while the second stage was unsure did no better than a fixed number.
+ */
 async function search(
   model: LatentModel,
   question: Question,

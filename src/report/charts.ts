@@ -1,3 +1,4 @@
+// Written here because plotting libraries need a DOM or a canvas.
 import { range } from "../base/numbers.js";
 import { along, type Axis, axisFor } from "./chart-axis.js";
 import { type Content, type Html, html } from "./html.js";

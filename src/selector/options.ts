@@ -64,7 +64,12 @@ export type AnswererOptions = Parsed<typeof decodingOptions> &
 
 /** With `seed`, these are a PoolRule. */
 export const poolOptions = under("Example pools", {
-  sampler: z.enum(SAMPLERS).default(RETRIEVED).describe("Sampler of each query's pool of candidate examples"),
+  sampler: z
+    .enum(SAMPLERS)
+    .default(RETRIEVED)
+    .describe(
+      "Pool of each query: the nearest items (SimSampler), random ones, the nearest by text or by image, or a mixture; any but SimSampler runs Lever-Plus's recipe",
+    ),
   poolSize: count.default(64).describe("Number of candidate examples in a query's pool"),
   allowSameImage: toggle.describe("Let other questions on a query's own image be its examples"),
 });

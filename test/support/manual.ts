@@ -7,7 +7,7 @@ const pagesIn = (folder) =>
     .filter((name) => name.endsWith(".md"))
     .map((name) => join(folder, name));
 
-export const PAGES = ["README.md", ...pagesIn("docs"), ...pagesIn("examples")];
+export const PAGES = ["README.md", "CHANGELOG.md", ...pagesIn("docs"), ...pagesIn("examples")];
 
 export const textOf = (page) => readFileSync(page, "utf8");
 

@@ -55,7 +55,9 @@ export const CollectLatentOptions = z.strictObject({
       configPreset: z
         .enum(Object.keys(PRESETS) as (keyof typeof PRESETS)[])
         .optional()
-        .describe("Set of defaults for paths, latent steps, sampling, pruning and merging"),
+        .describe(
+          "Set of defaults for the tree and its sampling: prm is our recipe for PRM data, and the others range from 3 paths of 5 steps (fast) to 15 paths of 20 (quality)",
+        ),
     }),
     numPaths: count.default(5).describe("Number of nodes at each level, without --branching"),
     numParentPaths: count.optional().describe("Number of a level's best nodes that get children; all by default"),
@@ -70,7 +72,9 @@ export const CollectLatentOptions = z.strictObject({
     pruningStrategy: z
       .enum(PRUNING_STRATEGIES)
       .optional()
-      .describe("Rule for pruning each level; adaptive by default, but none with --branching"),
+      .describe(
+        "Nodes that each level keeps: the best --topk-k (topk), the better half (adaptive), good ones that differ (diversity), or the best within 10,000 latent steps (budget); adaptive by default, but none with --branching",
+      ),
     topkK: count.default(3).describe("Number of nodes that topk and diversity pruning keep"),
     mergeThreshold: share.default(0.9).describe("Cosine similarity from which critic nodes are merged"),
     // A job records the strategy and the threshold that these resolve to.

@@ -9,7 +9,7 @@ import { MAX_SELECTOR_WIDTH } from "../../selector/model/config.js";
 import { encoderOptions, poolOptions, VALIDATION_QUERIES, validationQueries } from "../../selector/options.js";
 import { countedQueries } from "../../selector/pipeline/session.js";
 import { RERANKER_RL_DEFAULTS, RL_DEFAULTS } from "../../selector/training/reinforce.js";
-import { DEFAULT_REWARD, REWARD_MODES } from "../../selector/training/rewards.js";
+import { DEFAULT_REWARD, REWARD_FORMULAS, REWARD_MODES } from "../../selector/training/rewards.js";
 import { RERANKER_DEFAULTS, SUPERVISED_DEFAULTS } from "../../selector/training/supervised.js";
 import {
   type RewardTrainingSettings,
@@ -54,7 +54,7 @@ const rlOptions = under("RL training (--rl-data)", {
     .enum(REWARD_MODES)
     .meta({ value: "mode" })
     .default(REWARD.rewardMode)
-    .describe(`Formula of a candidate's reward: ${REWARD_MODES.join(", ")}`),
+    .describe(`Formula of a candidate's reward: ${REWARD_FORMULAS}`),
   hardWeight: z.number().default(REWARD.hardWeight).describe("Weight of correctness in the reward"),
   softWeight: z
     .number()

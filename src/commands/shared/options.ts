@@ -4,7 +4,10 @@ import { endpointFlag } from "../../inference/endpoints/address.js";
 import { ENDINGS } from "../../reward/rendering.js";
 import { count, folder, mayChange, model, toggle, under } from "../../base/options.js";
 
-/** Small, openly licensed and chat-tuned: a laptop trains it on a thousand pairs in minutes. */
+/**
+ * Small, openly licensed and chat-tuned: a laptop trains it on a thousand pairs in minutes.
+ * In equal training time on TruthfulQA, SmolLM2-360M, ModernBERT and RoBERTa were not shown to do better.
+ */
 export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 const COMPUTE = "Device and memory";

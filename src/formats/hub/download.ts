@@ -1,3 +1,4 @@
+// Written here because @huggingface/hub does not resume, lock or check a download.
 import { createHash } from "node:crypto";
 import { constants, createReadStream } from "node:fs";
 import { type FileHandle, mkdir, open, rename, rm } from "node:fs/promises";

@@ -1,3 +1,4 @@
+// Written here because pickleparser misreads large integers, and lets unknown classes pass.
 import { type Dict, isDict, type Limits } from "./pickle-limits.js";
 import { OP } from "./pickle-opcodes.js";
 import { damaged, quoted, tooLarge, unsupported } from "./errors.js";

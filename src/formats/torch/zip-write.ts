@@ -1,3 +1,4 @@
+// Written here because PyTorch wants tensor data aligned, which yazl cannot do.
 import { roundUp } from "../../base/numbers.js";
 import { temporaryPath, writeAtomically } from "../files.js";
 import { DIRECTORY_ENTRY, END, LOCAL_HEADER, MAX_16, MAX_32 } from "./zip-layout.js";

@@ -1,4 +1,5 @@
 // Parses an answer into a value. What does not parse is text, and never one of its numbers.
+// The LaTeX parsers on npm give no values, or take exponential time on open brackets.
 import { evaluate } from "./expression.js";
 import { canonicalDecimal } from "./rational.js";
 import { readRelation, RELATION } from "./relations.js";

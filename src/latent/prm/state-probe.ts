@@ -1,4 +1,6 @@
 // A linear probe on hidden states that the language model computes anyway.
+// They come from two thirds of its depth, where they say more of a right answer than at the last layer.
+// Pooling over the digits or by the maximum as well gained nothing in cross-validation.
 import { InputError } from "../../base/errors.js";
 import { joinRows } from "../../base/matrix.js";
 import type { Call } from "../../base/progress.js";

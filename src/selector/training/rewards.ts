@@ -23,6 +23,18 @@ interface Formula {
 type RewardMode = keyof typeof FORMULAS;
 export const REWARD_MODES = Object.keys(FORMULAS) as [RewardMode, ...RewardMode[]];
 
+/** For the help, with the default weights left out. */
+export const REWARD_FORMULAS = Object.entries<Formula>(FORMULAS)
+  .map(([mode, { hard, soft, relevant }]) => {
+    const terms = [
+      hard > 0 && `${hard > 1 ? `${hard} × ` : ""}correct`,
+      soft && { accuracy: "accuracy", gtProb: "vqa_gt_prob" }[soft],
+      relevant && "a wrong answer's relevance",
+    ];
+    return `${mode} (${terms.filter(Boolean).join(" + ")})`;
+  })
+  .join(", ");
+
 export interface RewardRule {
   rewardMode: RewardMode;
   hardWeight: number;
