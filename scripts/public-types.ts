@@ -20,10 +20,11 @@ export class PublicTypes {
     return this.describe(this.checker.getDeclaredTypeOfSymbol(this.exported.get(typeName)!), (key) => key);
   }
 
-  /** The fields of what an exported function resolves to. */
+  /** The fields of what an exported function resolves to, in any of its overloads. */
   resultOf(functionName: string, spell: (key: string) => string): string[] {
-    const [signature] = this.checker.getTypeOfSymbol(this.exported.get(functionName)!).getCallSignatures();
-    return this.describe(this.checker.getAwaitedType(signature!.getReturnType())!, spell);
+    const signatures = this.checker.getTypeOfSymbol(this.exported.get(functionName)!).getCallSignatures();
+    const results = signatures.map((signature) => this.checker.getAwaitedType(signature.getReturnType())!);
+    return [...new Set(results.flatMap((result) => this.describe(result, spell)))].sort();
   }
 
   private describe(root: ts.Type, spell: (key: string) => string): string[] {

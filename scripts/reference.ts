@@ -100,7 +100,8 @@ function commandSection(
 ): string[] {
   const common = flags.filter((flag) => !flag.required && shared.get(flag.flag) === flagRow(flag));
   const own = flags.filter((flag) => !flag.hidden && !common.includes(flag));
-  const keys = new Set(jsonFields(name).map((field) => /^\w+/.exec(field)![0]));
+  const printed = jsonFields(name).filter((field) => !field.endsWith(": function"));
+  const keys = new Set(printed.map((field) => /^\w+/.exec(field)![0]));
   return [
     `## ${name}`,
     `${description}.`,
