@@ -120,43 +120,47 @@ static void add_to_keys(const Attention *at, Tile tile, Panel *table, const Pane
   }
 }
 
-// A last source is the output's gradient. The result stacks the gradient of q, and then for each head of a group its
-// own gradients of k and of v, which the caller adds up. So a head has one owner, which sums them in its scratch memory.
+// Writes the tile's rows of dq, and adds to dk and dv.
+static void tile_back(const Attention *at, Tile tile, int kv_head, const float *gradient, float *dq, Panel *dk, Panel *dv,
+                      Panel *scratch) {
+  const int size = at->size, group = at->group, columns = group * size, column = kv_head * size;
+  const int64_t start = tile.first_query * at->width + kv_head * columns, count = (int64_t)group * tile.keys;
+  const Key *keys = at->keys + tile.first_key;
+  Panel *vectors = scratch, *p = vectors + columns, *slopes = p + count, *cap_slopes = slopes + count;
+  pack_panels(vectors, (Strided){at->q + start, 1, at->width}, columns, tile.queries);
+  dot_keys(p, vectors, group, at->k, keys, tile.keys, column, size);
+  if (at->cap) cap_dots(at, p, cap_slopes, count);
+  for (int64_t h = 0; h < count; h += tile.keys) scale_lanes(p + h, tile.keys, weigh_lanes(p + h, at, tile));
+  pack_panels(vectors, (Strided){gradient + start, 1, at->width}, columns, tile.queries);
+  dot_keys(slopes, vectors, group, at->v, keys, tile.keys, column, size);
+  for (int64_t h = 0; h < count; h += tile.keys) softmax_back(slopes + h, p + h, tile.keys, at->scale);
+  for (int64_t i = 0; at->cap && i < count; i++) scale_lanes(slopes + i, 1, cap_slopes[i]);
+  mix_keys(vectors, slopes, group, at->k, keys, tile.keys, column, size);
+  unpack_panels(dq + start, at->width, vectors, columns, tile.queries);
+  for (int64_t h = 0; h < group; h++) {
+    add_to_keys(at, tile, dk, slopes + h * tile.keys, at->q + start + h * size);
+    add_to_keys(at, tile, dv, p + h * tile.keys, gradient + start + h * size);
+  }
+}
+
+// A last source is the output's gradient. The settings' mode is a number of shares, among which the tiles are dealt, so
+// that a few key heads still give every thread work. The result stacks the gradient of q, and then each share's
+// gradients of k and of v, which the caller adds up.
 OP(attend_back) {
   const Attention at = read_sources(result, thread, userdata);
-  const float *gradient = result->src[7]->data;
-  const int64_t heads = at.kv_heads * at.group, table_width = at.k->ne[0], table_rows = at.k->ne[1];
+  const int shares = settings_of(userdata).mode, size = at.size;
+  const int64_t work = at.kv_heads * shares, table_width = at.k->ne[0], table_rows = at.k->ne[1];
   // An odd stride keeps the runs of a tile out of one cache set.
-  const int64_t stride = table_rows | 1, table_panels = ceil_div(at.size, PANEL) * stride;
+  const int64_t stride = table_rows | 1, table_panels = ceil_div(size, PANEL) * stride;
   float *dq = result->data, *tables = dq + at.width * result->src[4]->ne[2];
-  for (int64_t head; (head = take_item(at.counter, heads, threads)) < heads;) {
-    const int size = at.size, column = head / at.group * size;
-    Panel *dk = at.scratch, *dv = dk + table_panels, *vectors = dv + table_panels, *p = vectors + size;
+  Panel *dk = at.scratch, *dv = dk + table_panels;
+  for (int64_t item; (item = take_item(at.counter, work, threads)) < work;) {
+    const int kv_head = item / shares, share = item % shares, column = kv_head * size;
     memset(dk, 0, 2 * table_panels * sizeof(Panel));
-    for (const Tile *tile = at.tiles; tile < at.tiles + at.tile_count; tile++) {
-      const int64_t start = tile->first_query * at.width + head * size;
-      const Key *keys = at.keys + tile->first_key;
-      Panel *slopes = p + tile->keys, *cap_slopes = slopes + tile->keys;
-      pack_panels(vectors, (Strided){at.q + start, 1, at.width}, size, tile->queries);
-      for (int query = 0; query < tile->queries; query++) {
-        fetch(gradient + start + query * at.width, size * sizeof(float));
-        fetch(dq + start + query * at.width, size * sizeof(float));
-        fetch(at.q + start + (query + tile->queries) * at.width, size * sizeof(float));
-      }
-      dot_keys(p, vectors, 1, at.k, keys, tile->keys, column, size);
-      if (at.cap) cap_dots(&at, p, cap_slopes, tile->keys);
-      scale_lanes(p, tile->keys, weigh_lanes(p, &at, *tile));
-      pack_panels(vectors, (Strided){gradient + start, 1, at.width}, size, tile->queries);
-      dot_keys(slopes, vectors, 1, at.v, keys, tile->keys, column, size);
-      softmax_back(slopes, p, tile->keys, at.scale);
-      for (int i = 0; at.cap && i < tile->keys; i++) scale_lanes(slopes + i, 1, cap_slopes[i]);
-      mix_keys(vectors, slopes, 1, at.k, keys, tile->keys, column, size);
-      unpack_panels(dq + start, at.width, vectors, size, tile->queries);
-      add_to_keys(&at, *tile, dk, slopes, at.q + start);
-      add_to_keys(&at, *tile, dv, p, gradient + start);
-    }
+    for (int64_t i = share; i < at.tile_count; i += shares)
+      tile_back(&at, at.tiles[i], kv_head, result->src[7]->data, dq, dk, dv, dv + table_panels);
     for (int side = 0; side < 2; side++) {
-      float *to = tables + (2 * (head % at.group) + side) * table_rows * table_width + column;
+      float *to = tables + (2 * share + side) * table_rows * table_width + column;
       for (int64_t row = 0; row < table_rows; row++, to += table_width)
         for (int d = 0; d < size; d += LANES)
           store_some(to + d, load((side ? dv : dk)[d / PANEL * stride + row].lane + d % PANEL), size - d);

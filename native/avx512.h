@@ -13,7 +13,7 @@ INLINE Floats load_bf16(const void *from) { return (Floats)((Bits)_mm512_cvtepu1
 
 enum { F32_ROWS = 8, F32_PANELS = 3 };
 // vpdpbusd wants one side unsigned.
-enum { TILE_ROWS = 4, LEAST_ROWS = 1, TILE_VECTORS = 2, WEIGHT_ZERO = 128, ROW_WORDS = STEPS };
+enum { TILE_ROWS = 4, LEAST_ROWS = 1, TILE_VECTORS = 3, WEIGHT_ZERO = 128, ROW_WORDS = STEPS };
 
 INLINE Ints dot_words(Ints sum, Ints unsigned_bytes, Ints signed_bytes) {
 #if defined(EMULATED) || defined(__clang__)
@@ -35,20 +35,19 @@ INLINE Ints store_rows(int32_t words[ROW_WORDS][PANEL], int lane, const Ints q[B
   return excess;
 }
 
-// These stay in registers while the rows pass.
 typedef struct {
-  Ints words[STEPS][STRIP_VECTORS];
+  const int32_t (*words)[STRIP];
 } Weights;
 
-INLINE void prepare(Weights *w, const int32_t words[STEPS][STRIP]) {
-  UNROLL for (int step = 0; step < STEPS; step++)
-    UNROLL for (int v = 0; v < STRIP_VECTORS; v++) w->words[step][v] = (Ints)load(words[step] + v * LANES);
-}
+INLINE void prepare(Weights *w, const int32_t words[STEPS][STRIP]) { w->words = words; }
 
 INLINE void add_dots(Ints sums[TILE_ROWS][TILE_VECTORS], const Weights *w, int first_vector,
                      const int32_t x[ROW_WORDS][PANEL], int first_row, const int rows) {
-  UNROLL for (int step = 0; step < STEPS; step++)
+  UNROLL for (int step = 0; step < STEPS; step++) {
+    Ints weights[TILE_VECTORS];
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++) weights[v] = (Ints)load(w->words[step] + (first_vector + v) * LANES);
     UNROLL for (int r = 0; r < rows; r++)
       UNROLL for (int v = 0; v < TILE_VECTORS; v++)
-        sums[r][v] = dot_words(sums[r][v], w->words[step][first_vector + v], splat_int(x[step][first_row + r]));
+        sums[r][v] = dot_words(sums[r][v], weights[v], splat_int(x[step][first_row + r]));
+  }
 }

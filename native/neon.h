@@ -35,7 +35,8 @@ INLINE void add_dots(Ints sums[TILE_ROWS][TILE_VECTORS], const Weights *w, int f
     UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
       const int8x16_t weights = (int8x16_t)vld1q_s32(w->words[step] + (first_vector + v) * LANES);
       DOT_ROW(0);
-      if (rows > 1) DOT_ROW(1), DOT_ROW(2), DOT_ROW(3);
+      if (rows > 1) DOT_ROW(1);
+      if (rows > 2) DOT_ROW(2), DOT_ROW(3);
     }
   }
 }

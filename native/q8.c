@@ -4,66 +4,82 @@
 #include "q8.h"
 
 // A group of slots stays in the second-level cache while the weights stream past, and its sums in the first.
-enum { GROUP_PANELS = 6, GROUP = GROUP_PANELS * PANEL, BLOCKS_AHEAD = 4, RANK_RUN = 64 };
+enum { GROUP_PANELS = 8, GROUP = GROUP_PANELS * PANEL, RANK_RUN = 64 };
 
-typedef Panel Sums[STRIP / PANEL][GROUP];
+typedef Panel Sums[STRIP_PANELS][GROUP];
 
-INLINE void tile(Sums y, int first_slot, const Weights *w, const Floats scales[STRIP_VECTORS], const RowBlock *x,
-                 int first_row, const int rows) {
+// Memory that will be needed soon. It is asked for a little at a time, since the processor stalls once it waits for a
+// dozen lines.
+typedef struct {
+  const char *weights;
+  int weight_bytes; // for each pair of blocks of each tile
+  // Rows of the strip in the result, and in the tensor that joins it, if there is one.
+  const float *result, *other;
+  int64_t stride;
+  int rows;
+} Wanted;
+
+INLINE void fetch_some(Wanted *wanted, int with_row) {
+  fetch(wanted->weights, wanted->weight_bytes);
+  wanted->weights += wanted->weight_bytes;
+  if (!with_row || wanted->rows-- <= 0) return;
+  fetch(wanted->result, STRIP * sizeof(float));
+  wanted->result += wanted->stride;
+  if (!wanted->other) return;
+  fetch(wanted->other, STRIP * sizeof(float));
+  wanted->other += wanted->stride;
+}
+
+// A run of a strip's blocks.
+typedef struct {
+  const WeightPair *pairs;
+  int blocks, is_first;
+  Weights prepared[RUN_BLOCKS];
+} Run;
+
+INLINE void tile(Sums y, int slot, const Run *run, const RowBlock *x, const int rows, Wanted *wanted) {
+  const int row = slot % PANEL;
   UNROLL for (int first = 0; first < STRIP_VECTORS; first += TILE_VECTORS) {
-    Ints sums[TILE_ROWS][TILE_VECTORS];
-    UNROLL for (int r = 0; r < rows; r++)
-      UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = splat_int(x->start[first_row + r]);
-    add_dots(sums, w, first, x->words, first_row, rows);
-    UNROLL for (int r = 0; r < rows; r++) {
-      const Floats scale = splat(x->scale[first_row + r]), shift = splat(x->shift[first_row + r]);
-      UNROLL for (int v = first; v < first + TILE_VECTORS; v++) {
-        Floats *total = &y[v / PARTS][first_slot + first_row + r].part[v % PARTS];
-        *total = fmadd(fmadd((Floats)sums[r][v - first], scale, shift), scales[v], *total);
+    Floats totals[TILE_ROWS][TILE_VECTORS];
+#define EACH_SUM UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+#define STORED y[(first + v) / PARTS][slot + r].part[(first + v) % PARTS]
+    EACH_SUM totals[r][v] = run->is_first ? splat(0) : STORED;
+    for (int pair = 0; 2 * pair < run->blocks; pair++) {
+      if (first == 0) fetch_some(wanted, pair < rows);
+      UNROLL for (int second = 0; second < 2; second++) {
+        const int b = 2 * pair + second;
+        if (b == run->blocks) break;
+        Ints sums[TILE_ROWS][TILE_VECTORS];
+        EACH_SUM sums[r][v] = splat_int(x[b].start[row + r]);
+        add_dots(sums, run->prepared + b, first, x[b].words, row, rows);
+        EACH_SUM {
+          const Floats dot = fmadd((Floats)sums[r][v], splat(x[b].scale[row + r]), splat(x[b].shift[row + r]));
+          const Bits scales = (Bits)load(run->pairs[pair].scales + (first + v) * LANES);
+          totals[r][v] = fmadd(dot, (Floats)scale_bits(scales, second), totals[r][v]);
+        }
       }
     }
+    EACH_SUM STORED = totals[r][v];
   }
 }
 
-// The first row of a strip in the result, and in the tensor that joins it, if there is one.
-typedef struct {
-  const float *result, *other;
-  int64_t stride;
-} Ends;
-
-// `upcoming` is the strip that this thread will sum next. Memory is asked for a little at a time, among the tiles,
-// since the processor stalls once it waits for a dozen lines.
-static __attribute__((noinline)) void sum_strip(Sums y, const WeightBlock *strip, const WeightBlock *upcoming,
-                                                const RowBlock *x, int64_t blocks, int slots, Ends ends) {
-  const int panels = ceil_div(slots, PANEL), bytes_per_panel = ceil_div(sizeof *strip / CACHE_LINE, panels) * CACHE_LINE;
-  int rows_to_fetch = slots;
-  for (int64_t b = 0; b < blocks; b++) {
-    const int64_t ahead = b + BLOCKS_AHEAD;
-    const char *wanted = (const char *)(ahead < blocks ? strip + ahead : upcoming + (ahead - blocks));
-    Weights w;
-    Floats scales[STRIP_VECTORS];
-    prepare(&w, strip[b].words);
-    UNROLL for (int part = 0; part < PARTS; part++) {
-      const Bits both = (Bits)load(strip[b].scales + part * LANES);
-      scales[part] = (Floats)(both << 16);
-      scales[PARTS + part] = (Floats)(both & 0xFFFF0000);
-    }
-    for (int first = 0; first < slots; first += PANEL) {
-      fetch(wanted, bytes_per_panel);
-      wanted += bytes_per_panel;
-      const RowBlock *block = x + first / PANEL * blocks + b;
-      const int rows = min(PANEL, slots - first);
-      int row = 0;
-      for (; row + TILE_ROWS <= rows; row += TILE_ROWS) {
-        if (row == PANEL / 2 && rows_to_fetch-- > 0) {
-          fetch(ends.result, STRIP * sizeof(float));
-          ends.result += ends.stride;
-          if (ends.other) fetch(ends.other, STRIP * sizeof(float)), ends.other += ends.stride;
-        }
-        tile(y, first, &w, scales, block, row, TILE_ROWS);
-      }
-      for (; row < rows; row += LEAST_ROWS) tile(y, first, &w, scales, block, row, LEAST_ROWS);
-    }
+// `upcoming` is the strip that this thread will sum next.
+static __attribute__((noinline)) void sum_strip(Sums y, const WeightPair *strip, const WeightPair *upcoming,
+                                                const RowBlock *x, int64_t blocks, int slots, Wanted wanted) {
+  const int64_t pairs = ceil_div(blocks, 2), runs = ceil_div(pairs, RUN_BLOCKS / 2);
+  const int tiles = slots / TILE_ROWS + ceil_div(slots % TILE_ROWS, 2);
+  wanted.weight_bytes = ceil_div(sizeof *strip / CACHE_LINE, tiles) * CACHE_LINE;
+  Run run;
+  for (int64_t i = 0; i < runs; i++) {
+    const int64_t first = pairs * i / runs, end = pairs * (i + 1) / runs;
+    run.pairs = strip + first, run.blocks = min(2 * end, blocks) - 2 * first, run.is_first = i == 0;
+    wanted.weights = (const char *)(end < pairs ? strip + end : upcoming);
+    for (int b = 0; b < run.blocks; b++) prepare(run.prepared + b, run.pairs[b / 2].words[b % 2]);
+    int slot = 0;
+#define TILE(rows) tile(y, slot, &run, x + slot / PANEL * blocks + 2 * first, rows, &wanted), slot += rows
+    while (slot + TILE_ROWS <= slots) TILE(TILE_ROWS);
+    if (TILE_ROWS > 2 && slot + 2 <= slots) TILE(2);
+    if (slot < slots) TILE(LEAST_ROWS);
   }
 }
 
@@ -84,7 +100,7 @@ static int join_slots(Sums y, const int32_t *slots, int count) {
 static void add_adapter(Sums y, const Tensor *u, const Tensor *up, int64_t row, int rows, int64_t column, int width) {
   const int64_t rank = u->ne[0], outputs = up->ne[0];
   const int runs = ceil_div(width, PANEL);
-  Panel packed[STRIP / PANEL][RANK_RUN];
+  Panel packed[STRIP_PANELS][RANK_RUN];
   for (int64_t k = 0; k < rank; k += RANK_RUN) {
     const int count = min(RANK_RUN, rank - k);
     for (int p = 0; p < runs; p++) {
@@ -101,12 +117,12 @@ static void add_adapter(Sums y, const Tensor *u, const Tensor *up, int64_t row, 
 // number is 1 if `other` is a factor. Result: f(W x + up u + bias) plus or times `other`, f32 [outputs, rows].
 OP(multiply) {
   const Tensor *counter = result->src[0], *x = result->src[2], *u = result->src[4], *up = result->src[5];
-  const WeightBlock *weights = result->src[1]->data;
+  const WeightPair *weights = result->src[1]->data;
   const int32_t *slots = data_of(result->src[3]);
   const float *bias = data_of(result->src[6]), *other = data_of(result->src[7]);
   const Settings settings = settings_of(userdata);
   const int64_t outputs = result->ne[0], count = slots ? result->src[3]->ne[0] : result->ne[1];
-  const int64_t blocks = x->ne[0] / sizeof(RowBlock), panels = x->ne[1];
+  const int64_t blocks = x->ne[0] / sizeof(RowBlock), pairs = ceil_div(blocks, 2), panels = x->ne[1];
   const int64_t strips = ceil_div(outputs, STRIP), groups = ceil_div(panels, GROUP_PANELS), work = groups * strips;
   Sums y;
 
@@ -116,9 +132,9 @@ OP(multiply) {
     const int64_t first = panel * PANEL, row = slots ? slots[first] : first, corner = row * outputs + column;
     const int height = min(count, panels * (group + 1) / groups * PANEL) - first, width = min(STRIP, outputs - column);
     float *out = (float *)result->data + corner;
-    for (int p = 0; p < STRIP / PANEL; p++) memset(y[p], 0, ceil_div(height, LEAST_ROWS) * LEAST_ROWS * sizeof(Panel));
-    sum_strip(y, weights + item % strips * blocks, weights + next % strips * blocks,
-              (const RowBlock *)x->data + panel * blocks, blocks, height, (Ends){out, other ? other + corner : NULL, outputs});
+    const Wanted wanted = {.result = out, .other = other ? other + corner : NULL, .stride = outputs, .rows = height};
+    sum_strip(y, weights + item % strips * pairs, weights + next % strips * pairs,
+              (const RowBlock *)x->data + panel * blocks, blocks, height, wanted);
 
     const int rows = slots ? join_slots(y, slots + first, height) : height;
     if (u) add_adapter(y, u, up, row, rows, column, width);

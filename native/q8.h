@@ -3,11 +3,13 @@
 
 #include "kernel.h"
 
-// 32 inputs of a strip of outputs. Blocks run along the inputs, strip after strip.
+// Two blocks of a strip of outputs. Pairs run along the inputs, strip after strip.
 typedef struct {
-  int32_t words[STEPS][STRIP];
-  uint32_t scales[PANEL]; // in bf16: of output m in the low half, and of output m + 16 in the high half
-} WeightBlock;
+  int32_t words[2][STEPS][STRIP];
+  uint32_t scales[STRIP]; // in bf16: the first block's in the low half, and the second's in the high half
+} WeightPair;
+
+INLINE Bits scale_bits(Bits both, int second) { return second ? both & 0xFFFF0000 : both << 16; }
 
 // 32 inputs of 16 slots. Blocks run along the inputs, panel after panel.
 // An integer sum starts at `start`, so that its bits end as the float ROUNDER + sum. `shift` is -ROUNDER · scale.

@@ -52,34 +52,28 @@ INLINE Floats round_block(Ints q[BLOCK], const Floats v[BLOCK]) {
 // ---- Weights ----
 
 size_t rt_weight_bytes(int64_t inputs, int64_t outputs) {
-  return ceil_div(inputs, BLOCK) * ceil_div(outputs, STRIP) * sizeof(WeightBlock);
+  return ceil_div(inputs, 2 * BLOCK) * ceil_div(outputs, STRIP) * sizeof(WeightPair);
 }
 
-// `square` has a run of inputs for each output, or with `transposed` a run of outputs for each input.
-static void pack_square(WeightBlock *block, const float square[BLOCK][BLOCK], int transposed) {
-  for (int half = 0; half < 2; half++) {
-    Panel columns[BLOCK];
-    const Strided from = {transposed ? square[0] + half * PANEL : square[half * PANEL], transposed ? BLOCK : 1,
-                          transposed ? 1 : BLOCK};
-    pack_panels(columns, from, BLOCK, PANEL);
-    for (int part = 0; part < PARTS; part++) {
-      Floats v[BLOCK];
-      Ints q[BLOCK];
-      hadamard(v, columns, part, FLIPPED);
-      const Bits scale = (Bits)(round_block(q, v) / BLOCK);
-      uint32_t *scales = block->scales + part * LANES;
-      store(scales, (Floats)(half ? (scale & 0xFFFF0000) | (Bits)load(scales) : scale >> 16));
-      UNROLL for (int step = 0; step < STEPS; step++)
-        store(block->words[step] + half * PANEL + part * LANES,
-              (Floats)((Bits)to_word(q + 4 * step) ^ WEIGHT_ZERO * 0x01010101u));
-    }
+// Packs one block of 16 outputs, from `column` of the strip on. The first block of a pair is packed first.
+static void pack_block(WeightPair *pair, int second, int column, Strided from) {
+  Panel columns[BLOCK];
+  pack_panels(columns, from, BLOCK, PANEL);
+  for (int part = 0; part < PARTS; part++, column += LANES) {
+    Floats v[BLOCK];
+    Ints q[BLOCK];
+    hadamard(v, columns, part, FLIPPED);
+    const Bits scale = (Bits)(round_block(q, v) / BLOCK) & 0xFFFF0000;
+    store(pair->scales + column, (Floats)(second ? scale | (Bits)load(pair->scales + column) : scale >> 16));
+    UNROLL for (int step = 0; step < STEPS; step++)
+      store(pair->words[second][step] + column, (Floats)((Bits)to_word(q + 4 * step) ^ WEIGHT_ZERO * 0x01010101u));
   }
 }
 
 // Packs `rows` rows of a stored matrix, from row `first` on, which is a multiple of 32. Edges get zeros.
 void rt_pack(const void *values, int type, int64_t first, int64_t rows, int64_t inputs, int64_t outputs, int transposed,
-             WeightBlock *packed) {
-  const int64_t width = transposed ? outputs : inputs, blocks = ceil_div(inputs, BLOCK);
+             WeightPair *packed) {
+  const int64_t width = transposed ? outputs : inputs, pairs = ceil_div(inputs, 2 * BLOCK);
   _Alignas(CACHE_LINE) float square[BLOCK][BLOCK];
   for (int64_t row = 0; row < rows; row += BLOCK) {
     for (int64_t column = 0; column < width; column += BLOCK) {
@@ -87,8 +81,10 @@ void rt_pack(const void *values, int type, int64_t first, int64_t rows, int64_t 
         const int64_t at = (row + i) * width + column, left = row + i < rows ? width - column : 0;
         UNROLL for (int j = 0; j < BLOCK; j += LANES) store(square[i] + j, load_some(values, at + j, left - j, type));
       }
-      const int64_t down = (first + row) / BLOCK, across = column / BLOCK;
-      pack_square(packed + (transposed ? across * blocks + down : down * blocks + across), square, transposed);
+      const int64_t block = (transposed ? first + row : column) / BLOCK, first_output = transposed ? column : first + row;
+      for (int64_t at = 0, output; at < BLOCK && (output = first_output + at) < outputs; at += PANEL)
+        pack_block(packed + output / STRIP * pairs + block / 2, block % 2, output % STRIP,
+                   transposed ? (Strided){square[0] + at, BLOCK, 1} : (Strided){square[at], 1, BLOCK});
     }
   }
 }
@@ -98,16 +94,15 @@ OP(look_up) {
   const int32_t *ids = result->src[1]->data;
   const int64_t inputs = result->ne[0], rows = result->ne[1], blocks = ceil_div(inputs, BLOCK);
   EACH_OWN(item, ceil_div(rows, LANES) * blocks) {
-    const int64_t row = item / blocks * LANES, start = item % blocks * BLOCK;
+    const int64_t row = item / blocks * LANES, block = item % blocks, start = block * BLOCK;
     const int count = min(LANES, rows - row);
     Panel rotated[BLOCK] = {0};
     for (int m = 0; m < count; m++) {
       const int id = ids[row + m], column = id % STRIP;
-      const WeightBlock *block = (const WeightBlock *)result->src[0]->data + id / STRIP * blocks + start / BLOCK;
-      const uint32_t both = block->scales[column % PANEL];
-      const float scale = ((Floats)splat_int(column < PANEL ? both << 16 : both & 0xFFFF0000))[0];
+      const WeightPair *pair = (const WeightPair *)result->src[0]->data + id / STRIP * ceil_div(blocks, 2) + block / 2;
+      const float scale = ((Floats)scale_bits((Bits)splat_int(pair->scales[column]), block % 2))[0];
       for (int i = 0; i < BLOCK; i++)
-        rotated[i].lane[m] = scale * (int8_t)(block->words[i / 4][column] >> i % 4 * 8 ^ WEIGHT_ZERO);
+        rotated[i].lane[m] = scale * (int8_t)(pair->words[block % 2][i / 4][column] >> i % 4 * 8 ^ WEIGHT_ZERO);
     }
     Floats v[BLOCK];
     hadamard(v, rotated, 0, 0);

@@ -18,18 +18,25 @@
 #define FOUR_LANES(f, d, i) f(i, d), f((i + 1), d), f((i + 2), d), f((i + 3), d)
 #if defined(AVX512)
 #define LANES 16
+#define STRIP 48
+#define RUN_BLOCKS 18
 #define EACH_LANE(f, d) FOUR_LANES(f, d, 0), FOUR_LANES(f, d, 4), FOUR_LANES(f, d, 8), FOUR_LANES(f, d, 12)
 #elif defined(AVX2)
 #define LANES 8
+#define STRIP 32
+#define RUN_BLOCKS 8
 #define EACH_LANE(f, d) FOUR_LANES(f, d, 0), FOUR_LANES(f, d, 4)
 #else
 #define LANES 4
+#define STRIP 32
+#define RUN_BLOCKS 16
 #define EACH_LANE(f, d) FOUR_LANES(f, d, 0)
 #endif
 
 enum { CACHE_LINE = 64, PANEL = 16, PARTS = PANEL / LANES };
-// An 8-bit product sums blocks of 32 inputs, in 8 steps of a word of 4 bytes, for a strip of 32 outputs.
-enum { BLOCK = 32, STEPS = BLOCK / 4, STRIP = 32, STRIP_VECTORS = STRIP / LANES };
+// An 8-bit product sums blocks of 32 inputs, in 8 steps of a word of 4 bytes, for a strip of outputs. A run of a strip's
+// blocks stays in the first-level cache.
+enum { BLOCK = 32, STEPS = BLOCK / 4, STRIP_VECTORS = STRIP / LANES, STRIP_PANELS = STRIP / PANEL };
 
 typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));

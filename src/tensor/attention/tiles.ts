@@ -5,6 +5,9 @@ import type { Graph } from "../graph.js";
 import { PANEL, type TunedKernel } from "../kernel.js";
 import { check, type Tensor } from "../tensor.js";
 
+/** The backward pass is cut into about this many parts whatever the threads, so that its sums have one order. */
+const BACKWARD_PARTS = 8;
+
 interface Tile {
   first: number;
   count: number;
@@ -93,10 +96,11 @@ export function tiledAttention(
   const group = (size * heads) / k.width;
   const { sources, rowBound } = g.once(blocks, `plan ${size} ${group} ${cap} ${k.rows}`, () => {
     const tiles = blocks.flatMap((block) => prepareTiles(g, block));
-    // Forward, a panel for each coordinate and key of each head in a group. Backward, two for one head, or three, and
-    // the gradients of its keys and values.
+    // Each head of a group has a panel for each coordinate, and one for each key. The backward pass wants two for a key,
+    // or three under a cap, and the gradients of one head's keys and values.
     const tables = tape.isRecording ? 2 * roundUp(size, PANEL) * (k.rows + 1) : 0;
-    return upload(g, tiles, (keys) => tables + PANEL * Math.max(Math.ceil(group), cap ? 3 : 2) * (size + keys));
+    const perKey = !tape.isRecording ? 1 : cap ? 3 : 2;
+    return upload(g, tiles, (keys) => tables + PANEL * Math.ceil(group) * (size + perKey * keys));
   });
   checkOperands({ q, k, v }, rowBound);
 
@@ -104,14 +108,15 @@ export function tiledAttention(
   const output = ops.shared(kernel.op("attend", cap), [size * heads, queries], operands);
   return tape.record(output, [q, k, v], (gradient) => {
     check(gradient.type === "f32" && gradient.contiguous && gradient.size === q.size, "attention gradient", gradient);
-    const shape = [k.width, group * (queries + 2 * k.rows)];
-    const stacked = ops.shared(kernel.op("attend_back", cap), shape, [...operands, gradient]);
-    const overGroup = (side: number): Tensor =>
-      range(group)
-        .map((head) => ops.slice(stacked, 1, group * queries + (2 * head + side) * k.rows, k.rows))
+    const shares = 2 ** Math.max(0, Math.round(Math.log2(BACKWARD_PARTS / (heads / group))));
+    const shape = [k.width, group * queries + 2 * shares * k.rows];
+    const stacked = ops.shared(kernel.op("attend_back", cap, shares), shape, [...operands, gradient]);
+    const overShares = (side: number): Tensor =>
+      range(shares)
+        .map((share) => ops.slice(stacked, 1, group * queries + (2 * share + side) * k.rows, k.rows))
         .reduce((total, share) => ops.broadcast("add", total, share));
     tape.flow(q, () => ops.reshape(ops.slice(stacked, 1, 0, group * queries), q.shape));
-    tape.flow(k, () => overGroup(0));
-    tape.flow(v, () => overGroup(1));
+    tape.flow(k, () => overShares(0));
+    tape.flow(v, () => overShares(1));
   });
 }
