@@ -6,8 +6,9 @@ import type { Timing, Work } from "./jobs.js";
 
 export const THREADS = availableParallelism();
 
-/** From `bench/install`. */
-export const LLAMA_BENCH = ".reference/llama-bench";
+const LLAMA_BENCH = ".reference/llama-bench";
+/** What `bench/install` makes. */
+export const INSTALLED = [LLAMA_BENCH, ".reference/transformers-js"];
 
 export interface Contestant {
   label: string;
@@ -21,7 +22,8 @@ export interface Setting {
 }
 
 export function run([program, ...args]: string[], env = {}, input = ""): unknown {
-  const output = execFileSync(program!, args, { input, env: { ...process.env, ...env }, encoding: "utf8" });
+  const options = { input, env: { ...process.env, ...env }, maxBuffer: Infinity };
+  const output = execFileSync(program!, args, { ...options, encoding: "utf8" });
   return JSON.parse(output.trimEnd().split("\n").at(-1)!);
 }
 
@@ -44,6 +46,11 @@ export const KEEP_FREED_MEMORY = { MALLOC_MMAP_MAX_: "0", MALLOC_TRIM_THRESHOLD_
 
 export function pyTorch(label: string, work: Work, args: string[] = [], env: object = KEEP_FREED_MEMORY): Contestant {
   return onJob(label, [interpreter, `bench/peer/${work.kind}.py`, ...args], work, env);
+}
+
+export function transformersJs(work: Work, dtype: string, batchSize: number): Contestant {
+  const command = [process.execPath, "--import", "tsx", "bench/peer/encode.ts", dtype, String(batchSize)];
+  return onJob(`transformers.js, ${dtype}, batches of ${batchSize}`, command, work);
 }
 
 function runProcesses(count: number, command: string[], env = {}): Omit<Timing, "using"> & { output: string } {

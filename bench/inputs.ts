@@ -6,6 +6,7 @@ import { Random } from "../src/base/random.js";
 import { DEFAULT_MODEL } from "../src/commands/shared/options.js";
 import { resolveModel } from "../src/formats/hub/index.js";
 import { loadFeedback } from "../src/data/load.js";
+import { asPlainText } from "../src/models/tokenizer/plain-text.js";
 import { encodeGroups } from "../src/reward/encoded-groups.js";
 import { chooseEncoding, openRewardModelSource } from "../src/reward/load.js";
 import { interpreter } from "../test/support/python.js";
@@ -44,6 +45,13 @@ export function randomGroup(index: number, promptLength: number, responseLengths
 }
 
 export const RANKED_DATA = join(process.env.REWARDTREE_TEST_DATA ?? "../shared/data", "qa-feedback/train.jsonl");
+export const NO_DATA = "REWARDTREE_TEST_DATA does not name a folder with qa-feedback/train.jsonl";
+
+/** Questions of about ten tokens, each followed by its answers of up to a few hundred. */
+export async function mixedTexts(count: number): Promise<string[]> {
+  const { groups } = await loadFeedback(RANKED_DATA);
+  return groups.flatMap(({ prompt, responses }) => [prompt, ...responses].map(asPlainText)).slice(0, count);
+}
 
 export async function rankedGroups(count: number): Promise<Group[]> {
   const source = await openRewardModelSource(smallModel);

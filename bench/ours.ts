@@ -12,6 +12,7 @@ import { attemptQuestion } from "../dist/latent/collect.js";
 import { collectingOf } from "../dist/latent/collect-settings.js";
 import { loadLatentModel } from "../dist/latent/latent-model.js";
 import { Checkpoint } from "../dist/models/checkpoint.js";
+import { openEncoderSource, openTextEmbedder } from "../dist/models/encoders/open.js";
 import { openSource } from "../dist/models/source.js";
 import { newHead } from "../dist/reward/head.js";
 import { chooseEncoding, openRewardModelSource } from "../dist/reward/load.js";
@@ -23,23 +24,13 @@ import { freezeMatrix, linear, type Precision } from "../dist/tensor/linear.js";
 import { evaluate } from "../dist/tensor/run.js";
 import { Storage } from "../dist/tensor/storage.js";
 import { takeStep } from "../dist/training/loop.js";
-import type { Group, Job, Timing } from "./jobs.js";
+import { type Group, type Job, report, timed } from "./jobs.js";
 
 const job = JSON.parse(readFileSync(0, "utf8")) as Job;
 const precision = process.argv[2] as Precision;
 const loading = { precision, availableBytes: Infinity };
 await using device = await Device.open({ device: process.argv[3], threads: job.threads });
 await using storage = new Storage(device);
-
-async function timed(work: (run: number) => Promise<unknown>, warmUps: number): Promise<number[]> {
-  const seconds: number[] = [];
-  for (const run of range(warmUps + job.repeats)) {
-    const started = performance.now();
-    await work(run);
-    seconds.push((performance.now() - started) / 1000);
-  }
-  return seconds.slice(warmUps);
-}
 
 async function product({ rows, count }: Job<"product">): Promise<number[]> {
   const [inputs, outputs, random] = [1024, 3072, new Random(1)];
@@ -52,6 +43,7 @@ async function product({ rows, count }: Job<"product">): Promise<number[]> {
   );
   const x = storage.hold("f32", [inputs, rows], draw(rows));
   return timed(
+    job.repeats,
     () =>
       evaluate(device, (g) =>
         range(count)
@@ -96,27 +88,31 @@ async function score({ model, prompts }: Job<"score">): Promise<number[]> {
   const { reward } = await loadTrainer(model, prompts, { tune: "head", batchSize: 1, epochs: 1 });
   const { examples } = encoded(prompts[0]!);
   await scoreExamples(reward, examples.slice(0, 1));
-  return timed(() => scoreExamples(reward, examples), 0);
+  return timed(job.repeats, () => scoreExamples(reward, examples));
 }
 
 async function train({ model, prompts, batchSize, warmUps }: Job<"train">): Promise<number[]> {
   const trainer = await loadTrainer(model, prompts, { tune: "lora", batchSize, epochs: 1 });
   await using optimiser = await AdamW.create(device, trainer.parameters);
   const settings = { learningRate: 1e-4, warmupRatio: 0, weightDecay: 0, maxGradNorm: 1 };
-  return await timed(async () => {
-    for (const step of range(trainer.steps)) await takeStep(trainer, optimiser, step, settings);
-  }, warmUps);
+  return await timed(
+    job.repeats,
+    async () => {
+      for (const step of range(trainer.steps)) await takeStep(trainer, optimiser, step, settings);
+    },
+    warmUps,
+  );
 }
 
 async function decodeOne({ model: name, newTokens }: Job<"decode">): Promise<number[]> {
   const { model } = await LanguageModel.load(storage, await openSource(name), loading, {});
-  return timed(async () => {
+  return timed(job.repeats, async () => {
     await using cache = new TreeCache(model);
     const [tip] = await prefill(cache, [undefined], Int32Array.of(100), { logits: true });
     const start = { node: tip!.node, logits: tip!.logits!, random: new Random(1), maxNewTokens: newTokens };
     const [text] = await decode(cache, [start], { rule: { temperature: 0, topP: 1, topK: 0 }, stopIds: new Set() });
     assert.equal(text!.tokenIds.length, newTokens);
-  }, 0);
+  });
 }
 
 async function latent({
@@ -141,7 +137,7 @@ async function latent({
   const language = new LanguageModel(loaded.language.model, undefined, tokenizer, { stopIds: new Set() }, Infinity);
   const shape = { numPaths: paths, latentSteps: steps, prmDisablePruning: true, generateBs: paths };
   const settings = collectingOf(resolveFlags({ model: name, ...shape, maxNewTokens: newTokens, temperature, topP })[0]);
-  return timed(async (index) => {
+  return timed(job.repeats, async (index) => {
     const { nodes } = await attemptQuestion(
       { ...loaded, language },
       { index, question: "", kind: "number" },
@@ -150,14 +146,26 @@ async function latent({
     );
     assert.equal(nodes.length, (prompts.length - 1) * paths);
     assert.equal(nodes.flatMap(({ rollouts }) => rollouts).filter(({ truncated }) => truncated).length, paths);
-  }, 0);
+  });
 }
 
-const contestant = { product, score, train, latent, decode: decodeOne }[job.kind];
+let vectors: Float32Array[] | undefined;
+
+async function encode({ model, texts }: Job<"encode">): Promise<number[]> {
+  const source = await openEncoderSource(model, {});
+  const embedder = await openTextEmbedder(source, { precision, storageFor: async () => storage }, {});
+  await embedder.embed(texts.slice(0, 32), {});
+  return timed(job.repeats, async () => {
+    vectors = [];
+    for (let at = 0; at < texts.length; at += embedder.batchSize)
+      vectors.push(...(await embedder.embed(texts.slice(at, at + embedder.batchSize), {})));
+  });
+}
+
+const contestant = { product, score, train, latent, encode, decode: decodeOne }[job.kind];
 const seconds = await contestant(job as never);
-const timing: Timing = {
+report({
   seconds,
-  peak_mb: process.resourceUsage().maxRSS / 1024,
+  vectors,
   using: device.isCpu ? `${device.kernel.tuned?.name ?? "ggml"} kernel` : device.description,
-};
-console.log(JSON.stringify(timing));
+});

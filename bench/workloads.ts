@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { range, sum } from "../src/base/numbers.js";
 import { partition } from "../src/inference/tree.js";
 import { linearModules } from "../src/models/architectures/architecture.js";
-import { openSource } from "../src/models/source.js";
+import { loadTokenizer, openAnySource } from "../src/models/source.js";
 import {
   type Contestant,
   llamaBench,
@@ -12,10 +12,13 @@ import {
   pyTorch,
   pyTorchFirstScore,
   type Setting,
+  transformersJs,
 } from "./contestants.js";
 import {
   canMakeModels,
   madeModel,
+  mixedTexts,
+  NO_DATA,
   NO_PYTHON,
   randomGroup,
   RANKED_DATA,
@@ -27,7 +30,7 @@ import type { Group, Work } from "./jobs.js";
 
 export interface Race {
   ours(setting: Setting): Contestant;
-  /** Settings of one program. The fastest is the peer. */
+  /** Settings of one program, of which the fastest is the peer. The first was the fastest on the documented machine. */
   peers: Contestant[];
   /** Shown, but not part of the ratio. */
   asides?: Contestant[];
@@ -40,13 +43,16 @@ export interface Workload {
   about: string;
   /** Workloads that name the same work share our timings. */
   work?: string;
+  /** `--quick` runs each side once. */
+  isLong?: boolean;
   /** Gives the reason, if it cannot run. */
   prepare(): Promise<Race | string>;
 }
 
 async function operationsOf(model: string, rows: number, logitRows = 0): Promise<number> {
-  const { architecture } = await openSource(model);
+  const { architecture } = await openAnySource(model);
   const sizes = linearModules(architecture).map(({ inputs, outputs }) => inputs * outputs);
+  if (architecture.encoder) return 2 * rows * sum(sizes);
   // The last layer's output projection and MLP run only on the rows that are read.
   const [always, whenRead] = [sum(sizes.slice(0, -4)), sum(sizes.slice(-4))];
   return 2 * (rows * always + logitRows * (whenRead + architecture.vocabulary * architecture.hiddenSize));
@@ -86,16 +92,25 @@ async function trainingRace(prompts: Group[], batchSize: number, pass: number): 
   };
 }
 
+async function scoringRace(label: string, mode: string): Promise<Race> {
+  const prompts = [randomGroup(0, 512, Array<number>(16).fill(64))];
+  const work: Work = { kind: "score", model: smallModel, prompts };
+  const operations = await operationsOf(smallModel, treeTokens(prompts));
+  return { ours: (setting) => ours(work, setting), peers: [pyTorch(label, work, [mode])], operations };
+}
+
 export const WORKLOADS: Workload[] = [
   {
     name: "latent-batched",
     work: "latent",
+    isLong: true,
     about: "Qwen3-0.6B's shape, 3 agents by 10 paths by 5 steps, 120-token prompts, 256 sampled tokens per leaf",
     prepare: () => latentRace("transformers, one batch", "batch"),
   },
   {
     name: "latent-serial",
     work: "latent",
+    isLong: true,
     about: "the same; each of the peer's runs is one path, times 10",
     prepare: () => latentRace("transformers, path by path", "serial"),
   },
@@ -111,26 +126,22 @@ export const WORKLOADS: Workload[] = [
   },
   {
     name: "train-ranked",
+    isLong: true,
     about:
       "SmolLM2-135M, one LoRA epoch on all pairs of the first 20 prompts of qa-feedback, in steps of about 8 pairs",
-    prepare: async () =>
-      existsSync(RANKED_DATA)
-        ? trainingRace(await rankedGroups(20), 8, 2)
-        : "REWARDTREE_TEST_DATA does not name a folder with qa-feedback/train.jsonl",
+    prepare: async () => (existsSync(RANKED_DATA) ? trainingRace(await rankedGroups(20), 8, 2) : NO_DATA),
   },
   {
     name: "score-best-of",
+    work: "score",
     about: "SmolLM2-135M, 16 responses of 64 tokens to a 512-token prompt",
-    async prepare() {
-      const prompts = [randomGroup(0, 512, Array<number>(16).fill(64))];
-      const work: Work = { kind: "score", model: smallModel, prompts };
-      return {
-        ours: (setting) => ours(work, setting),
-        peers: [pyTorch("transformers, one batch", work, ["batch"])],
-        asides: [pyTorch("transformers, cache shared by hand", work, ["shared"])],
-        operations: await operationsOf(smallModel, treeTokens(prompts)),
-      };
-    },
+    prepare: () => scoringRace("transformers, one batch", "batch"),
+  },
+  {
+    name: "score-best-of-shared",
+    work: "score",
+    about: "the same, against the strongest peer",
+    prepare: () => scoringRace("transformers, cache shared by hand", "shared"),
   },
   {
     name: "decode",
@@ -157,6 +168,27 @@ export const WORKLOADS: Workload[] = [
         ours: (setting) => ourFirstScore(model, data, setting),
         peers: ["bfloat16", "float32"].map((dtype) => pyTorchFirstScore(model, data, dtype)),
         operations: await operationsOf(model, 45), // the row's tokens in the chat template
+      };
+    },
+  },
+  {
+    name: "encode",
+    about: "all-MiniLM-L6-v2, 512 questions and answers of qa-feedback, from text to vectors",
+    async prepare() {
+      if (!existsSync(RANKED_DATA)) return NO_DATA;
+      const [model, texts] = ["sentence-transformers/all-MiniLM-L6-v2", await mixedTexts(512)];
+      const work: Work = { kind: "encode", model, texts };
+      const tokenizer = await loadTokenizer(await openAnySource(model));
+      const encoded = await Promise.all(texts.map((text) => tokenizer.encode(text, { addSpecialTokens: true })));
+      return {
+        ours: (setting) => ours(work, setting),
+        peers: [
+          transformersJs(work, "q8", 4),
+          transformersJs(work, "q8", 1),
+          transformersJs(work, "q8", 16),
+          transformersJs(work, "fp32", 4),
+        ],
+        operations: await operationsOf(model, sum(encoded.map((ids) => ids.length))),
       };
     },
   },

@@ -1,7 +1,6 @@
 import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../base/errors.js";
-import { largest, mean } from "../../base/numbers.js";
 import type { Call } from "../../base/progress.js";
 import { exists, readTextFile, staysInsideFolder } from "../../formats/files.js";
 import { fetchExtras } from "../../formats/hub/extras.js";
@@ -11,15 +10,18 @@ import { readConfig } from "../source.js";
 
 type Pool = (states: readonly Float32Array[], ids: Int32Array) => Float32Array;
 
-const byCoordinate =
-  (reduce: (values: number[]) => number): Pool =>
-  (states) =>
-    states[0]!.map((_, at) => reduce(states.map((state) => state[at]!)));
-
 /** A text's states -> its vector. */
 export const POOLS = {
-  mean: byCoordinate(mean),
-  max: byCoordinate(largest),
+  mean(states) {
+    const sums = new Float64Array(states[0]!.length);
+    for (const state of states) for (let at = 0; at < sums.length; at++) sums[at]! += state[at]!;
+    return new Float32Array(sums.map((total) => total / states.length));
+  },
+  max(states) {
+    const most = states[0]!.slice();
+    for (const state of states) for (let at = 0; at < most.length; at++) most[at] = Math.max(most[at]!, state[at]!);
+    return most;
+  },
   cls: (states) => states[0]!,
   /** CLIP reads the first end token, which the text itself may hold. */
   end: (states, ids) => states[ids.indexOf(ids.at(-1)!)]!,
