@@ -7,7 +7,7 @@ import { type Job, report, timed } from "../jobs.js";
 const job = JSON.parse(readFileSync(0, "utf8")) as Job<"encode">;
 const [dtype, size] = [process.argv[2], Number(process.argv[3])];
 // `bench/install` puts it there.
-const { AutoModel, AutoTokenizer, env, mean_pooling } = createRequire(resolve(".reference/transformers-js/index.js"))(
+const { AutoModel, AutoTokenizer, env, mean_pooling, Tensor } = createRequire(resolve(".reference/transformers-js/index.js"))(
   "@huggingface/transformers",
 );
 const NAME = "Xenova/all-MiniLM-L6-v2";
@@ -15,15 +15,19 @@ const tokenizer = await AutoTokenizer.from_pretrained(NAME);
 const model = await AutoModel.from_pretrained(NAME, { dtype, session_options: { intraOpNumThreads: job.threads } });
 
 async function embed(texts: string[]): Promise<Float32Array[]> {
-  const order = [...texts.keys()].sort((a, b) => texts[b]!.length - texts[a]!.length);
+  // Tokenised first, since sorting by tokens leaves less to pad than sorting by characters.
+  const ids: number[][] = texts.map((text) => tokenizer.encode(text));
+  const order = [...texts.keys()].sort((a, b) => ids[b]!.length - ids[a]!.length);
   const vectors: Float32Array[] = [];
   while (order.length > 0) {
     const batch = order.splice(0, size);
-    // sentence-transformers cuts this model's texts at 256 tokens, and so do we.
-    const inputs = tokenizer(
-      batch.map((index) => texts[index]),
-      { padding: true, truncation: true, max_length: 256 },
-    );
+    const width = ids[batch[0]!]!.length;
+    const padded = (value: (id: number) => number): unknown => {
+      const values = new BigInt64Array(batch.length * width);
+      batch.forEach((index, row) => ids[index]!.forEach((id, at) => (values[row * width + at] = BigInt(value(id)))));
+      return new Tensor("int64", values, [batch.length, width]);
+    };
+    const inputs = { input_ids: padded((id) => id), attention_mask: padded(() => 1), token_type_ids: padded(() => 0) };
     const means = mean_pooling((await model(inputs)).last_hidden_state, inputs.attention_mask);
     batch.forEach((index, row) => (vectors[index] = means[row].data));
   }

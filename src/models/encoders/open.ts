@@ -1,4 +1,5 @@
 import { join, resolve } from "node:path";
+import { mapConcurrently } from "../../base/concurrent.js";
 import { InputError, RunError } from "../../base/errors.js";
 import { splitRows } from "../../base/matrix.js";
 import type { Call } from "../../base/progress.js";
@@ -64,12 +65,13 @@ async function openTower<Input>(
     name,
     identity: `${family}-${await towerFingerprint(files, tower, preparation)}`,
     width: tower.width,
-    async run(input) {
-      const values = await (await (loaded ??= load()))(input);
-      if (values.every(Number.isFinite)) return values;
-      throw new RunError(`The encoder ${folder.name} gave a value that is not finite. Its weights may be damaged.`);
-    },
+    run: async (input) => (await (loaded ??= load()))(input),
   };
+}
+
+function finite({ folder }: EncoderSource, vector: Float32Array): Float32Array {
+  if (vector.every(Number.isFinite)) return vector;
+  throw new RunError(`The encoder ${folder.name} gave a value that is not finite. Its weights may be damaged.`);
 }
 
 export async function openTextEmbedder(source: EncoderSource, host: EncoderHost, call: Call): Promise<Embedder> {
@@ -94,13 +96,13 @@ export async function openTextEmbedder(source: EncoderSource, host: EncoderHost,
     ...facts,
     batchSize: 256,
     async embed(texts, { signal }) {
-      const vectors: Float32Array[] = [];
-      for (const sequences of inPasses(await Promise.all(texts.map(tokenise)))) {
-        signal?.throwIfAborted();
+      const passes = [...inPasses(await Promise.all(texts.map(tokenise)))];
+      // One pass is pooled while the next runs.
+      const vectors = await mapConcurrently(passes, { limit: 2, signal }, async (sequences) => {
         const states = splitRows(await run(sequences), tower.width);
-        for (const ids of sequences) vectors.push(POOLS[rule.pooling](states.splice(0, ids.length), ids).slice());
-      }
-      return vectors;
+        return sequences.map((ids) => finite(source, POOLS[rule.pooling](states.splice(0, ids.length), ids).slice()));
+      });
+      return vectors.flat();
     },
   };
 }
@@ -124,6 +126,6 @@ export async function openImageEmbedder(source: EncoderSource, host: EncoderHost
   return {
     ...facts,
     batchSize: 1,
-    embed: (paths) => Promise.all(paths.map(async (path) => run(squarePixels(await readImage(path), rule)))),
+    embed: (paths) => Promise.all(paths.map(async (path) => finite(source, await run(squarePixels(await readImage(path), rule))))),
   };
 }
