@@ -14,6 +14,7 @@ export interface Reading extends Cleaning {
   encoding: EncodingSettings;
   truncate: boolean;
   isResumed: boolean;
+  threads: number;
 }
 
 export interface CriticBatch {
@@ -74,7 +75,13 @@ export function liveBatches(
 ): CriticBatches {
   return deal(prompts, schedule, async (dealt, step, call) => {
     const rows = await student.forStep(dealt, step, call);
-    const encoded = await encodeGroups(reading.tokenizer, reading.encoding, groupByPrompt(rows, reading));
+    const encoded = await encodeGroups(
+      reading.tokenizer,
+      reading.encoding,
+      groupByPrompt(rows, reading),
+      {},
+      reading.threads,
+    );
     return { rows, prompts: keepTrainable(encoded, reading.truncate).groups };
   });
 }

@@ -6,7 +6,7 @@ import { counted } from "../base/words.js";
 import { describeCounts } from "../data/counts.js";
 import { Grouping } from "../data/grouping.js";
 import { splitByPrompt } from "../data/split.js";
-import { encodeGroups } from "../reward/encoded-groups.js";
+import { encodeGroups, tokeniseEach } from "../reward/encoded-groups.js";
 import { encodeExample } from "../reward/encoding.js";
 import { LENGTH_REMEDY, warnOfSharedPrompts } from "../reward/training-data.js";
 import { reportDropped } from "../training/dropped-rows.js";
@@ -92,16 +92,16 @@ export async function fittingTeachers(
   reading: Reading,
   call: Call,
 ): Promise<{ prompts: CriticPrompt[]; longest: number }> {
-  const { tokenizer, encoding, truncate } = reading;
-  const fitting: { row: TeacherRow; tokens: number }[] = [];
-  for (const [index, { prompt, rows }] of prompts.entries()) {
-    call.signal?.throwIfAborted();
+  const { tokenizer, encoding, truncate, threads } = reading;
+  const byPrompt = await tokeniseEach(prompts, { threads, unit: "prompts" }, call, async ({ prompt, rows }) => {
+    const fitting: { row: TeacherRow; tokens: number }[] = [];
     for (const row of rows) {
       const example = await encodeExample(tokenizer, encoding, { prompt, response: cleaned(row.teacher, reading) });
       if (truncate || !example.truncated) fitting.push({ row, tokens: example.ids.length });
     }
-    call.onProgress?.({ kind: "advance", task: "Tokenising", done: index + 1, total: prompts.length, unit: "prompts" });
-  }
+    return fitting;
+  });
+  const fitting = byPrompt.flat();
   const total = sum(prompts.map(({ rows }) => rows.length));
   const why = { what: `teacher rows over --max-length ${encoding.maxLength}`, remedy: LENGTH_REMEDY };
   reportDropped({ ...why, dropped: total - fitting.length, total, isSettled: reading.isResumed }, call);
@@ -122,7 +122,7 @@ export async function fixTestSet(
   const paired = groupByPrompt(rows, reading).filter(hasPairs);
   if (test.length > 0 && paired.length === 0)
     warn(call, "Every test sample equals the teacher's response, so this run reports no accuracy.");
-  return { rows, prompts: await encodeGroups(reading.tokenizer, reading.encoding, paired, call) };
+  return { rows, prompts: await encodeGroups(reading.tokenizer, reading.encoding, paired, call, reading.threads) };
 }
 
 /** Of the rows as they were received. */

@@ -78,7 +78,8 @@ export async function runCriticTraining(
     throw new InputError("this is a language model, with no head to freeze", remedy, { file: options.model });
   }
   const encoding = run.chooseEncoding();
-  const reading = { ...cleaning, tokenizer, encoding, isResumed: run.resumed !== undefined };
+  const { threads } = run.engine.storage.device;
+  const reading = { ...cleaning, tokenizer, encoding, isResumed: run.resumed !== undefined, threads };
   const setup = { engine: run.engine, source, settings, reading, data };
   const joint = options.joint ? await JointRun.open(owned, setup, options.precision, hooks.report, call) : undefined;
   const sampleSource =

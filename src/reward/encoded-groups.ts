@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { mapConcurrently } from "../base/concurrent.js";
 import type { Call } from "../base/progress.js";
 import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
 import type { PromptGroup } from "../data/types.js";
@@ -24,30 +25,38 @@ export function encodeGroups<Group extends PromptGroup>(
   settings: EncodingSettings,
   groups: readonly Group[],
   call: Call = {},
+  threads = 1,
 ): Promise<Encoded<Group>[]> {
-  return encodeGroupsWith((example) => encodeExample(tokenizer, settings, example), groups, call);
+  return encodeGroupsWith((example) => encodeExample(tokenizer, settings, example), groups, call, threads);
 }
 
-export async function encodeGroupsWith<Group extends PromptGroup, Result>(
+export function encodeGroupsWith<Group extends PromptGroup, Result>(
   encode: (example: Example) => Promise<Result>,
   groups: readonly Group[],
   call: Call,
+  threads = 1,
 ): Promise<(Group & { examples: Result[] })[]> {
-  const encoded: (Group & { examples: Result[] })[] = [];
-  for (const group of groups) {
-    call.signal?.throwIfAborted();
+  return tokeniseEach(groups, { threads, unit: "prompts" }, call, async (group) => {
     const { prompt, joined, responses } = group;
-    const examples = await Promise.all(responses.map((response) => encode({ prompt, joined, response })));
-    encoded.push({ ...group, examples });
-    call.onProgress?.({
-      kind: "advance",
-      task: "Tokenising",
-      done: encoded.length,
-      total: groups.length,
-      unit: "prompts",
-    });
-  }
-  return encoded;
+    const examples: Result[] = [];
+    for (const response of responses) examples.push(await encode({ prompt, joined, response }));
+    return { ...group, examples };
+  });
+}
+
+/** The tokenizer runs in Node's thread pool, so an `encode` that awaits one text at a time keeps one thread busy. */
+export function tokeniseEach<Item, Result>(
+  items: readonly Item[],
+  { threads, unit }: { threads: number; unit: string },
+  call: Call,
+  encode: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  let done = 0;
+  return mapConcurrently(items, { limit: threads, signal: call.signal }, async (item) => {
+    const result = await encode(item);
+    call.onProgress?.({ kind: "advance", task: "Tokenising", done: ++done, total: items.length, unit });
+    return result;
+  });
 }
 
 /** Cuts a flat list that has one item per example back into groups. */

@@ -1,3 +1,4 @@
+import { mapConcurrently } from "../base/concurrent.js";
 import { InputError } from "../base/errors.js";
 import { mean, range, sum } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
@@ -7,7 +8,7 @@ import { calibrated, type Calibration } from "../stats/calibration.js";
 import { cleanResponse } from "../data/clean.js";
 import { promptOf } from "../data/row-text.js";
 import { parseResponse } from "../data/text.js";
-import { type EncodedExample, encodeExample } from "./encoding.js";
+import { encodeExample } from "./encoding.js";
 import { type RewardModel, scoreExamples } from "./model.js";
 import type { Example } from "./rendering.js";
 
@@ -27,12 +28,11 @@ export function textScorer(reward: RewardModel, calibration?: Calibration, usage
   const { tokenizer, encoding } = reward;
   return {
     async score(rows, call = {}) {
-      const examples: EncodedExample[] = [];
-      for (const row of checkedRows(rows)) {
-        call.signal?.throwIfAborted();
+      const limits = { limit: reward.model.device.threads, signal: call.signal };
+      const examples = await mapConcurrently(checkedRows(rows), limits, (row) => {
         const response = encoding.keepMarkers ? row.response : cleanResponse(row.response, tokenizer.eosToken).response;
-        examples.push(await encodeExample(tokenizer, encoding, { ...row, response }));
-      }
+        return encodeExample(tokenizer, encoding, { ...row, response });
+      });
       if (usage) usage.inputTokens += sum(examples.map(({ ids }) => ids.length));
       return (await scoreExamples(reward, examples, call)).map((score, i) => ({
         score,

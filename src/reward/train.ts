@@ -54,8 +54,9 @@ export async function trainOnFeedback(
   await using owned = new Owned();
   const run = await RewardRun.open(owned, source, settings, hooks, call);
   const encoding = run.chooseEncoding(options.encoding ?? formatForJoinedRows(feedback.train, source.tokenizer, call));
-  const dropping = { truncate: options.truncate, isResumed: run.resumed !== undefined };
-  const encoded = await encodeFeedback(source.tokenizer, encoding, feedback, dropping, call);
+  const { threads } = run.engine.storage.device;
+  const tokenising = { truncate: options.truncate, isResumed: run.resumed !== undefined, threads };
+  const encoded = await encodeFeedback(source.tokenizer, encoding, feedback, tokenising, call);
   const recipe = chooseRecipe(options, run, encoded.train, call);
   const data = withValidation(encoded, recipe.validationShare, options.seed);
   const lessons = await debiased(data, { ...options, tokenizer: source.tokenizer, encoding }, call);

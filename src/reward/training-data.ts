@@ -96,12 +96,14 @@ export async function encodeFeedback<Group extends PromptGroup>(
   tokenizer: Tokenizer,
   encoding: EncodingSettings,
   feedback: Record<Split, Group[]>,
-  { truncate, isResumed }: { truncate: boolean; isResumed: boolean },
+  { truncate, isResumed, threads }: { truncate: boolean; isResumed: boolean; threads: number },
   call: Call,
 ): Promise<Record<Split, Encoded<Group>[]>> {
   const what = `training pairs and ratings over --max-length ${encoding.maxLength}`;
   const tooLong = { what, remedy: LENGTH_REMEDY, isSettled: isResumed };
-  const train = dropUntrainable(await encodeGroups(tokenizer, encoding, feedback.train, call), truncate, tooLong, call);
+  const encode = (groups: Group[]): Promise<Encoded<Group>[]> =>
+    encodeGroups(tokenizer, encoding, groups, call, threads);
+  const train = dropUntrainable(await encode(feedback.train), truncate, tooLong, call);
 
   const targets = new Set(train.flatMap(({ ratings }) => ratings.map(({ target }) => target)));
   if (targets.size === 1 && train.every(({ pairs }) => pairs.length === 0)) {
@@ -112,7 +114,7 @@ export async function encodeFeedback<Group extends PromptGroup>(
   }
   if (targets.size > 0)
     note(call, "Unpaired ratings train with a class-weighted logistic loss, and are judged by AUC.");
-  return { train, heldOut: await encodeGroups(tokenizer, encoding, feedback.heldOut, call) };
+  return { train, heldOut: await encode(feedback.heldOut) };
 }
 
 /** What a resumed run must share of its data. `recorded` holds that run's settings. */

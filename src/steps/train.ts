@@ -9,7 +9,7 @@ import type { TrainPrmResult as TreesResult } from "../latent/prm/train.js";
 import { requireMemory } from "../models/memory.js";
 import { isQwenPrm } from "../models/own-code.js";
 import type { Tokenizer } from "../models/tokenizer/tokenizer.js";
-import { type EncodedGroup, judgementCount } from "../reward/encoded-groups.js";
+import { type EncodedGroup, judgementCount, tokeniseEach } from "../reward/encoded-groups.js";
 import type { EncodingSettings } from "../reward/encoding.js";
 import { readAnyHead } from "../reward/head.js";
 import { trainingNeeds } from "../reward/memory.js";
@@ -84,21 +84,12 @@ async function encodeQuestions(
   tokenizer: Tokenizer,
   encoding: EncodingSettings,
   questions: readonly StepQuestion[],
-  { hardLabels, isResumed }: { hardLabels: boolean; isResumed: boolean },
+  { hardLabels, isResumed, threads }: { hardLabels: boolean; isResumed: boolean; threads: number },
   call: Call,
 ): Promise<EncodedGroup[]> {
-  const groups: EncodedGroup[] = [];
-  for (const question of questions) {
-    call.signal?.throwIfAborted();
-    groups.push(await encodeQuestion(tokenizer, encoding, question, hardLabels));
-    call.onProgress?.({
-      kind: "advance",
-      task: "Tokenising",
-      done: groups.length,
-      total: questions.length,
-      unit: "questions",
-    });
-  }
+  const groups = await tokeniseEach(questions, { threads, unit: "questions" }, call, (question) =>
+    encodeQuestion(tokenizer, encoding, question, hardLabels),
+  );
   const total = sum(questions.flatMap(({ solutions }) => solutions.map(({ labels }) => labels.length)));
   const what = `training steps that end after --max-length ${encoding.maxLength}`;
   const remedy = "Raise --max-length if the model's context and the memory allow.";
@@ -138,7 +129,7 @@ export async function trainOnSteps(
     throw new InputError(cause, OTHER_START, { file: options.model });
   }
   const encoding = run.chooseEncoding("plain");
-  const reading = { ...options, isResumed: run.resumed !== undefined };
+  const reading = { ...options, isResumed: run.resumed !== undefined, threads: run.engine.storage.device.threads };
   const groups = await encodeQuestions(source.tokenizer, encoding, split.train, reading, call);
   // The learner trains no bias, so that is fixed beforehand: a new head's is the log-odds of a good step.
   const share = options.balance ? 0.5 : mean(targetsOf(groups));

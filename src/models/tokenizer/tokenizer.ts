@@ -80,7 +80,7 @@ export class Tokenizer {
 
   /** A lone surrogate is encoded as U+FFFD. */
   async encode(text: string, options: { addSpecialTokens: boolean }): Promise<Int32Array> {
-    return Int32Array.from((await this.nativeFor(text).encode(text, null, options)).getIds());
+    return new Int32Array((await this.nativeFor(text).encode(text, null, options)).getIds());
   }
 
   /** Also gives each token's place in the text, in code points. A token that the tokenizer adds has an empty span. */
@@ -89,7 +89,7 @@ export class Tokenizer {
     options: { addSpecialTokens: boolean },
   ): Promise<{ ids: Int32Array; spans: Span[] }> {
     const encoding = await this.nativeFor(text).encode(text, null, options);
-    return { ids: Int32Array.from(encoding.getIds()), spans: encoding.getOffsets() as Span[] };
+    return { ids: new Int32Array(encoding.getIds()), spans: encoding.getOffsets() as Span[] };
   }
 
   async pairFrame(): Promise<PairFrame> {

@@ -122,11 +122,16 @@ async function readPairs(
 async function encodePairs(
   split: Record<"train" | "heldOut", PromptGroup[]>,
   source: PolicySource,
-  { options, resumed }: PolicyRun,
+  { options, resumed, engine }: PolicyRun,
   call: Call,
 ): Promise<Record<"train" | "heldOut", PreferenceGroup[]>> {
   const encode = (groups: PromptGroup[]): Promise<PreferenceGroup[]> =>
-    encodeGroupsWith((example) => encodeResponse(source, options, example), groups, call);
+    encodeGroupsWith(
+      (example) => encodeResponse(source, options, example),
+      groups,
+      call,
+      engine.storage.device.threads,
+    );
   const what = `training pairs over --max-length ${options.maxLength}`;
   const tooLong = { what, remedy: LENGTH_REMEDY, isSettled: resumed !== undefined };
   const kept = dropUntrainable(await encode(split.train), false, tooLong, call);
