@@ -5,19 +5,12 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { range } from "../dist/base/numbers.js";
-import { Random } from "../dist/base/random.js";
 import { collectLatent, loadScorer, trainReward } from "../dist/index.js";
 import { madeModel, smallModel as model } from "./inputs.js";
+import { words } from "./words.js";
 
 /** Every run is given this as --max-memory, in GiB, and the benchmark fails if one uses more. */
 const maxMemory = 2;
-const WORDS = "the sky is blue and water runs down to a small green field with old trees near our house".split(" ");
-
-/** Each word is one token, and the first tells texts apart. */
-function text(words: number, index: number, side = ""): string {
-  const random = new Random(1, index, side);
-  return [index, ...range(words).map(() => WORDS[random.below(WORDS.length)])].join(" ");
-}
 
 async function scoring(rows: { prompt: string; response: string }[], maxTreeTokens?: number): Promise<number> {
   await using scorer = await loadScorer({ model: madeModel("reward"), maxMemory, maxTreeTokens, maxLength: 512 });
@@ -28,7 +21,11 @@ async function scoring(rows: { prompt: string; response: string }[], maxTreeToke
 }
 
 async function training(pairs: number, out: string): Promise<number> {
-  const rows = range(pairs).map((i) => ({ prompt: text(40, i), chosen: text(30, i, "a"), rejected: text(30, i, "b") }));
+  const rows = range(pairs).map((i) => ({
+    prompt: words(40, i),
+    chosen: words(30, i, "a"),
+    rejected: words(30, i, "b"),
+  }));
   const data = join(out, "pairs.jsonl");
   writeFileSync(data, rows.map((row) => JSON.stringify(row)).join("\n"));
   return (await trainReward({ model, data, out: join(out, "run"), holdOut: 0, epochs: 1, maxMemory })).trainSeconds;
@@ -42,13 +39,13 @@ async function collecting(maxSamples: number, numPaths: number, out: string): Pr
 const JOBS: Record<string, { size: number; seconds(size: number, out: string): Promise<number> }> = {
   "rows-scored": {
     size: 24,
-    seconds: (rows) => scoring(range(rows).map((i) => ({ prompt: text(40, i), response: text(30, i, "a") }))),
+    seconds: (rows) => scoring(range(rows).map((i) => ({ prompt: words(40, i), response: words(30, i, "a") }))),
   },
   "branches-of-one-tree": {
     size: 30,
     seconds: (rows) =>
       scoring(
-        range(rows).map((i) => ({ prompt: text(8, 0), response: text(30, i, "a") })),
+        range(rows).map((i) => ({ prompt: words(8, 0), response: words(30, i, "a") })),
         12_000,
       ),
   },
