@@ -4,6 +4,8 @@ export function counted(count: number, noun: string): string {
 }
 
 export function digits(count: number): string {
+  // The first use of a locale takes about 15 ms, which every run would pay for "2 threads".
+  if (Number.isInteger(count) && count > 0 && count < 1000) return String(count);
   return count.toLocaleString("en-US");
 }
 
