@@ -35,7 +35,6 @@ process.stdout.on("error", (error) => {
   if (errorCode(error) !== "EPIPE") process.exitCode = exitStatus(explainWriteFailure(error, "standard output"));
   stop.abort();
 });
-
 function exitStatus(error: unknown): number {
   if (stop.signal.aborted && error instanceof Error && error.name === "AbortError") return stoppedStatus;
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2; // It has printed its own message.
@@ -49,3 +48,5 @@ try {
 } catch (error) {
   process.exitCode = exitStatus(error) || process.exitCode;
 }
+// Once nothing is left to do, Node would still free the heap and the tokenizer piece by piece.
+process.once("beforeExit", () => process.exit());

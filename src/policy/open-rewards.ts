@@ -31,5 +31,5 @@ export async function openRewards(
   // These two describe the policy's text, and not the reward's.
   const settings = { ...options, maxLength: undefined, separator: undefined, defaultTokenizer: policyTokenizer };
   const scorer = await openScorer(() => Promise.resolve(engine), name, settings, call);
-  return { rewardSource: scorerRewards(scorer), identity: scorer.modelIdentity };
+  return { rewardSource: scorerRewards(scorer), identity: await scorer.modelIdentity() };
 }

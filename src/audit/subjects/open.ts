@@ -46,7 +46,7 @@ export async function openSubject(
       ? await openImplicit(engine, source, options, call)
       : await openCheckpoint(engine, source, options, verbatim, call);
     if (subject.faults.length > 0 || (source.correction ?? options.correction) === undefined) return subject;
-    const scorer = { kind, modelIdentity: await checkpointIdentity(source, call), own: source.correction };
+    const scorer = { kind, modelIdentity: () => checkpointIdentity(source, call), own: source.correction };
     return { ...subject, correction: await correctionFor(scorer, options.correction, call) };
   }
   if (recorded?.lacksText)

@@ -48,7 +48,7 @@ export async function serve(given: ServeOptions): Promise<RewardServer> {
   const source = await openRewardModelSource(options.model, call);
   const scorer = {
     kind: "checkpoint",
-    modelIdentity: await checkpointIdentity(source, call),
+    modelIdentity: () => checkpointIdentity(source, call),
     own: source.correction,
   } as const;
   const correction = await correctionFor(scorer, options.correction, call);

@@ -46,8 +46,9 @@ export async function loadScorer(typed: ScorerOptions): Promise<LoadedScorer> {
     { ...options, judgeProbabilities: true },
     call,
   );
+  const identity = await scorer.identity();
   const { handle, whileOpen } = closable(owned.move());
-  const { name, identity, cost, compare } = scorer;
+  const { name, cost, compare } = scorer;
   return {
     ...handle,
     ...{ name, identity, cost },

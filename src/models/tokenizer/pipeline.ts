@@ -47,10 +47,12 @@ function listedTokens({ config, definition, legacyTokenIds }: TokenizerFiles, ki
 /** A token keeps its id in the vocabulary, or else takes the next free one, whatever id the files give it. */
 function numberTokens(tokens: AddedToken[], { vocab }: Definition["model"]): Definition["added_tokens"] {
   const ids = Array.isArray(vocab) ? Object.fromEntries(vocab.map(([piece], id) => [piece, id])) : vocab;
-  let nextId = Object.keys(vocab).length;
+  const isKnown = ({ content }: AddedToken): boolean => Object.hasOwn(ids, content);
+  // Counting a vocabulary takes longer than all else here.
+  let nextId = tokens.every(isKnown) ? 0 : Object.keys(vocab).length;
   return tokens.map((token) => ({
     ...token,
-    id: Object.hasOwn(ids, token.content) ? ids[token.content]! : nextId++,
+    id: isKnown(token) ? ids[token.content]! : nextId++,
     normalized: token.normalized ?? !token.special,
   }));
 }

@@ -9,7 +9,7 @@ import { type Correction, readCorrection } from "./file.js";
 
 interface Corrected {
   kind: Correction["scorer"]["kind"];
-  modelIdentity: string;
+  modelIdentity: () => Promise<string>;
   isPairwise?: boolean;
   /** The correction in the folder that named it. */
   own?: Correction;
@@ -27,7 +27,7 @@ export async function correctionFor(
   if (!correction) return undefined;
   if (isPairwise) throw new InputError("--correction and --pairwise exclude each other.", "It corrects single scores.");
   const { scorer } = correction;
-  if (scorer.identity === modelIdentity) return correction;
+  if (scorer.identity === (await modelIdentity())) return correction;
   // Only weights can be known to differ. A server may well run the checkpoint that it was fitted on.
   if (kind === "checkpoint" && scorer.kind === "checkpoint") {
     const remedy = "Fit it again with `rewardtree debias`.";

@@ -84,7 +84,7 @@ export async function fitAndSave(name: ScorerName, settings: DebiasSettings, cal
     model: await referenceTo(source.folder, out.path),
     encoding: encodingChanges(settings),
   };
-  const { kind, modelIdentity: identity } = scorer;
+  const [{ kind }, identity] = [scorer, await scorer.modelIdentity()];
   // The name of a server may be its address.
   const named = { kind, name: kind === "server" ? identity : scorer.name, identity, ...checkpoint };
   await out.publish(MODEL_FILES, (folder) => writeCorrection(folder, { scorer: named, ...curve, calibration }));

@@ -30,7 +30,7 @@ export async function openImplicitScorer(
   settings: ScorerSettings,
   opening: Call,
   usage?: Usage,
-): Promise<Scorer & { reading: unknown[] }> {
+): Promise<Scorer & { reading: () => unknown[] }> {
   const { tokenizer, folder } = source;
   const record = source.implicitReward!;
   const stray = (["encoding", "separator", "ending", "pooling"] as const).find((key) => settings[key] !== undefined);
@@ -52,7 +52,7 @@ export async function openImplicitScorer(
   );
   const { keepMarkers = false, precision } = settings;
   return {
-    reading: [tokenizer.fingerprint(), format.generation.separator, chosenLength, keepMarkers, precision],
+    reading: () => [tokenizer.fingerprint(), format.generation.separator, chosenLength, keepMarkers, precision],
     async score(rows, call = {}) {
       const responses: EncodedResponse[] = [];
       for (const row of checkedRows(rows)) {

@@ -46,10 +46,11 @@ export interface OpenedScorer extends Scorer {
   /**
    * A hash of all that decides the scores: the weights, precision and encoding, or the model on its server, or a judge
    * with its rubric. It holds no key, and is what a resumed job must share. For a function it covers only the source.
+   * It is found when asked for, since hashing weights would delay a first score.
    */
-  identity: string;
+  identity: () => Promise<string>;
   /** The part of `identity` that a training run records. */
-  modelIdentity: string;
+  modelIdentity: () => Promise<string>;
   /** Only a judge with --pairwise has it. Use it for pairs then, since `score` still shows the judge one response. */
   compare?: Compare;
   /** The totals so far, as a copy. */
@@ -59,6 +60,8 @@ export interface OpenedScorer extends Scorer {
 }
 
 type Parts = Omit<OpenedScorer, "kind" | "cost"> & { usage: () => Partial<ScorerCost> | undefined };
+
+const known = (identity: string) => (): Promise<string> => Promise.resolve(identity);
 
 /** `engine` is called only for a local model, whose memory then belongs to the engine's owner. */
 export async function openScorer(
@@ -101,8 +104,8 @@ async function corrected(parts: Parts, { kind }: ScorerName, settings: OpenSetti
   return {
     ...parts,
     ...correctedScorer(parts, correction, source?.tokenizer.eosToken),
-    identity: digest([parts.identity, lengths, amounts, calibration]),
-    modelIdentity: digest([modelIdentity, lengths, amounts]),
+    identity: async () => digest([await parts.identity(), lengths, amounts, calibration]),
+    modelIdentity: async () => digest([await modelIdentity(), lengths, amounts]),
   };
 }
 
@@ -128,7 +131,8 @@ async function openParts(
       return openServer(name, settings, call);
     case "judge": {
       const judge = await openJudge(engine, name, settings, call);
-      return { ...judge, modelIdentity: judge.identity, usage: () => judge.usage };
+      const identity = known(judge.identity);
+      return { ...judge, identity, modelIdentity: identity, usage: () => judge.usage };
     }
     case "own":
       return openOwn(name.scorer);
@@ -146,8 +150,9 @@ async function openCheckpoint(
   const { reading, ...scorer } = source.implicitReward
     ? await openImplicitScorer(await engine(), source, settings, call, usage)
     : await openHeadScorer(await engine(), source, settings, call, usage);
-  const modelIdentity = await checkpointIdentity(source, call);
-  const identity = digest([modelIdentity, ...reading]);
+  let hashed: Promise<string> | undefined;
+  const modelIdentity = (): Promise<string> => (hashed ??= checkpointIdentity(source, call));
+  const identity = async (): Promise<string> => digest([await modelIdentity(), ...reading()]);
   return { ...scorer, name: model, modelIdentity, identity, usage: () => usage, source };
 }
 
@@ -158,12 +163,18 @@ async function openHeadScorer(
   settings: OpenSettings,
   call: Call,
   usage: Usage,
-): Promise<Scorer & { reading: unknown[] }> {
+): Promise<Scorer & { reading: () => unknown[] }> {
   const reward = await openReward(engine, source, settings, call);
   // A limit that nobody chose follows the free memory.
   const encoding = { ...reward.encoding, maxLength: reward.encoding.maxLengthChosen && reward.encoding.maxLength };
   const calibration = source.card?.calibration;
-  const reading = [reward.bias, reward.tokenizer.fingerprint(), encoding, settings.precision, calibration];
+  const reading = (): unknown[] => [
+    reward.bias,
+    reward.tokenizer.fingerprint(),
+    encoding,
+    settings.precision,
+    calibration,
+  ];
   return { ...textScorer(reward, calibration, usage), reading };
 }
 
@@ -177,8 +188,8 @@ async function openServer(name: ServerName, settings: OpenSettings, call: Call):
   return {
     score: async (rows, call) => scorer.score(checkedRows(rows), call),
     name: name.model ?? origin,
-    modelIdentity: name.model ?? "an endpoint",
-    identity: digest([name.model, fingerprint, name.protocol, sample]),
+    modelIdentity: known(name.model ?? "an endpoint"),
+    identity: known(digest([name.model, fingerprint, name.protocol, sample])),
     usage: () => client.usage,
   };
 }
@@ -205,13 +216,14 @@ async function serverRender(name: ServerName, settings: OpenSettings, call: Call
 
 /** A scorer that `loadScorer` gave keeps its name, its identity, its cost and its `compare`. */
 function openOwn(own: OwnScorer): Parts {
-  const given: Partial<OpenedScorer> = typeof own === "function" ? { name: own.name } : own;
+  const given: Partial<Omit<OpenedScorer, "identity"> & { identity: string }> =
+    typeof own === "function" ? { name: own.name } : own;
   const source = typeof own === "function" ? own.toString() : own.score.toString();
   return {
     ...ownScorer(own),
     name: (given.name !== "scorer" && given.name) || "the caller's scorer",
-    identity: given.identity ?? digest([source]),
-    modelIdentity: "the caller's",
+    identity: known(given.identity ?? digest([source])),
+    modelIdentity: known("the caller's"),
     compare: given.compare?.bind(own),
     usage: () => (typeof given.cost === "function" ? given.cost() : undefined),
   };

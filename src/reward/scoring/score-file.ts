@@ -51,7 +51,7 @@ export async function scoreFile(settings: ScoreFileSettings, call: Call): Promis
   const opened = await open?.(owned);
   const { columns, shard, minScore, minProbability, top, bestPerPrompt, pairs } = settings;
   const options = [columns, shard, reading, minScore, minProbability, top, bestPerPrompt, pairs];
-  const request = digest([source, input.count, opened?.identity, ...options]);
+  const request = digest([source, input.count, await opened?.identity(), ...options]);
   const earlier = await work.finished(
     async (receipt) => receipt.request === request && (await scoresAsBefore(opened, input, receipt, call)),
   );
@@ -127,7 +127,7 @@ async function scoreRows(
   settings: ScoreFileSettings,
   call: Call,
 ): Promise<Outcomes> {
-  const outcomes = await work.resume(opened.identity, input.checks);
+  const outcomes = await work.resume(await opened.identity(), input.checks);
   const [finished, setsAside] = [outcomes.scores.length, settings.badRows !== undefined];
   const refused = [...outcomes.bad.values()].find((reason) => reason !== undefined);
   if (refused && !setsAside) throw withSetAside({ message: refused });
