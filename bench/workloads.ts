@@ -184,8 +184,8 @@ export const WORKLOADS: Workload[] = [
         ours: (setting) => ours(work, setting),
         peers: [
           transformersJs(work, "q8", 4),
-          transformersJs(work, "q8", 1),
-          transformersJs(work, "q8", 16),
+          transformersJs(work, "q8", 2),
+          transformersJs(work, "q8", 8),
           transformersJs(work, "fp32", 4),
         ],
         operations: await operationsOf(model, sum(encoded.map((ids) => ids.length))),
