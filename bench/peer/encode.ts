@@ -7,9 +7,9 @@ import { type Job, report, timed } from "../jobs.js";
 const job = JSON.parse(readFileSync(0, "utf8")) as Job<"encode">;
 const [dtype, size] = [process.argv[2], Number(process.argv[3])];
 // `bench/install` puts it there.
-const { AutoModel, AutoTokenizer, env, mean_pooling, Tensor } = createRequire(resolve(".reference/transformers-js/index.js"))(
-  "@huggingface/transformers",
-);
+const { AutoModel, AutoTokenizer, env, mean_pooling, Tensor } = createRequire(
+  resolve(".reference/transformers-js/index.js"),
+)("@huggingface/transformers");
 const NAME = "Xenova/all-MiniLM-L6-v2";
 const tokenizer = await AutoTokenizer.from_pretrained(NAME);
 const model = await AutoModel.from_pretrained(NAME, { dtype, session_options: { intraOpNumThreads: job.threads } });

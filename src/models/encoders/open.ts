@@ -126,6 +126,7 @@ export async function openImageEmbedder(source: EncoderSource, host: EncoderHost
   return {
     ...facts,
     batchSize: 1,
-    embed: (paths) => Promise.all(paths.map(async (path) => finite(source, await run(squarePixels(await readImage(path), rule))))),
+    embed: (paths) =>
+      Promise.all(paths.map(async (path) => finite(source, await run(squarePixels(await readImage(path), rule))))),
   };
 }
