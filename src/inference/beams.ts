@@ -1,5 +1,5 @@
 import type { Decoded } from "./decode.js";
-import { logitsNotFinite } from "./sampling.js";
+import { likeliest, logTotal } from "./sampling.js";
 import type { TreeCache } from "./tree-cache.js";
 import type { TreeNode } from "./tree.js";
 
@@ -30,7 +30,7 @@ interface Extension {
 
 /** The likeliest text after each start. One pass per token serves all beams, and the starts stay in the cache. */
 export async function beamSearch(
-  cache: Pick<TreeCache, "extend" | "release">,
+  cache: Pick<TreeCache, "extend" | "release" | "kernel">,
   starts: readonly Pick<Beam, "node" | "logits">[],
   options: BeamOptions,
 ): Promise<Decoded[]> {
@@ -38,7 +38,7 @@ export async function beamSearch(
   while (searches.some(({ live }) => live.length > 0)) {
     options.signal?.throwIfAborted();
     const grown = searches.map((search) =>
-      search.advance().map(({ parent, id, score }) => ({
+      search.advance(cache.kernel).map(({ parent, id, score }) => ({
         node: { parent: parent.node, input: { ids: Int32Array.of(id) } },
         tokenIds: [...parent.tokenIds, id],
         score,
@@ -68,11 +68,12 @@ class Search {
   }
 
   /** Takes one step, and returns the extensions that stay live. */
-  advance(): Extension[] {
+  advance(kernel: TreeCache["kernel"]): Extension[] {
     const { width, maxNewTokens, lengthPenalty, literal, stopIds } = this.options;
     const all = this.live.flatMap((parent) => {
-      const { ids, logTotal } = likeliest(parent.logits, width);
-      return ids.map((id) => ({ parent, id, score: parent.score + parent.logits[id]! - (literal ? 0 : logTotal) }));
+      const { logits, score } = parent;
+      const total = logTotal(logits, kernel);
+      return likeliest(logits, width).map((id) => ({ parent, id, score: score + logits[id]! - (literal ? 0 : total) }));
     });
     // The sort is stable, so ties go to the earlier beam and then the lower id.
     all.sort((a, b) => b.score - a.score);
@@ -95,20 +96,4 @@ class Search {
     // A sum of log-probabilities only falls.
     return lengthPenalty === 0 && this.best.merit >= (live[0]?.score ?? 0) ? [] : live;
   }
-}
-
-/** The ids of the `count` largest logits, best first, and ln Σ e^logit. An impossible token is never among them. */
-function likeliest(logits: Float32Array, count: number): { ids: number[]; logTotal: number } {
-  const ids: number[] = [];
-  for (let id = 0, floor = -Infinity; id < logits.length; id++) {
-    if (!(logits[id]! > floor)) continue;
-    ids.splice(ids.findLastIndex((other) => logits[other]! >= logits[id]!) + 1, 0, id);
-    if (ids.length > count) ids.pop();
-    if (ids.length === count) floor = logits[ids.at(-1)!]!;
-  }
-  const top = logits[ids[0]!] ?? NaN;
-  let total = 0;
-  for (let id = 0; id < logits.length; id++) total += Math.exp(logits[id]! - top);
-  if (Number.isNaN(total)) throw logitsNotFinite();
-  return { ids, logTotal: top + Math.log(total) };
 }

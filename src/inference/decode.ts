@@ -34,6 +34,7 @@ export interface DecodeOptions {
 
 /** Writes from all the starts together, one pass per token. The starts' own nodes stay in the cache. */
 export async function decode(cache: TreeCache, starts: readonly Start[], options: DecodeOptions): Promise<Decoded[]> {
+  const { kernel } = cache;
   const results = starts.map((): Decoded => ({ tokenIds: [], finishReason: "length" }));
   let live = starts.map(({ node, logits }, index) => ({ node, logits, index }));
   const leave = ({ node, index }: (typeof live)[number]): void => {
@@ -46,7 +47,7 @@ export async function decode(cache: TreeCache, starts: readonly Start[], options
     for (const { node, logits, index } of live) {
       const { random, maxNewTokens, temperature = options.rule.temperature } = starts[index]!;
       const result = results[index]!;
-      const id = sampleToken(logits, { ...options.rule, temperature }, random);
+      const id = sampleToken(logits, { ...options.rule, temperature }, random, kernel);
       if (options.stopIds.has(id)) {
         result.finishReason = "stop";
         options.onStop?.(id, index, logits);
@@ -56,7 +57,7 @@ export async function decode(cache: TreeCache, starts: readonly Start[], options
       await options.onToken?.(id, index);
       if (await options.until?.(result.tokenIds, index)) continue;
       if (result.tokenIds.length >= maxNewTokens && !options.onRead) continue;
-      const logProbability = options.onRead ? tokenLogProbability(logits, id) : NaN;
+      const logProbability = options.onRead ? tokenLogProbability(logits, id, kernel) : NaN;
       next.push({ node: { parent: node, input: { ids: Int32Array.of(id) } }, index, logProbability });
     }
     const states = await cache.extend(

@@ -6,6 +6,8 @@ import { Turns } from "../base/turns.js";
 import type { Adapter } from "../models/adapter.js";
 import type { Attend } from "../models/architectures/architecture.js";
 import type { Model } from "../models/model.js";
+import { tunedAttention } from "../tensor/attention/tiles.js";
+import type { TunedKernel } from "../tensor/kernel.js";
 import { evaluate } from "../tensor/run.js";
 import { Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -16,6 +18,8 @@ import type { TreeNode } from "./tree.js";
 
 /** How much the store grows when it is full. */
 export const CACHE_GROWTH = 1.25;
+/** Our attention reads only slots that were written, and the rest cost the CPU no memory, so fewer moves are better. */
+const UNTOUCHED_GROWTH = 3;
 /** Growing runs a graph for each layer, which is not worth it for a few slots. */
 const FIRST_SLOTS = 128;
 
@@ -55,6 +59,10 @@ export class TreeCache implements AsyncDisposable {
     private readonly model: Model,
     private readonly adapter?: Adapter,
   ) {}
+
+  get kernel(): TunedKernel | undefined {
+    return this.model.device.kernel.tuned;
+  }
 
   get blocksInUse(): number {
     return this.allocator.blocksInUse;
@@ -112,20 +120,21 @@ export class TreeCache implements AsyncDisposable {
       parents[firstRow] = after;
       parents.set(own.subarray(0, -1), firstRow + 1);
     }
-    if (this.allocator.extent > this.parentOf.length)
-      await this.grow(Math.max(FIRST_SLOTS, Math.ceil(this.allocator.extent * CACHE_GROWTH)));
+    if (this.allocator.extent > this.parentOf.length) await this.grow();
     slots.forEach((slot, row) => (this.parentOf[slot] = parents[row]!));
     return slots;
   }
 
   /** Layer by layer, so that the old store and the new one never exist whole at once. */
-  private async grow(capacity: number): Promise<void> {
+  private async grow(): Promise<void> {
     const { architecture, device, precision } = this.model;
+    const isLazy = tunedAttention(device, architecture.headSize) !== undefined;
+    const capacity = Math.max(FIRST_SLOTS, Math.ceil(this.allocator.extent * (isLazy ? UNTOUCHED_GROWTH : CACHE_GROWTH)));
+    const [type, width] = [precision === "f32" ? "f32" : "f16", architecture.kvHeads * architecture.headSize] as const;
     for (const layer of range(architecture.layers)) {
       const storage = new Storage(device);
       this.storages.add(storage);
-      const table = (): Tensor =>
-        storage.zeros(precision === "f32" ? "f32" : "f16", [architecture.kvHeads * architecture.headSize, capacity]);
+      const table = (): Tensor => storage[isLazy ? "unwritten" : "zeros"](type, [width, capacity]);
       const [old, next] = [this.layers[layer], { storage, keys: table(), values: table() }];
       if (old) {
         await evaluate(device, ({ ops }) => {

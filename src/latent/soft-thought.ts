@@ -2,6 +2,7 @@
 import { splitRows } from "../base/matrix.js";
 import { sum } from "../base/numbers.js";
 import type { Random } from "../base/random.js";
+import { likeliest } from "../inference/sampling.js";
 import type { Model } from "../models/model.js";
 import { evaluate } from "../tensor/run.js";
 
@@ -13,21 +14,9 @@ export interface Mixture {
   weights: number[];
 }
 
-/** From the likeliest down. Ties go to the lower id. */
-function likeliestTokens(logits: Float32Array): number[] {
-  const ids: number[] = [];
-  for (let id = 0, floor = -Infinity; id < logits.length; id++) {
-    if (logits[id]! <= floor) continue;
-    ids.splice(ids.findLastIndex((other) => logits[other]! >= logits[id]!) + 1, 0, id);
-    if (ids.length > TOP_K) ids.pop();
-    if (ids.length === TOP_K) floor = logits[ids.at(-1)!]!;
-  }
-  return ids;
-}
-
 /** w = softmax((logit + noiseScale · Gumbel) / 0.5), over the 15 likeliest tokens. */
 export function softMixture(logits: Float32Array, noiseScale: number, random: Pick<Random, "uniform">): Mixture {
-  const ids = likeliestTokens(logits);
+  const ids = likeliest(logits, TOP_K);
   const gumbel = (): number => -Math.log(-Math.log(Math.max(random.uniform(), 2 ** -33)));
   const scores = ids.map((id) => (logits[id]! + noiseScale * gumbel()) / TEMPERATURE);
   const top = Math.max(...scores);

@@ -22,6 +22,8 @@ const FUNCTIONS = {
   weight_bytes: ["size_t", "int64_t", "int64_t"],
   panel_bytes: ["size_t", "int64_t"],
   pack: ["void", "data", "int", "int64_t", "int64_t", "int64_t", "int64_t", "int", "data"],
+  largest: ["float", "data", "int"],
+  survey: ["void", "data", "int", "float", "float", "data", "data", "data", "data"],
   use_huge_pages: ["void", "data", "size_t"],
 } as const;
 

@@ -26,6 +26,11 @@ export class Storage implements AsyncDisposable {
     return tensor;
   }
 
+  /** It may hold anything. */
+  unwritten(type: TensorType, sizes: readonly number[]): Tensor {
+    return this.reserve(type, sizes).tensor;
+  }
+
   hold(type: TensorType, sizes: readonly number[], data: ArrayBufferView): Tensor {
     const { tensor } = this.reserve(type, sizes);
     check(data.byteLength === tensor.bytes, `data of ${data.byteLength} bytes`, tensor);

@@ -2,9 +2,12 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { range } from "../../src/base/numbers.js";
 import { Random } from "../../src/base/random.js";
-import { sampleToken } from "../../src/inference/sampling.js";
+import { sampleToken, tokenLogProbability } from "../../src/inference/sampling.js";
+import { chooseKernel } from "../../src/tensor/kernel.js";
 
 const LOGITS = Float32Array.from([0.1, 0.4, 0.2, 0.3], Math.log);
+const { tuned } = await chooseKernel();
+const KERNELS = [undefined, ...(tuned ? [tuned] : [])];
 const PLAIN = { temperature: 1, topP: 1, topK: 0 };
 
 test.each([
@@ -17,7 +20,7 @@ test.each([
   ["temperature 0", { temperature: 0 }, [0, 1, 0, 0]],
 ])("tokens come at the right rates with %s", (_what, rule, odds) => {
   const random = new Random(1);
-  const draws = range(20_000).map(() => sampleToken(LOGITS, { ...PLAIN, ...rule }, random));
+  const draws = range(20_000).map(() => sampleToken(LOGITS, { ...PLAIN, ...rule }, random, tuned));
   const total = odds.reduce((a, b) => a + b);
   odds.forEach((share, id) => {
     const rate = draws.filter((drawn) => drawn === id).length / draws.length;
@@ -26,11 +29,18 @@ test.each([
 });
 
 test("greedy ties go to the lower id", () => {
-  expect(sampleToken(Float32Array.of(0, 2, 2), { ...PLAIN, temperature: 0 }, new Random(1))).toBe(1);
+  for (const kernel of KERNELS)
+    expect(sampleToken(Float32Array.of(0, 2, 2), { ...PLAIN, temperature: 0 }, new Random(1), kernel)).toBe(1);
 });
 
-test("a logit that is not a number is an error", () => {
-  expect(() => sampleToken(Float32Array.of(0, NaN, 2), PLAIN, new Random(1))).toThrow(/not finite/);
+test.each([NaN, Infinity])("a logit of %d is an error", (logit) => {
+  for (const kernel of KERNELS)
+    expect(() => sampleToken(Float32Array.of(0, logit, 2), PLAIN, new Random(1), kernel)).toThrow(/not finite/);
+});
+
+test("a token's probability is its share of the whole vocabulary, across pages", () => {
+  const logits = Float32Array.from(range(700), (id) => Math.log(id) - 50);
+  for (const kernel of KERNELS) expect(tokenLogProbability(logits, 9, kernel)).toBeCloseTo(Math.log(9 / (350 * 699)), 5);
 });
 
 /** The rule as it is defined: sort the whole vocabulary, cut it twice, and walk it. */
@@ -43,6 +53,8 @@ function bySorting(logits, { temperature, topP, topK }, uniform) {
   const needed = topP * massOf(allowed);
   let mass = 0;
   const kept = allowed.filter((id) => mass < needed && (mass += weight(id)));
+  // A rule that keeps every token needs no order.
+  if (topP === 1 && allowed.length === logits.length) kept.sort((a, b) => a - b);
   let left = uniform * mass;
   return kept.find((id) => (left -= weight(id)) < 0);
 }
@@ -50,7 +62,7 @@ function bySorting(logits, { temperature, topP, topK }, uniform) {
 test("any rule draws the token that sorting the vocabulary would, also among ties and banned tokens", () => {
   const anyRule = fc.record({
     temperature: fc.constantFrom(1e-3, 0.3, 1, 50),
-    topP: fc.constantFrom(0.013, 0.517, 0.953),
+    topP: fc.constantFrom(0.013, 0.517, 0.953, 1),
     topK: fc.constantFrom(0, 1, 7, 400, 5000),
   });
   const property = fc.property(
@@ -62,9 +74,8 @@ test("any rule draws the token that sorting the vocabulary would, also among tie
       const random = new Random(seed);
       const draw = () => (tied ? Math.round(3 * random.normal()) : random.normal());
       const logits = new Float32Array(1000).map((_, id) => (id % 50 === 0 ? -Infinity : spread * draw()));
-      expect(sampleToken(logits, rule, new Random(seed, "draw"))).toBe(
-        bySorting(logits, rule, new Random(seed, "draw").uniform()),
-      );
+      const expected = bySorting(logits, rule, new Random(seed, "draw").uniform());
+      for (const kernel of KERNELS) expect(sampleToken(logits, rule, new Random(seed, "draw"), kernel)).toBe(expected);
     },
   );
   fc.assert(property, { seed: 1, numRuns: 300 });

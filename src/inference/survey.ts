@@ -1,0 +1,81 @@
+// The passes over a whole vocabulary that sampling needs. `native/logits.c` makes them ten times as fast.
+import { RunError } from "../base/errors.js";
+import type { TunedKernel } from "../tensor/kernel.js";
+
+// A token's gap is (top logit - its own) / temperature, and its weight e^-gap. Tokens fall into bands of gap.
+const BANDS_PER_UNIT = 64;
+/** Past these a weight is under e^-40, and a whole vocabulary of such is lost in rounding. */
+export const BANDS = 40 * BANDS_PER_UNIT;
+/** The ids whose weights are summed together. */
+export const PAGE = 256;
+const BAND_WEIGHTS = Float64Array.from({ length: BANDS }, (_, band) => Math.exp(-band / BANDS_PER_UNIT));
+const LARGEST_SCALE = 1e38;
+
+const logitsNotFinite = (): RunError =>
+  new RunError(
+    "The model's logits are not finite. Its weights are damaged, or training has diverged.\n" +
+      "  If neither is so, its activations may be too large for the KV cache's f16: use --precision f32.",
+  );
+
+export function topLogit(logits: Float32Array, kernel?: TunedKernel): number {
+  let top = kernel ? kernel.native.largest(logits, logits.length) : -Infinity;
+  if (!kernel) for (let id = 0; id < logits.length && !Number.isNaN(top); id++) if (!(logits[id]! <= top)) top = logits[id]!;
+  if (Number.isFinite(top)) return top;
+  throw logitsNotFinite();
+}
+
+/** The weights of a vocabulary at one temperature, summed by page, and if `withBands` by band. */
+export class Survey {
+  readonly top: number;
+  readonly total: number;
+  readonly pages: Float64Array;
+  /** Each token's band, or `BANDS` if it is past them all. */
+  readonly bands: Uint16Array;
+  readonly masses: Float64Array;
+  readonly counts: Int32Array;
+  private readonly scale: number;
+
+  constructor(
+    readonly logits: Float32Array,
+    temperature: number,
+    withBands: boolean,
+    kernel?: TunedKernel,
+  ) {
+    this.top = topLogit(logits, kernel);
+    this.scale = Math.min(1 / temperature, LARGEST_SCALE);
+    this.pages = new Float64Array(Math.ceil(logits.length / PAGE));
+    this.bands = new Uint16Array(withBands ? logits.length : 0);
+    this.masses = new Float64Array(withBands ? BANDS + 1 : 0);
+    this.counts = new Int32Array(this.masses.length);
+    const { top, scale, pages, bands, masses, counts } = this;
+    if (kernel) kernel.native.survey(logits, logits.length, top, scale, pages, withBands ? bands : null, masses, counts);
+    else this.sum(withBands);
+    this.total = pages.reduce((a, b) => a + b);
+  }
+
+  weight(id: number): number {
+    return weightAt((this.top - this.logits[id]!) * this.scale * BANDS_PER_UNIT);
+  }
+
+  private sum(withBands: boolean): void {
+    const { logits, top, pages, bands, masses, counts } = this;
+    const bandsPerLogit = this.scale * BANDS_PER_UNIT;
+    for (let id = 0; id < logits.length; id++) {
+      const depth = (top - logits[id]!) * bandsPerLogit;
+      const weight = weightAt(depth);
+      pages[(id / PAGE) | 0]! += weight;
+      if (!withBands) continue;
+      const band = (bands[id] = depth < BANDS ? depth | 0 : BANDS);
+      masses[band]! += weight;
+      counts[band]!++;
+    }
+  }
+}
+
+/** `depth` is the gap in bands. Within a band five terms of the series are right to 1e-11, and faster than Math.exp. */
+function weightAt(depth: number): number {
+  if (!(depth < BANDS)) return 0;
+  const band = depth | 0;
+  const x = (band - depth) * (1 / BANDS_PER_UNIT);
+  return BAND_WEIGHTS[band]! * (1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24)))));
+}
