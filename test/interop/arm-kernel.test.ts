@@ -1,4 +1,5 @@
 // Runs the checks of the kernels in an arm64 Node under QEMU, with the arm64 builds of ggml and koffi.
+// REWARDTREE_ARM_SHARE=1 makes as many property runs as the unit tests do, and REWARDTREE_ARM_CC names another compiler.
 import { execFile } from "node:child_process";
 import { cpSync, existsSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -6,8 +7,11 @@ import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { build } from "esbuild";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { chooseKernel } from "../../src/tensor/kernel.js";
+import { bitsOf } from "../tensor/kernel-checks.js";
 
 const SYSTEM = resolve(".reference/arm64");
+const { REWARDTREE_ARM_CC: CC = "aarch64-linux-gnu-gcc", REWARDTREE_ARM_SHARE: SHARE = "0.1" } = process.env;
 
 /** Debian 12 has Node 18, which lacks these. */
 const ARRAY_METHODS = `
@@ -42,15 +46,23 @@ describe.runIf(existsSync(SYSTEM))("on Arm", () => {
   afterAll(() => rmSync(copy, { recursive: true, force: true }));
 
   async function runOn(processor) {
-    const env = {
-      ...process.env,
-      ...{ CC: "aarch64-linux-gnu-gcc", NODE_PATH: join(SYSTEM, "node_modules"), REWARDTREE_KERNEL: "" },
-    };
-    const command = ["-cpu", processor, "-L", SYSTEM, join(SYSTEM, "usr/bin/node"), program];
+    const command = ["-cpu", processor, "-L", SYSTEM, join(SYSTEM, "usr/bin/node"), program, SHARE];
+    // Emulated threads that spin would take the cores from those that work.
+    const env = { ...process.env, CC, NODE_PATH: join(SYSTEM, "node_modules"), OMP_WAIT_POLICY: "passive" };
     return JSON.parse((await promisify(execFile)("qemu-aarch64-static", command, { env })).stdout);
   }
 
-  test("a processor without dot products falls back to ggml's kernel, and says why", async () => {
-    expect(await runOn("cortex-a53")).toEqual({ kernel: "the tuned kernel needs an x64 processor" });
+  test.for([
+    // QEMU is slow at the features that are turned off here, and the kernel uses none of them.
+    ["neon-i8mm", "max,sve=off,sme=off,pauth=off"],
+    ["neon-dotprod", "cortex-a76"],
+  ])("%s is built and chosen for %s, is right, and gives this machine's bits", async ([name, processor]) => {
+    expect(await runOn(processor)).toEqual({ name, bits: await bitsOf(await chooseKernel("auto")) });
+  });
+
+  test("a processor without dot products runs ggml's kernel, and says why", async () => {
+    const { reason, agreement } = await runOn("cortex-a53");
+    expect(reason).toBe("this processor has no NEON dot product");
+    expect(agreement).toBeGreaterThan(0.9999);
   });
 });
