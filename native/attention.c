@@ -3,56 +3,76 @@
 
 #include "attention.h"
 
-// Keys are widened a run at a time, which stays in the first-level cache.
-enum { RUN = 24, KEYS_AHEAD = 8 };
+// Keys are widened some at a time, and stay in the first-level cache.
+enum { KEYS_AT_ONCE = 24, KEYS_AHEAD = 8 };
 
-static void widen_run(float *run, const Tensor *table, const Key *keys, int count, int left, int column, int size) {
-  for (int i = 0; i < count; i++, run += size) {
+static void widen(float *to, const Tensor *table, const Key *keys, int count, int left, int column, int size) {
+  for (int i = 0; i < count; i++, to += size) {
     const char *head = head_of(table, keys[i], column), *later = head_of(table, keys[min(i + KEYS_AHEAD, left - 1)], column);
     for (size_t at = 0; at < size * table->nb[0]; at += CACHE_LINE) __builtin_prefetch(later + at);
     if (table->nb[0] == 2)
-      for (int d = 0; d < size; d += LANES) store_some(run + d, load_some(head, d, size - d, F16), size - d);
+      for (int d = 0; d < size; d += LANES) store_some(to + d, load_some(head, d, size - d, F16), size - d);
     else
-      for (int d = 0; d < size; d += LANES) store_some(run + d, load_some(head, d, size - d, F32), size - d);
+      for (int d = 0; d < size; d += LANES) store_some(to + d, load_some(head, d, size - d, F32), size - d);
   }
 }
 
-// For each of `heads`: dots[head][key] = Σ_d vectors[head][d] table(d, key).
-static void dot_keys(Panel *dots, Panel *vectors, int heads, const Tensor *table, const Key *keys, int count, int column,
+// For each of `runs`: dots[run][key] = Σ_d vectors[run][d] table(d, key).
+static void dot_keys(Panel *dots, Panel *vectors, int runs, const Tensor *table, const Key *keys, int count, int column,
                      int size) {
-  _Alignas(CACHE_LINE) float run[RUN * MAX_HEAD_SIZE];
-  for (int first = 0; first < count; first += RUN) {
-    const int length = min(RUN, count - first);
-    widen_run(run, table, keys + first, length, count - first, column, size);
-    panel_product((Runs){dots + first, count}, (Runs){vectors, size}, heads, (Strided){run, 1, size}, size, length, 0);
+  _Alignas(CACHE_LINE) float widened[KEYS_AT_ONCE * MAX_HEAD_SIZE];
+  for (int first = 0; first < count; first += KEYS_AT_ONCE) {
+    const int length = min(KEYS_AT_ONCE, count - first);
+    widen(widened, table, keys + first, length, count - first, column, size);
+    panel_product((Runs){dots + first, count}, (Runs){vectors, size}, runs, (Strided){widened, 1, size}, size, length, 0);
   }
 }
 
-// For each of `heads`: sums[head][d] = Σ_key weights[head][key] table(d, key).
-static void mix_keys(Panel *sums, Panel *weights, int heads, const Tensor *table, const Key *keys, int count, int column,
+// For each of `runs`: sums[run][d] = Σ_key weights[run][key] table(d, key).
+static void mix_keys(Panel *sums, Panel *weights, int runs, const Tensor *table, const Key *keys, int count, int column,
                      int size) {
-  _Alignas(CACHE_LINE) float run[2 * RUN * MAX_HEAD_SIZE];
-  for (int first = 0; first < count; first += 2 * RUN) {
-    const int length = min(2 * RUN, count - first);
-    widen_run(run, table, keys + first, length, count - first, column, size);
-    panel_product((Runs){sums, size}, (Runs){weights + first, count}, heads, (Strided){run, size, 1}, length, size, first);
+  _Alignas(CACHE_LINE) float widened[2 * KEYS_AT_ONCE * MAX_HEAD_SIZE];
+  for (int first = 0; first < count; first += 2 * KEYS_AT_ONCE) {
+    const int length = min(2 * KEYS_AT_ONCE, count - first);
+    widen(widened, table, keys + first, length, count - first, column, size);
+    panel_product((Runs){sums, size}, (Runs){weights + first, count}, runs, (Strided){widened, size, 1}, length, size, first);
+  }
+}
+
+// One head of up to 16 of a tile's queries. All those of one key head go together, so that its keys are widened once.
+typedef struct {
+  int64_t start; // in q, and in tensors of its shape
+  int first_query, queries;
+} Lanes;
+
+INLINE int runs_of(const Attention *at, Tile tile) { return at->group * ceil_div(tile.queries, PANEL); }
+
+INLINE Lanes lanes_of(const Attention *at, Tile tile, int kv_head, int run) {
+  const int first = run / at->group * PANEL, head = kv_head * at->group + run % at->group;
+  return (Lanes){(tile.first_query + first) * at->width + head * at->size, first, min(PANEL, tile.queries - first)};
+}
+
+static void pack_runs(Panel *vectors, const float *rows, const Attention *at, Tile tile, int kv_head) {
+  for (int run = 0; run < runs_of(at, tile); run++) {
+    const Lanes lanes = lanes_of(at, tile, kv_head, run);
+    pack_panels(vectors + run * at->size, (Strided){rows + lanes.start, 1, at->width}, at->size, lanes.queries);
   }
 }
 
 // Turns dot products into weights, in place, and returns what makes probabilities of them.
-static Panel weigh_lanes(Panel *dots, const Attention *at, Tile tile) {
+static Panel weigh_lanes(Panel *dots, const Attention *at, Tile tile, Lanes lanes) {
   const Key *keys = at->keys + tile.first_key;
-  const int32_t everyone = (1 << tile.queries) - 1;
+  const uint32_t everyone = ((1u << lanes.queries) - 1) << lanes.first_query;
   const float scale = at->scale;
   Panel inverse;
   for (int part = 0; part < PARTS; part++) {
-#define OWN_BIT(lane, first) 1 << lane << first
-    const Ints own_bit = {EACH_LANE(OWN_BIT, part * LANES)};
+#define OWN_BIT(lane, first) 1u << lane << (first)
+    const Bits own_bit = {EACH_LANE(OWN_BIT, lanes.first_query + part * LANES)};
     // Two peaks take turns, since each waits for its last value.
     Floats peak = splat(-__FLT_MAX__), other = peak, total = splat(__FLT_MIN__);
     for (int i = 0; i < tile.keys; i++) {
       Floats dot = dots[i].part[part];
-      if (keys[i].seen_by != everyone)
+      if (~keys[i].seen_by & everyone)
         dots[i].part[part] = dot = choose((own_bit & keys[i].seen_by) != 0, dot, splat(-__builtin_inff()));
       const Floats raised = larger(other, dot);
       other = peak, peak = raised;
@@ -69,20 +89,24 @@ INLINE void scale_lanes(Panel *panels, int count, Panel factors) {
     UNROLL for (int part = 0; part < PARTS; part++) panels[i].part[part] *= factors.part[part];
 }
 
-// The heads that share a key head go together, so that its keys are widened once.
 static void attend_tile(const Attention *at, Tile tile, int kv_head, float *output) {
-  const int columns = at->group * at->size;
-  const int64_t start = tile.first_query * at->width + kv_head * columns;
+  const int size = at->size, runs = runs_of(at, tile);
   const Key *keys = at->keys + tile.first_key;
-  Panel *vectors = at->scratch, *p = vectors + columns, inverses[at->group];
-  pack_panels(vectors, (Strided){at->q + start, 1, at->width}, columns, tile.queries);
-  for (int query = 0; query < tile.queries; query++) fetch(output + start + query * at->width, columns * sizeof(float));
-  dot_keys(p, vectors, at->group, at->k, keys, tile.keys, kv_head * at->size, at->size);
-  if (at->cap) cap_dots(at, p, NULL, (int64_t)at->group * tile.keys);
-  for (int64_t h = 0; h < at->group; h++) inverses[h] = weigh_lanes(p + h * tile.keys, at, tile);
-  mix_keys(vectors, p, at->group, at->v, keys, tile.keys, kv_head * at->size, at->size);
-  for (int h = 0; h < at->group; h++) scale_lanes(vectors + h * at->size, at->size, inverses[h]);
-  unpack_panels(output + start, at->width, vectors, columns, tile.queries);
+  Panel *vectors = at->scratch, *p = vectors + runs * size, inverses[runs];
+  pack_runs(vectors, at->q, at, tile, kv_head);
+  dot_keys(p, vectors, runs, at->k, keys, tile.keys, kv_head * size, size);
+  if (at->cap) cap_dots(at, p, NULL, (int64_t)runs * tile.keys);
+  for (int64_t run = 0; run < runs; run++) {
+    const Lanes lanes = lanes_of(at, tile, kv_head, run);
+    for (int i = 0; i < lanes.queries; i++) fetch(output + lanes.start + i * at->width, size * sizeof(float));
+    inverses[run] = weigh_lanes(p + run * tile.keys, at, tile, lanes);
+  }
+  mix_keys(vectors, p, runs, at->v, keys, tile.keys, kv_head * size, size);
+  for (int run = 0; run < runs; run++) {
+    const Lanes lanes = lanes_of(at, tile, kv_head, run);
+    scale_lanes(vectors + run * size, size, inverses[run]);
+    unpack_panels(output + lanes.start, at->width, vectors + run * size, size, lanes.queries);
+  }
 }
 
 // Result: f32 [size · heads, queries]. A thread takes a few tiles in a row, since they mostly share their keys.
@@ -107,39 +131,46 @@ static void softmax_back(Panel *slopes, const Panel *p, int count, float scale) 
 }
 
 // table(d, key) += Σ_query weights[key][query] rows(d, query). A key's row of the table is one head wide.
-static void add_to_keys(const Attention *at, Tile tile, Panel *table, const Panel *weights, const float *rows) {
+static void add_to_keys(const Attention *at, Tile tile, Lanes lanes, Panel *table, const Panel *weights,
+                        const float *rows) {
   const Key *keys = at->keys + tile.first_key;
   const int runs = ceil_div(at->size, PANEL);
   Panel packed[MAX_HEAD_SIZE / PANEL][PANEL];
   for (int p = 0; p < runs; p++)
-    pack_panels(packed[p], (Strided){rows + p * PANEL, at->width, 1}, tile.queries, min(PANEL, at->size - p * PANEL));
+    pack_panels(packed[p], (Strided){rows + lanes.start + p * PANEL, at->width, 1}, lanes.queries,
+                min(PANEL, at->size - p * PANEL));
   for (int first = 0, end; first < tile.keys; first = end) {
     for (end = first + 1; end < tile.keys && keys[end].row == keys[end - 1].row + 1;) end++;
     const Runs sums = {table + keys[first].row, at->k->ne[1] | 1};
-    panel_product(sums, (Runs){packed[0], PANEL}, runs, (Strided){weights[first].lane, 1, PANEL}, tile.queries, end - first, 1);
+    panel_product(sums, (Runs){packed[0], PANEL}, runs, (Strided){weights[first].lane, 1, PANEL}, lanes.queries,
+                  end - first, 1);
   }
 }
 
 // Writes the tile's rows of dq, and adds to dk and dv.
 static void tile_back(const Attention *at, Tile tile, int kv_head, const float *gradient, float *dq, Panel *dk, Panel *dv,
                       Panel *scratch) {
-  const int size = at->size, group = at->group, columns = group * size, column = kv_head * size;
-  const int64_t start = tile.first_query * at->width + kv_head * columns, count = (int64_t)group * tile.keys;
+  const int size = at->size, runs = runs_of(at, tile), column = kv_head * size;
+  const int64_t count = (int64_t)runs * tile.keys;
   const Key *keys = at->keys + tile.first_key;
-  Panel *vectors = scratch, *p = vectors + columns, *slopes = p + count, *cap_slopes = slopes + count;
-  pack_panels(vectors, (Strided){at->q + start, 1, at->width}, columns, tile.queries);
-  dot_keys(p, vectors, group, at->k, keys, tile.keys, column, size);
+  Panel *vectors = scratch, *p = vectors + runs * size, *slopes = p + count, *cap_slopes = slopes + count;
+  pack_runs(vectors, at->q, at, tile, kv_head);
+  dot_keys(p, vectors, runs, at->k, keys, tile.keys, column, size);
   if (at->cap) cap_dots(at, p, cap_slopes, count);
-  for (int64_t h = 0; h < count; h += tile.keys) scale_lanes(p + h, tile.keys, weigh_lanes(p + h, at, tile));
-  pack_panels(vectors, (Strided){gradient + start, 1, at->width}, columns, tile.queries);
-  dot_keys(slopes, vectors, group, at->v, keys, tile.keys, column, size);
-  for (int64_t h = 0; h < count; h += tile.keys) softmax_back(slopes + h, p + h, tile.keys, at->scale);
-  for (int64_t i = 0; at->cap && i < count; i++) scale_lanes(slopes + i, 1, cap_slopes[i]);
-  mix_keys(vectors, slopes, group, at->k, keys, tile.keys, column, size);
-  unpack_panels(dq + start, at->width, vectors, columns, tile.queries);
-  for (int64_t h = 0; h < group; h++) {
-    add_to_keys(at, tile, dk, slopes + h * tile.keys, at->q + start + h * size);
-    add_to_keys(at, tile, dv, p + h * tile.keys, gradient + start + h * size);
+  pack_runs(vectors, gradient, at, tile, kv_head);
+  dot_keys(slopes, vectors, runs, at->v, keys, tile.keys, column, size);
+  for (int64_t run = 0, first = 0; run < runs; run++, first += tile.keys) {
+    const Lanes lanes = lanes_of(at, tile, kv_head, run);
+    scale_lanes(p + first, tile.keys, weigh_lanes(p + first, at, tile, lanes));
+    softmax_back(slopes + first, p + first, tile.keys, at->scale);
+    for (int64_t i = first; at->cap && i < first + tile.keys; i++) scale_lanes(slopes + i, 1, cap_slopes[i]);
+    add_to_keys(at, tile, lanes, dk, slopes + first, at->q);
+    add_to_keys(at, tile, lanes, dv, p + first, gradient);
+  }
+  mix_keys(vectors, slopes, runs, at->k, keys, tile.keys, column, size);
+  for (int run = 0; run < runs; run++) {
+    const Lanes lanes = lanes_of(at, tile, kv_head, run);
+    unpack_panels(dq + lanes.start, at->width, vectors + run * size, size, lanes.queries);
   }
 }
 

@@ -1,4 +1,4 @@
-// What the attention ops share. The plan, from src/tensor/attention/tiles.ts, cuts the queries into tiles of up to 16,
+// What the attention ops share. The plan, from src/tensor/attention/tiles.ts, cuts the queries into tiles of up to 32,
 // each with only the keys that it sees.
 #pragma once
 
@@ -8,7 +8,7 @@ enum { MAX_HEAD_SIZE = 256 };
 
 typedef struct {
   int32_t row;
-  int32_t seen_by; // a bit per query of the tile
+  uint32_t seen_by; // a bit per query of the tile
 } Key;
 
 typedef struct {

@@ -82,16 +82,18 @@ void unpack_panels(float *rows, int64_t stride, const Panel *from, int inner, in
     for (int k = whole; k < inner; k++) rows[m * stride + k] = from[k].lane[m];
 }
 
-INLINE Strided corner(const Tensor *t, int64_t inner, int64_t outer) {
-  const int64_t inner_stride = t->nb[0] / sizeof(float), outer_stride = t->nb[1] / sizeof(float);
+INLINE Strided corner(const Tensor *t, int axis, int64_t inner, int64_t outer) {
+  const int64_t inner_stride = t->nb[axis] / sizeof(float), outer_stride = t->nb[!axis] / sizeof(float);
   return (Strided){(const float *)t->data + inner * inner_stride + outer * outer_stride, inner_stride, outer_stride};
 }
 
 // Sources: the counter; a, f32 [K, M]; b, f32 [K, N]. Result: their product times the settings' number, f32 [M, N].
+// In mode 1 they are [M, K] and [N, K].
 OP(product) {
   enum { WIDTH = F32_PANELS * PANEL };
   const Tensor *counter = result->src[0], *a = result->src[1], *b = result->src[2];
-  const int64_t inner = a->ne[0], outputs = result->ne[0], rows = result->ne[1], strips = ceil_div(outputs, WIDTH);
+  const int axis = settings_of(userdata).mode;
+  const int64_t inner = a->ne[axis], outputs = result->ne[0], rows = result->ne[1], strips = ceil_div(outputs, WIDTH);
   // An adapter's few outputs are one strip, so there the rows must give every thread some work.
   const int64_t groups = ceil_div(rows, strips < threads ? ROW_GROUP / 4 : ROW_GROUP), work = groups * strips;
   const float factor = settings_of(userdata).number;
@@ -103,10 +105,10 @@ OP(product) {
     for (int64_t start = 0; start < inner && height > 0; start += RUN) {
       const int count = min(RUN, inner - start);
       for (int p = 0; p < runs; p++)
-        pack_panels(packed[p], corner(a, start, column + p * PANEL), count, min(PANEL, width - p * PANEL));
+        pack_panels(packed[p], corner(a, axis, start, column + p * PANEL), count, min(PANEL, width - p * PANEL));
       // Each run is summed from zero, or a sum over a whole vocabulary would lose its small terms.
       const Runs to = {start ? part[0] : sums[0], ROW_GROUP};
-      panel_product(to, (Runs){packed[0], RUN}, runs, corner(b, start, row), count, height, 0);
+      panel_product(to, (Runs){packed[0], RUN}, runs, corner(b, axis, start, row), count, height, 0);
       for (int p = 0; start && p < runs; p++)
         for (int n = 0; n < height; n++)
           UNROLL for (int v = 0; v < PARTS; v++) sums[p][n].part[v] += part[p][n].part[v];

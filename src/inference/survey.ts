@@ -19,7 +19,8 @@ const logitsNotFinite = (): RunError =>
 
 export function topLogit(logits: Float32Array, kernel?: TunedKernel): number {
   let top = kernel ? kernel.native.largest(logits, logits.length) : -Infinity;
-  if (!kernel) for (let id = 0; id < logits.length && !Number.isNaN(top); id++) if (!(logits[id]! <= top)) top = logits[id]!;
+  if (!kernel)
+    for (let id = 0; id < logits.length && !Number.isNaN(top); id++) if (!(logits[id]! <= top)) top = logits[id]!;
   if (Number.isFinite(top)) return top;
   throw logitsNotFinite();
 }
@@ -48,7 +49,8 @@ export class Survey {
     this.masses = new Float64Array(withBands ? BANDS + 1 : 0);
     this.counts = new Int32Array(this.masses.length);
     const { top, scale, pages, bands, masses, counts } = this;
-    if (kernel) kernel.native.survey(logits, logits.length, top, scale, pages, withBands ? bands : null, masses, counts);
+    if (kernel)
+      kernel.native.survey(logits, logits.length, top, scale, pages, withBands ? bands : null, masses, counts);
     else this.sum(withBands);
     this.total = pages.reduce((a, b) => a + b);
   }

@@ -129,7 +129,10 @@ export class TreeCache implements AsyncDisposable {
   private async grow(): Promise<void> {
     const { architecture, device, precision } = this.model;
     const isLazy = tunedAttention(device, architecture.headSize) !== undefined;
-    const capacity = Math.max(FIRST_SLOTS, Math.ceil(this.allocator.extent * (isLazy ? UNTOUCHED_GROWTH : CACHE_GROWTH)));
+    const capacity = Math.max(
+      FIRST_SLOTS,
+      Math.ceil(this.allocator.extent * (isLazy ? UNTOUCHED_GROWTH : CACHE_GROWTH)),
+    );
     const [type, width] = [precision === "f32" ? "f32" : "f16", architecture.kvHeads * architecture.headSize] as const;
     for (const layer of range(architecture.layers)) {
       const storage = new Storage(device);

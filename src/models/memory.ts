@@ -94,7 +94,7 @@ export function graphBytes(architecture: Architecture, { tokens, depth, train, r
   const scoreCopies = (train ? 4 : 0) + (scoreCap ? 3 : 0);
   const attention = FLOAT * keys * (6 * kvHeads * headSize + scoreCopies * BLOCK_QUERIES * heads);
   // The tuned kernel's threads each hold the scores of one tile, and in training the gradients of one head's keys.
-  const tile = PANEL * (heads / kvHeads) * (headSize + (train ? 3 : 1) * keys);
+  const tile = PANEL * Math.max(2, heads / kvHeads) * (headSize + (train ? 3 : 1) * keys);
   const tiles = FLOAT * availableParallelism() * (tile + (train ? 2 * headSize * tokens : 0));
   const weightGradients = train === "weights" ? 2 * FLOAT * largestTensor(architecture) : 0;
   return SLACK * (FLOAT * floatsPerToken * tokens + masks + Math.max(attention, tiles) + weightGradients);

@@ -48,11 +48,17 @@ export function planMemory(
   };
 
   const giveBack = (gap: Gap): void => {
-    const at = gaps.findLastIndex(({ buffer, offset }) => (buffer - gap.buffer || offset - gap.offset) < 0) + 1;
+    let [at, end] = [0, gaps.length];
+    while (at < end) {
+      const middle = (at + end) >> 1;
+      if ((gaps[middle]!.buffer - gap.buffer || gaps[middle]!.offset - gap.offset) < 0) at = middle + 1;
+      else end = middle;
+    }
     gaps.splice(at, 0, gap);
-    for (const left of [at, at - 1]) {
-      const [a, b] = [gaps[left], gaps[left + 1]];
-      if (!a || !b || a.buffer !== b.buffer || a.offset + a.bytes !== b.offset) continue;
+    for (let left = Math.min(at, gaps.length - 2); left >= Math.max(0, at - 1); left--) {
+      const a = gaps[left]!;
+      const b = gaps[left + 1]!;
+      if (a.buffer !== b.buffer || a.offset + a.bytes !== b.offset) continue;
       a.bytes += b.bytes;
       gaps.splice(left + 1, 1);
     }
@@ -65,7 +71,8 @@ export function planMemory(
   for (const index of orderBy("first")) {
     const { bytes, first } = lifetimes[index]!;
     for (; lifetimes[ending[ended]!]!.last < first; ended++) {
-      giveBack({ ...places[ending[ended]!]!, bytes: lifetimes[ending[ended]!]!.bytes });
+      const { buffer, offset } = places[ending[ended]!]!;
+      giveBack({ buffer, offset, bytes: lifetimes[ending[ended]!]!.bytes });
     }
     places[index] = take(bytes);
   }

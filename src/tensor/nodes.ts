@@ -123,9 +123,13 @@ export class Nodes {
   ): Tensor {
     check(!this.freed, "use of a finished graph");
     const shape = toShape(sizes);
-    for (const arg of [...args, ...hidden]) if (arg instanceof Tensor) this.use(arg, this.count);
-    const native = args.map((arg) => (arg instanceof Tensor ? arg.pointer : arg));
-    const pointer = (ggml()[op] as (...values: unknown[]) => Pointer)(this.contexts.next(), ...native);
+    for (const source of hidden) if (source) this.use(source, this.count);
+    const native: Exclude<Argument, Tensor>[] = [this.contexts.next()];
+    for (const arg of args) {
+      if (arg instanceof Tensor) this.use(arg, this.count);
+      native.push(arg instanceof Tensor ? arg.pointer : arg);
+    }
+    const pointer = (ggml()[op] as (...values: unknown[]) => Pointer)(...native);
     const tensor = new Tensor(this, pointer, type, shape, strides);
     const viewed = VIEWS.has(op) ? 0 : CHANGES[op]?.[0];
     if (viewed === undefined) this.own(tensor, this.count);
@@ -134,7 +138,7 @@ export class Nodes {
       this.lifetimes.set(tensor, this.lifetimes.get(args[viewed] as Tensor));
     }
     if (!this.device.isCpu && !VIEWS.has(op)) {
-      const changed = (CHANGES[op] ?? []).map((index) => native[index] as Pointer);
+      const changed = (CHANGES[op] ?? []).map((index) => native[index + 1] as Pointer);
       this.steps.set(this.count, { op, result: tensor, changed });
     }
     this.order.push(pointer);

@@ -6,6 +6,11 @@ import { check, packedStrides, type Shape, type Tensor, type TensorType, toShape
 
 const ROPE_NEOX = 2;
 const PRECISION_F32 = 10;
+/** The mode of the kernel's f32 product that transposes both operands. */
+const OUTER = 1;
+
+/** ggml copies these as it makes a node, which has at most ten sources. */
+const sourcePointers = new BigUint64Array(10);
 
 type Elementwise = "sqr" | "abs" | "log" | "exp" | "tanh" | "silu" | "gelu_erf";
 
@@ -87,7 +92,8 @@ export class Ops extends Nodes {
   outProd(a: Tensor, b: Tensor): Tensor {
     const fits = a.shape[1] === b.shape[1] && a.shape[2] === b.shape[2] && a.shape[3] === b.shape[3];
     check(fits && plain(a, b), "outProd", a, b);
-    if (this.tunedFor(a, b)) return this.product(this.swap(a, 0, 1), this.swap(b, 0, 1));
+    const kernel = this.tunedFor(a, b);
+    if (kernel) return this.shared(kernel.op("product", 1, OUTER), [a.width, b.width], [a, b]);
     return this.node("out_prod", [a.width, b.width, a.shape[2], a.shape[3]], [a, b]);
   }
 
@@ -176,7 +182,7 @@ export class Ops extends Nodes {
 
   reshape(a: Tensor, sizes: readonly number[]): Tensor {
     const shape = toShape(sizes);
-    check(a.contiguous && product(shape) === a.size, `reshape to [${sizes.join()}]`, a);
+    if (!a.contiguous || product(shape) !== a.size) check(false, `reshape to [${sizes.join()}]`, a);
     return this.node("reshape_4d", shape, [a, ...shape], { type: a.type });
   }
 
@@ -216,10 +222,9 @@ export class Ops extends Nodes {
 
   custom(op: CustomOp, type: TensorType, sizes: readonly number[], sources: (Tensor | undefined)[]): Tensor {
     const shape = toShape(sizes);
-    const pointers = new BigUint64Array(sources.length);
-    sources.forEach((source, i) => (pointers[i] = source?.pointer ?? 0n));
+    sources.forEach((source, i) => (sourcePointers[i] = source?.pointer ?? 0n));
     const everyThread = -1;
-    const args = [TYPES[type].id, ...shape, pointers, sources.length, op.function, everyThread, op.userdata];
+    const args = [TYPES[type].id, ...shape, sourcePointers, sources.length, op.function, everyThread, op.userdata];
     return this.node("custom_4d", shape, args, { type, hidden: sources });
   }
 

@@ -1,4 +1,3 @@
-import { product } from "../base/numbers.js";
 import { ggml, type Pointer } from "./ggml.js";
 
 export const TYPES = {
@@ -15,14 +14,17 @@ export type TensorType = keyof typeof TYPES;
 /** Sizes with the contiguous axis first: PyTorch's shape, reversed. Activations are [width, tokens]. */
 export type Shape = readonly [number, number, number, number];
 
+const isSize = (size: number): boolean => Number.isSafeInteger(size) && size > 0;
+
+// A graph has thousands of nodes, so here and below a message is written only when it is needed.
 export function toShape(sizes: readonly number[]): Shape {
-  check(sizes.length <= 4 && sizes.every((size) => Number.isSafeInteger(size) && size > 0), `shape [${sizes.join()}]`);
+  if (sizes.length > 4 || !sizes.every(isSize)) check(false, `shape [${sizes.join()}]`);
   return [sizes[0] ?? 1, sizes[1] ?? 1, sizes[2] ?? 1, sizes[3] ?? 1];
 }
 
 export function packedStrides(type: TensorType, shape: Shape): Shape {
   const { block, bytes } = TYPES[type];
-  check(shape[0] % block === 0, `${type} rows of ${shape[0]} values`);
+  if (shape[0] % block !== 0) check(false, `${type} rows of ${shape[0]} values`);
   const row = (shape[0] / block) * bytes;
   return [bytes, row, row * shape[1], row * shape[1] * shape[2]];
 }
@@ -43,14 +45,24 @@ export class Tensor {
   gradient?: Tensor;
   /** For row indices: one more than the largest. */
   indexBound?: number;
+  readonly strides: Shape;
+  readonly contiguous: boolean;
+  readonly rows: number;
+  readonly bytes: number;
 
   constructor(
     private readonly owner: Owner,
     private readonly address: Pointer,
     readonly type: TensorType,
     readonly shape: Shape,
-    readonly strides: Shape = packedStrides(type, shape),
-  ) {}
+    strides?: Shape,
+  ) {
+    const packed = packedStrides(type, shape);
+    this.strides = strides ?? packed;
+    this.contiguous = !strides || strides.every((stride, axis) => stride === packed[axis] || shape[axis] === 1);
+    this.rows = shape[1] * shape[2] * shape[3];
+    this.bytes = this.rows * packed[1];
+  }
 
   get pointer(): Pointer {
     check(!this.owner.freed, "use of freed memory");
@@ -62,20 +74,7 @@ export class Tensor {
   }
 
   get size(): number {
-    return product(this.shape);
-  }
-
-  get rows(): number {
-    return this.size / this.width;
-  }
-
-  get bytes(): number {
-    return this.rows * packedStrides(this.type, this.shape)[1];
-  }
-
-  get contiguous(): boolean {
-    const packed = packedStrides(this.type, this.shape);
-    return this.strides.every((stride, axis) => stride === packed[axis] || this.shape[axis] === 1);
+    return this.width * this.rows;
   }
 
   toString(): string {

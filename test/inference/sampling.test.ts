@@ -40,7 +40,8 @@ test.each([NaN, Infinity])("a logit of %d is an error", (logit) => {
 
 test("a token's probability is its share of the whole vocabulary, across pages", () => {
   const logits = Float32Array.from(range(700), (id) => Math.log(id) - 50);
-  for (const kernel of KERNELS) expect(tokenLogProbability(logits, 9, kernel)).toBeCloseTo(Math.log(9 / (350 * 699)), 5);
+  for (const kernel of KERNELS)
+    expect(tokenLogProbability(logits, 9, kernel)).toBeCloseTo(Math.log(9 / (350 * 699)), 5);
 });
 
 /** The rule as it is defined: sort the whole vocabulary, cut it twice, and walk it. */

@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { expect } from "vitest";
 import { transposed } from "../../src/base/matrix.js";
 import { range } from "../../src/base/numbers.js";
+import { Survey } from "../../src/inference/survey.js";
 import { Device } from "../../src/tensor/device.js";
 import { evaluate } from "../../src/tensor/run.js";
 import { convert } from "../../src/tensor/tensor.js";
@@ -82,6 +83,18 @@ async function checkBrokenKey(kernel) {
   }
 }
 
+function checkSurvey({ tuned }) {
+  // Token i has the weight i at temperature 1, and the last page is short.
+  const logits = Float32Array.from(range(701), (id) => Math.log(id) - 50);
+  const [native, plain] = [tuned, undefined].map((kernel) => new Survey(logits, 1, true, kernel));
+  expect(native.top).toBe(logits[700]);
+  expect(native.total).toBeCloseTo(701 / 2, 2);
+  expect(native.bands).toEqual(plain.bands);
+  expect(native.counts).toEqual(plain.counts);
+  for (const key of ["pages", "masses"]) expect(largestDifference(native[key], plain[key])).toBeLessThan(1e-4);
+  expect(() => new Survey(logits.fill(NaN, 699, 700), 1, true, tuned)).toThrow(/not finite/);
+}
+
 /** Each takes a kernel, and the part of its usual runs to make. */
 export const KERNEL_CHECKS = {
   "gives the product and its gradient for any shape, with no error but that of rounding": checkAgainstFloat64,
@@ -97,6 +110,7 @@ export const KERNEL_CHECKS = {
   "does not hide an input of NaN": checkBrokenInput(NaN),
   "does not hide an input of Infinity": checkBrokenInput(Infinity),
   "gives attention and its gradients for any tree, heads, window and cap": attention.checkAttention,
+  "sums the weights of a vocabulary": checkSurvey,
   "lets a NaN in a key spoil the queries that see it": checkBrokenKey,
 };
 

@@ -28,12 +28,12 @@ export function* planLayers(
   depth: number,
   plan: (window: number) => Iterable<AttentionBlock>,
 ): Steps<Attend> {
-  const { headSize, scoreCap } = architecture;
+  const { heads, kvHeads, headSize, scoreCap } = architecture;
   const windows = windowsAt(architecture, depth);
   const plans = new Map(windows.map((window): [number, AttentionBlock[]] => [window, []]));
   for (const [window, blocks] of plans) {
     for (const block of plan(window)) {
-      prepareBlock(g, block, headSize, scoreCap);
+      prepareBlock(g, block, headSize, heads / kvHeads, scoreCap);
       blocks.push(block);
       yield;
     }

@@ -20,6 +20,10 @@ export class Scratch implements Disposable {
 
   constructor(private readonly cache: TreeCache) {}
 
+  get kernel(): TreeCache["kernel"] {
+    return this.cache.kernel;
+  }
+
   extend(nodes: readonly TreeNode[], options?: { logits?: boolean }): Promise<NodeState[]> {
     this.nodes.push(...nodes);
     return this.cache.extend(nodes, options);

@@ -27,7 +27,7 @@ export function attention(
 }
 
 /** Does the work on a block that all layers share, which the first would otherwise do for every block at once. */
-export function prepareBlock(g: Graph, block: AttentionBlock, headSize: number, cap?: number): void {
-  if (tunedAttention(g.ops.device, headSize)) prepareTiles(g, block);
+export function prepareBlock(g: Graph, block: AttentionBlock, headSize: number, group: number, cap?: number): void {
+  if (tunedAttention(g.ops.device, headSize)) prepareTiles(g, block, group);
   else prepareMask(g, block, cap);
 }

@@ -4,6 +4,6 @@ export interface AttentionBlock {
   count: number;
   /** Distinct rows of the keys and values. */
   keys: Int32Array;
-  /** Non-zero at query · keys.length + key where that query sees that key. */
+  /** 1 at query · keys.length + key where that query sees that key. */
   visible: Uint8Array;
 }

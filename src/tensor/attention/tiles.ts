@@ -20,16 +20,22 @@ export function tunedAttention(device: Device, headSize: number): TunedKernel | 
   return headSize % 8 === 0 && headSize <= 256 ? device.kernel.tuned : undefined;
 }
 
-export function prepareTiles(g: Graph, block: AttentionBlock): Tile[] {
-  return g.once(block, "tiles", () => tilesOf(block));
+/** `group` is the number of heads that share a key head. */
+export function prepareTiles(g: Graph, block: AttentionBlock, group: number): Tile[] {
+  // A key that has been loaded should meet more than one panel, of other heads or else of other queries.
+  const most = group > 1 ? PANEL : 2 * PANEL;
+  return g.once(block, `tiles ${most}`, () => tilesOf(block, most));
 }
 
-function tilesOf({ first, count, keys, visible }: AttentionBlock): Tile[] {
-  return range(Math.ceil(count / PANEL)).map((tile) => {
-    const queries = Math.min(PANEL, count - tile * PANEL);
-    const masks = new Uint16Array(keys.length);
-    for (let lane = 0, at = tile * PANEL * keys.length; lane < queries; lane++) {
-      for (let key = 0; key < keys.length; key++) if (visible[at++]) masks[key]! |= 1 << lane;
+function tilesOf({ first, count, keys, visible }: AttentionBlock, most: number): Tile[] {
+  const tiles: Tile[] = [];
+  for (let start = 0, queries; start < count; start += queries) {
+    const masks = new Int32Array(keys.length);
+    for (queries = 0; queries < most && start + queries < count; queries++) {
+      const row = visible.subarray((start + queries) * keys.length, (start + queries + 1) * keys.length);
+      // A query that starts another text would bring a whole set of keys of its own.
+      if (queries >= PANEL / 2 && masks[row.indexOf(1)] === 0) break;
+      for (let key = 0; key < keys.length; key++) if (row[key]) masks[key]! |= 1 << queries;
     }
     const seen = new Int32Array(2 * keys.length);
     let length = 0;
@@ -39,8 +45,9 @@ function tilesOf({ first, count, keys, visible }: AttentionBlock): Tile[] {
       seen[length++] = masks[key]!;
     }
     check(length > 0, "attention with no keys");
-    return { first: first + tile * PANEL, count: queries, keys: seen.slice(0, length) };
-  });
+    tiles.push({ first: first + start, count: queries, keys: seen.slice(0, length) });
+  }
+  return tiles;
 }
 
 interface Plan {
@@ -95,12 +102,12 @@ export function tiledAttention(
   const [size, heads, queries] = q.shape;
   const group = (size * heads) / k.width;
   const { sources, rowBound } = g.once(blocks, `plan ${size} ${group} ${cap} ${k.rows}`, () => {
-    const tiles = blocks.flatMap((block) => prepareTiles(g, block));
-    // Each head of a group has a panel for each coordinate, and one for each key. The backward pass wants two for a key,
+    const tiles = blocks.flatMap((block) => prepareTiles(g, block, group));
+    // Each run of lanes has a panel for each coordinate, and one for each key. The backward pass wants two for a key,
     // or three under a cap, and the gradients of one head's keys and values.
     const tables = tape.isRecording ? 2 * roundUp(size, PANEL) * (k.rows + 1) : 0;
     const perKey = !tape.isRecording ? 1 : cap ? 3 : 2;
-    return upload(g, tiles, (keys) => tables + PANEL * Math.ceil(group) * (size + perKey * keys));
+    return upload(g, tiles, (keys) => tables + PANEL * Math.max(2, Math.ceil(group)) * (size + perKey * keys));
   });
   checkOperands({ q, k, v }, rowBound);
 
