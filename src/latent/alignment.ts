@@ -1,8 +1,9 @@
 import { RunError } from "../base/errors.js";
 import { choleskySolver, splitRows, transposed } from "../base/matrix.js";
-import { mean } from "../base/numbers.js";
 import type { Call } from "../base/progress.js";
+import { widenBf16, widenF16 } from "../formats/half-floats.js";
 import type { Device } from "../tensor/device.js";
+import { eachChunk, type StoredValues } from "../tensor/frozen/chunks.js";
 import { evaluate } from "../tensor/run.js";
 import { dot, norm } from "../base/vectors.js";
 
@@ -25,8 +26,16 @@ export function align({ radius, columns }: Alignment, hidden: Float32Array): Flo
   return Float32Array.from(mapped, (value) => value * scale);
 }
 
-export function meanLength(embeddings: Float32Array, width: number): number {
-  return mean(splitRows(embeddings, width).map(norm));
+/** Of the first `rows` rows of a table, which is never whole in memory. */
+export async function meanLength(table: StoredValues, rows: number, width: number): Promise<number> {
+  let total = 0;
+  await eachChunk(table, [rows, width], ({ buffer, byteLength }) => {
+    const widen = table.type === "f16" ? widenF16 : widenBf16;
+    const values =
+      table.type === "f32" ? new Float32Array(buffer, 0, byteLength / 4) : widen(new Uint16Array(buffer, 0, byteLength / 2));
+    for (const row of splitRows(values, width)) total += norm(row);
+  });
+  return total / rows;
 }
 
 /** The columns of W = (OᵀO + 10⁻⁵ I)⁻¹ OᵀE, the least-squares map from output rows to embeddings. Both are [tokens, width]. */

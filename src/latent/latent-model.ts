@@ -1,9 +1,10 @@
 import type { Call } from "../base/progress.js";
 import { LanguageModel } from "../inference/language-model.js";
 import { Checkpoint } from "../models/checkpoint.js";
-import { requireMemory } from "../models/memory.js";
+import { FLOAT, requireMemory } from "../models/memory.js";
 import { locateOutput, locateTokenTable } from "../models/model.js";
 import type { ModelSource } from "../models/source.js";
+import { storedValues } from "../models/weights.js";
 import type { Precision } from "../tensor/linear.js";
 import type { Storage } from "../tensor/storage.js";
 import { type Alignment, meanLength, solveRealignment } from "./alignment.js";
@@ -31,20 +32,20 @@ export async function loadLatentModel(
 ): Promise<LatentModel> {
   const { latentFeedback, latentSteps } = options;
   const language = await LanguageModel.load(storage, source, options, call);
-  const width = source.architecture.hiddenSize;
+  const { hiddenSize: width, vocabulary, embeddingScale = 1 } = source.architecture;
   await using checkpoint = await Checkpoint.open(source, call);
   const [table, outputMatrix] = [locateTokenTable(checkpoint), locateOutput(checkpoint)];
   // Spare rows past the tokenizer's last token were never trained.
+  const rows = Math.min(language.tokenizer.size, vocabulary);
   const read = async ({ files, name }: typeof table): Promise<Float32Array> =>
-    (await files.floats(name)).subarray(0, language.tokenizer.size * width);
+    (await files.floats(name)).subarray(0, rows * width);
 
-  const embeddings = await read(table);
-  const alignment: Alignment = { radius: meanLength(embeddings, width) * (source.architecture.embeddingScale ?? 1) };
+  const alignment: Alignment = { radius: (await meanLength(storedValues(table), rows, width)) * embeddingScale };
   // With tied embeddings the solution is the identity.
   if (options.latentSpaceRealign && latentFeedback !== "soft" && outputMatrix.name !== table.name) {
-    const bytes = 2 * embeddings.byteLength + 32 * width ** 2;
+    const bytes = 2 * FLOAT * rows * width + 32 * width ** 2;
     requireMemory(language.spareBytes, [{ what: "realignment", bytes, remedy: "Leave out --latent-space-realign." }]);
-    const matrices = { embeddings, output: await read(outputMatrix), width };
+    const matrices = { embeddings: await read(table), output: await read(outputMatrix), width };
     alignment.columns = await solveRealignment(storage.device, matrices, call);
   }
   const feedback =

@@ -14,8 +14,10 @@ const near = (values) => values.map((value) => expect.closeTo(value, 4));
 const ids = (nodes) => nodes.map(({ id }) => id);
 
 describe("alignment", () => {
-  test("a state keeps its direction and gets the embeddings' mean length", () => {
-    expect(meanLength(Float32Array.of(3, 4, 0, 1), 2)).toBe(3);
+  test("a state keeps its direction and gets the embeddings' mean length", async () => {
+    const bytes = new Uint8Array(Float32Array.of(3, 4, 0, 1, 9, 9).buffer);
+    const table = { type: "f32", read: async (offset, into) => into.set(bytes.subarray(offset, offset + into.length)) };
+    expect(await meanLength(table, 2, 2)).toBe(3);
     expect([...align({ radius: 2 }, Float32Array.of(3, 4))]).toEqual(near([1.2, 1.6]));
     expect([...align({ radius: 2 }, Float32Array.of(0, 0))]).toEqual([0, 0]);
   });
