@@ -38,6 +38,7 @@ console.log({
   scoreCorrelation: correlation(exact.flat(), rounded.flat()),
   pairsFlipped: exactGaps.filter((gap, i) => Math.sign(gap) !== Math.sign(roundedGaps[i]!)).length,
   meanError: mean(errors),
+  meanGapError: mean(exactGaps.map((gap, i) => Math.abs(gap - roundedGaps[i]!))),
   meanAbsoluteGap: mean(exactGaps.map(Math.abs)),
   accuracy: { f32: evaluateScores(groups, exact).accuracy, q8: evaluateScores(groups, rounded).accuracy },
 });

@@ -10,9 +10,10 @@ enum { QUERIES_IN_STEP = 8, KEYS_AT_ONCE = 4 };
 typedef const char *Heads[KEYS_AT_ONCE];
 
 // Past the last key the last stands in, with a weight of 0.
-INLINE void find_keys(Heads heads, const Attention *at, const Tensor *table, Tile tile, int first, int column) {
+INLINE void find_keys(Heads heads, const Attention *at, const Tensor *table, Tile tile, int first, int spacing,
+                      int column) {
   UNROLL for (int i = 0; i < KEYS_AT_ONCE; i++)
-    heads[i] = head_of(table, at->keys[tile.first_key + min(first + i, tile.keys - 1)], column);
+    heads[i] = head_of(table, at->keys[tile.first_key + min(first + i * spacing, tile.keys - 1)], column);
 }
 
 INLINE void dot_four(float *dots, int64_t stride, const float *q, const Heads rows, int at, int size, const int heads,
@@ -83,10 +84,12 @@ INLINE void walk(const Attention *at, Share s, float *output, const int mixing, 
       const int64_t start = tile.first_query * at->width + group * column;
       float *p = (float *)at->scratch + (int64_t)query * s.kv_heads * group * s.stride + first;
       Heads rows, upcoming;
-      find_keys(rows, at, table, tile, first, column);
-      find_keys(upcoming, at, table, tile, first + KEYS_AT_ONCE, column);
+      find_keys(rows, at, table, tile, first, 1, column);
+      // Every second key of the next eight, so that memory comes in streams that are pages apart.
+      find_keys(upcoming, at, table, tile, first / 8 * 8 + 8 + first / KEYS_AT_ONCE % 2, 2, column);
       for (int kv = 0; kv < s.kv_heads; kv++) {
-        UNROLL for (int i = 0; i < KEYS_AT_ONCE; i++) fetch(upcoming[i] + kv * size * table->nb[0], size * table->nb[0]);
+        for (size_t bytes = size * table->nb[0], line = kv * bytes; line < (kv + 1) * bytes; line += CACHE_LINE)
+          UNROLL for (int i = 0; i < KEYS_AT_ONCE; i++) fetch(upcoming[i] + line, 1);
         for (int64_t h = kv * group, end = h + group; h < end; h += 2) {
           UNROLL for (int heads = 1; heads <= 2; heads++) {
             if (heads != min(2, end - h)) continue;

@@ -22,7 +22,7 @@ static int has(const char *feature) {
 // Every Apple silicon Mac has the dot product.
 int rt_instruction_sets(void) { return has("hw.optional.arm.FEAT_I8MM") | 1 << 1; }
 
-#elif defined(__linux__)
+#else
 #include <sys/auxv.h>
 
 // HWCAP_ASIMDDP and HWCAP2_I8MM, which older headers lack.
@@ -32,7 +32,4 @@ int rt_instruction_sets(void) {
   const int dot_product = (getauxval(AT_HWCAP) & DOT_PRODUCT) != 0;
   return (dot_product && (getauxval(AT_HWCAP2) & I8MM)) | dot_product << 1;
 }
-
-#else
-int rt_instruction_sets(void) { return 0; }
 #endif

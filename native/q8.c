@@ -9,10 +9,12 @@ enum { GROUP_PANELS = 8, GROUP = GROUP_PANELS * PANEL, RANK_RUN = 64 };
 typedef Panel Sums[STRIP_PANELS][GROUP];
 
 // Memory that will be needed soon. It is asked for a little at a time, since the processor stalls once it waits for a
-// dozen lines.
+// dozen lines. Weights come in a few streams, which together are a fifth faster than one.
+enum { STREAMS = 4 };
+
 typedef struct {
   const char *weights;
-  int weight_bytes; // for each pair of blocks of each tile
+  int stream_bytes, fetched, step; // each pair of blocks of each tile asks for `step` more of each stream
   // Rows of the strip in the result, and in the tensor that joins it, if there is one.
   const float *result, *other;
   int64_t stride;
@@ -20,8 +22,9 @@ typedef struct {
 } Wanted;
 
 INLINE void fetch_some(Wanted *wanted, int with_row) {
-  fetch(wanted->weights, wanted->weight_bytes);
-  wanted->weights += wanted->weight_bytes;
+  for (const int end = min(wanted->stream_bytes, wanted->fetched + wanted->step); wanted->fetched < end;
+       wanted->fetched += CACHE_LINE)
+    UNROLL for (int s = 0; s < STREAMS; s++) fetch(wanted->weights + s * wanted->stream_bytes + wanted->fetched, 1);
   if (!with_row || wanted->rows-- <= 0) return;
   fetch(wanted->result, STRIP * sizeof(float));
   wanted->result += wanted->stride;
@@ -68,12 +71,14 @@ static __attribute__((noinline)) void sum_strip(Sums y, const WeightPair *strip,
                                                 const RowBlock *x, int64_t blocks, int slots, Wanted wanted) {
   const int64_t pairs = ceil_div(blocks, 2), runs = ceil_div(pairs, RUN_BLOCKS / 2);
   const int tiles = slots / TILE_ROWS + ceil_div(slots % TILE_ROWS, 2);
-  wanted.weight_bytes = ceil_div(sizeof *strip / CACHE_LINE, tiles) * CACHE_LINE;
   Run run;
   for (int64_t i = 0; i < runs; i++) {
     const int64_t first = pairs * i / runs, end = pairs * (i + 1) / runs;
     run.pairs = strip + first, run.blocks = min(2 * end, blocks) - 2 * first, run.is_first = i == 0;
-    wanted.weights = (const char *)(end < pairs ? strip + end : upcoming);
+    const int64_t next = (i + 1) % runs, next_pairs = pairs * (next + 1) / runs - pairs * next / runs;
+    wanted.weights = (const char *)(next ? strip + end : upcoming);
+    wanted.stream_bytes = ceil_div(next_pairs * sizeof *strip, STREAMS * CACHE_LINE) * CACHE_LINE;
+    wanted.fetched = 0, wanted.step = ceil_div(wanted.stream_bytes, (end - first) * tiles);
     for (int b = 0; b < run.blocks; b++) prepare(run.prepared + b, run.pairs[b / 2].words[b % 2]);
     int slot = 0;
 #define TILE(rows) tile(y, slot, &run, x + slot / PANEL * blocks + 2 * first, rows, &wanted), slot += rows

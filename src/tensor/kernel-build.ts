@@ -52,6 +52,7 @@ async function build(label: string, args: string[]): Promise<KernelBuild> {
   if (built) return { file: built };
 
   let missing = "no C compiler was found";
+  if (await opensInstaller()) return { missing: `${missing}; \`xcode-select --install\` adds one` };
   for (const file of places) {
     for (const compiler of process.env.CC ? [process.env.CC] : ["cc", "gcc", "clang"]) {
       try {
@@ -63,6 +64,15 @@ async function build(label: string, args: string[]): Promise<KernelBuild> {
     }
   }
   return { missing };
+}
+
+/** On a Mac without developer tools, each compiler's name opens a window that offers them. */
+async function opensInstaller(): Promise<boolean> {
+  if (process.platform !== "darwin" || process.env.CC) return false;
+  return await promisify(execFile)("xcode-select", ["-p"]).then(
+    () => false,
+    () => true,
+  );
 }
 
 function complaint(error: unknown): string {

@@ -82,6 +82,8 @@ const opened = new Map<string, Promise<TunedKernel | string>>();
 export async function instructionSets(): Promise<string[] | string> {
   const known = INSTRUCTION_SETS[process.arch];
   if (!known) return "the tuned kernel needs an x64 or arm64 processor";
+  if (process.arch === "arm64" && !["darwin", "linux"].includes(process.platform))
+    return "on Arm the tuned kernel needs macOS or Linux";
   return await (probed ??= load(buildProbe(), (file) => {
     const bits = bind(file, "rt_", { instruction_sets: ["int"] }).instruction_sets();
     const found = Object.keys(known).filter((_, bit) => (bits >> bit) & 1);
