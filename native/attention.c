@@ -8,7 +8,8 @@ enum { KEYS_AT_ONCE = 24, KEYS_AHEAD = 8 };
 
 static void widen(float *to, const Tensor *table, const Key *keys, int count, int left, int column, int size) {
   for (int i = 0; i < count; i++, to += size) {
-    const char *head = head_of(table, keys[i], column), *later = head_of(table, keys[min(i + KEYS_AHEAD, left - 1)], column);
+    const char *head = head_of(table, keys[i], column);
+    const char *later = head_of(table, keys[min(i + KEYS_AHEAD, left - 1)], column);
     for (size_t at = 0; at < size * table->nb[0]; at += CACHE_LINE) __builtin_prefetch(later + at);
     if (table->nb[0] == 2)
       for (int d = 0; d < size; d += LANES) store_some(to + d, load_some(head, d, size - d, F16), size - d);
@@ -24,7 +25,8 @@ static void dot_keys(Panel *dots, Panel *vectors, int runs, const Tensor *table,
   for (int first = 0; first < count; first += KEYS_AT_ONCE) {
     const int length = min(KEYS_AT_ONCE, count - first);
     widen(widened, table, keys + first, length, count - first, column, size);
-    panel_product((Runs){dots + first, count}, (Runs){vectors, size}, runs, (Strided){widened, 1, size}, size, length, 0);
+    const Strided by_key = {widened, 1, size};
+    panel_product((Runs){dots + first, count}, (Runs){vectors, size}, runs, by_key, size, length, 0);
   }
 }
 
@@ -35,7 +37,8 @@ static void mix_keys(Panel *sums, Panel *weights, int runs, const Tensor *table,
   for (int first = 0; first < count; first += 2 * KEYS_AT_ONCE) {
     const int length = min(2 * KEYS_AT_ONCE, count - first);
     widen(widened, table, keys + first, length, count - first, column, size);
-    panel_product((Runs){sums, size}, (Runs){weights + first, count}, runs, (Strided){widened, size, 1}, length, size, first);
+    const Strided by_coordinate = {widened, size, 1};
+    panel_product((Runs){sums, size}, (Runs){weights + first, count}, runs, by_coordinate, length, size, first > 0);
   }
 }
 
@@ -148,8 +151,8 @@ static void add_to_keys(const Attention *at, Tile tile, Lanes lanes, Panel *tabl
 }
 
 // Writes the tile's rows of dq, and adds to dk and dv.
-static void tile_back(const Attention *at, Tile tile, int kv_head, const float *gradient, float *dq, Panel *dk, Panel *dv,
-                      Panel *scratch) {
+static void tile_back(const Attention *at, Tile tile, int kv_head, const float *gradient, float *dq, Panel *dk,
+                      Panel *dv, Panel *scratch) {
   const int size = at->size, runs = runs_of(at, tile), column = kv_head * size;
   const int64_t count = (int64_t)runs * tile.keys;
   const Key *keys = at->keys + tile.first_key;

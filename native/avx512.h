@@ -9,7 +9,9 @@ INLINE Floats fmadd(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b,
 INLINE Floats larger(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 INLINE Ints larger_ints(Ints a, Ints b) { return (Ints)_mm512_max_epi32((__m512i)a, (__m512i)b); }
 INLINE Floats load_f16(const void *from) { return _mm512_cvtph_ps(_mm256_loadu_si256(from)); }
-INLINE Floats load_bf16(const void *from) { return (Floats)((Bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16); }
+INLINE Floats load_bf16(const void *from) {
+  return (Floats)((Bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16);
+}
 
 enum { F32_ROWS = 8, F32_PANELS = 3 };
 // vpdpbusd wants one side unsigned.

@@ -24,7 +24,8 @@ INLINE void dot_four(float *dots, int64_t stride, const float *q, const Heads ro
     for (int d = part * LANES; d < size; d += PANEL) {
       UNROLL for (int i = 0; i < KEYS_AT_ONCE; i++) {
         const Floats key = load_some(rows[i], at + d, size - d, type);
-        UNROLL for (int h = 0; h < heads; h++) own[h][i] = fmadd(key, load_some(q, h * size + d, size - d, F32), own[h][i]);
+        UNROLL for (int h = 0; h < heads; h++)
+          own[h][i] = fmadd(key, load_some(q, h * size + d, size - d, F32), own[h][i]);
       }
     }
     UNROLL for (int h = 0; h < heads; h++)
@@ -93,8 +94,9 @@ INLINE void walk(const Attention *at, Share s, float *output, const int mixing, 
         for (int64_t h = kv * group, end = h + group; h < end; h += 2) {
           UNROLL for (int heads = 1; heads <= 2; heads++) {
             if (heads != min(2, end - h)) continue;
-            if (mixing) mix_four(p + h * s.stride, s.stride, output + start + h * size, rows, kv * size, size, heads, type);
-            else dot_four(p + h * s.stride, s.stride, at->q + start + h * size, rows, kv * size, size, heads, type);
+            float *four = p + h * s.stride;
+            if (mixing) mix_four(four, s.stride, output + start + h * size, rows, kv * size, size, heads, type);
+            else dot_four(four, s.stride, at->q + start + h * size, rows, kv * size, size, heads, type);
           }
         }
       }
@@ -108,7 +110,8 @@ INLINE void attend_share(const Attention *at, Share s, float *output, const Type
   for (int64_t query = 0; query < s.queries; query++) {
     const int64_t start = s.tiles[query].first_query * at->width + s.first_kv_head * at->group * at->size;
     memset(output + start, 0, heads * at->size * sizeof(float));
-    for (int h = 0; h < heads; h++) softmax_row(at, at->scratch + (query * heads + h) * s.stride / PANEL, s.tiles[query].keys);
+    for (int h = 0; h < heads; h++)
+      softmax_row(at, at->scratch + (query * heads + h) * s.stride / PANEL, s.tiles[query].keys);
   }
   walk(at, s, output, 1, type);
 }

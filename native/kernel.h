@@ -54,7 +54,8 @@ INLINE int64_t take_item(const Tensor *counter, int64_t items, int threads) {
 
 // Asks for memory ahead of its use, into the second-level cache. Any address is safe.
 INLINE void fetch(const void *address, size_t bytes) {
-  for (size_t offset = 0; offset < bytes; offset += CACHE_LINE) __builtin_prefetch((const char *)address + offset, 0, 2);
+  for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
+    __builtin_prefetch((const char *)address + offset, 0, 2);
 }
 
 typedef enum { F32, F16, BF16 } Type;

@@ -9,7 +9,8 @@ enum { BANDS_PER_UNIT = 64, BANDS = 40 * BANDS_PER_UNIT, PAGE = 256 };
 INLINE Floats logits_at(const float *logits, int at, int count) {
 #define OWN_LANE(lane, first) first + lane
   if (__builtin_expect(at + LANES <= count, 1)) return load(logits + at);
-  return choose((Ints){EACH_LANE(OWN_LANE, at)} < count, load_some(logits, at, count - at, F32), splat(-__builtin_inff()));
+  const Ints ids = {EACH_LANE(OWN_LANE, at)};
+  return choose(ids < count, load_some(logits, at, count - at, F32), splat(-__builtin_inff()));
 }
 
 // NaN if any is.

@@ -3,7 +3,9 @@
 
 #include <arm_neon.h>
 
-INLINE Floats fmadd(Floats a, Floats b, Floats c) { return (Floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b); }
+INLINE Floats fmadd(Floats a, Floats b, Floats c) {
+  return (Floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
 INLINE Floats larger(Floats a, Floats b) { return (Floats)vmaxq_f32((float32x4_t)a, (float32x4_t)b); }
 INLINE Ints larger_ints(Ints a, Ints b) { return (Ints)vmaxq_s32((int32x4_t)a, (int32x4_t)b); }
 INLINE Floats load_f16(const void *from) { return (Floats)vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from))); }
@@ -31,7 +33,8 @@ INLINE void prepare(Weights *w, const int32_t words[STEPS][STRIP]) { w->words = 
 INLINE void add_dots(Ints sums[TILE_ROWS][TILE_VECTORS], const Weights *w, int first_vector,
                      const int32_t x[ROW_WORDS][PANEL], int first_row, const int rows) {
   UNROLL for (int step = 0; step < STEPS; step++) {
-    const int8x16_t words = (int8x16_t)(rows == 1 ? vld1q_dup_s32(x[step] + first_row) : vld1q_s32(x[step] + first_row));
+    const int32_t *own = x[step] + first_row;
+    const int8x16_t words = (int8x16_t)(rows == 1 ? vld1q_dup_s32(own) : vld1q_s32(own));
     UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
       const int8x16_t weights = (int8x16_t)vld1q_s32(w->words[step] + (first_vector + v) * LANES);
       DOT_ROW(0);

@@ -36,8 +36,8 @@ INLINE void hadamard(Floats to[BLOCK], const Panel from[BLOCK], int part, const 
   }
 }
 
-// Rounds to -127..127, in the low 16 bits of `q`, and returns the scale. That is rounded up to bf16, which has the range
-// of f32, so tiny gradients do not underflow. NaN and infinity reach it, or a broken run would look healthy.
+// Rounds to -127..127, in the low 16 bits of `q`, and returns the scale. That is rounded up to bf16, which has the
+// range of f32, so tiny gradients do not underflow. NaN and infinity reach it, or a broken run would look healthy.
 INLINE Floats round_block(Ints q[BLOCK], const Floats v[BLOCK]) {
   Ints peaks[4] = {0};
   UNROLL for (int i = 0; i < BLOCK; i++) peaks[i % 4] = larger_ints(peaks[i % 4], (Ints)magnitude(v[i]));
@@ -81,7 +81,8 @@ void rt_pack(const void *values, int type, int64_t first, int64_t rows, int64_t 
         const int64_t at = (row + i) * width + column, left = row + i < rows ? width - column : 0;
         UNROLL for (int j = 0; j < BLOCK; j += LANES) store(square[i] + j, load_some(values, at + j, left - j, type));
       }
-      const int64_t block = (transposed ? first + row : column) / BLOCK, first_output = transposed ? column : first + row;
+      const int64_t block = (transposed ? first + row : column) / BLOCK;
+      const int64_t first_output = transposed ? column : first + row;
       for (int64_t at = 0, output; at < BLOCK && (output = first_output + at) < outputs; at += PANEL)
         pack_block(packed + output / STRIP * pairs + block / 2, block % 2, output % STRIP,
                    transposed ? (Strided){square[0] + at, BLOCK, 1} : (Strided){square[at], 1, BLOCK});

@@ -51,7 +51,8 @@ OP(norm_back) {
   const Settings settings = settings_of(userdata);
   const int64_t width = result->ne[0];
   EACH_OWN(row, rows_of(result)) {
-    const float *x = row_of(result->src[0], row), *dy = row_of(result->src[2], row), *earlier = row_of(result->src[3], row);
+    const float *x = row_of(result->src[0], row), *dy = row_of(result->src[2], row);
+    const float *earlier = row_of(result->src[3], row);
     float *dx = row_of(result, row);
     const Moments m = moments_of(x, width, settings);
 #define G(i) (load(dy + i) * load(weight + i))
@@ -83,7 +84,8 @@ OP(activate) {
 OP(swiglu_back) {
   const int64_t rows = rows_of(result) / 2;
   EACH_OWN(row, rows) {
-    const float *gate = row_of(result->src[0], row), *value = row_of(result->src[1], row), *dy = row_of(result->src[2], row);
+    const float *gate = row_of(result->src[0], row), *value = row_of(result->src[1], row);
+    const float *dy = row_of(result->src[2], row);
     float *d_gate = row_of(result, row), *d_value = row_of(result, rows + row);
     EACH_VECTOR(i, result->ne[0]) {
       const Floats x = load(gate + i), s = sigmoid(x), scaled = s * load(dy + i);
@@ -93,8 +95,8 @@ OP(swiglu_back) {
   }
 }
 
-// Sources: x, [size, heads, tokens]; each token's cosines and then its sines, [size, tokens]. The settings' number is 1,
-// or -1 to turn back. Coordinates i and i + size / 2 are a pair.
+// Sources: x, [size, heads, tokens]; each token's cosines and then its sines, [size, tokens]. The settings' number is
+// 1, or -1 to turn back. Coordinates i and i + size / 2 are a pair.
 OP(rope) {
   const int64_t half = result->ne[0] / 2, heads = result->ne[1];
   const float direction = settings_of(userdata).number;

@@ -34,8 +34,8 @@
 #endif
 
 enum { CACHE_LINE = 64, PANEL = 16, PARTS = PANEL / LANES };
-// An 8-bit product sums blocks of 32 inputs, in 8 steps of a word of 4 bytes, for a strip of outputs. A run of a strip's
-// blocks stays in the first-level cache.
+// An 8-bit product sums blocks of 32 inputs, in 8 steps of a word of 4 bytes, for a strip of outputs. A run of a
+// strip's blocks stays in the first-level cache.
 enum { BLOCK = 32, STEPS = BLOCK / 4, STRIP_VECTORS = STRIP / LANES, STRIP_PANELS = STRIP / PANEL };
 
 typedef float Floats __attribute__((vector_size(4 * LANES)));

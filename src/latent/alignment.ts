@@ -32,7 +32,9 @@ export async function meanLength(table: StoredValues, rows: number, width: numbe
   await eachChunk(table, [rows, width], ({ buffer, byteLength }) => {
     const widen = table.type === "f16" ? widenF16 : widenBf16;
     const values =
-      table.type === "f32" ? new Float32Array(buffer, 0, byteLength / 4) : widen(new Uint16Array(buffer, 0, byteLength / 2));
+      table.type === "f32"
+        ? new Float32Array(buffer, 0, byteLength / 4)
+        : widen(new Uint16Array(buffer, 0, byteLength / 2));
     for (const row of splitRows(values, width)) total += norm(row);
   });
   return total / rows;
