@@ -30,6 +30,18 @@ interface Encoded {
   truncated: boolean;
 }
 
+interface Written {
+  answer: Answer;
+  thought: boolean;
+}
+
+interface Reading {
+  /** The probability that the reply starts with each verdict. */
+  weights: number[];
+  /** Its likeliest first token could open a thought. */
+  mayThink: boolean;
+}
+
 export async function openLocalJudge(
   start: () => Promise<Engine>,
   name: string,
@@ -56,17 +68,18 @@ export async function openLocalJudge(
   const usage = { inputTokens: 0, outputTokens: 0, requests: 0 };
   let hasWarned = false;
 
-  const write = async ({ text, truncated }: Encoded, scale: Scale, call: Call): Promise<Answer> => {
+  const write = async ({ text, truncated }: Encoded, scale: Scale, call: Call): Promise<Written> => {
     const sampling = judgeSampling(think);
     // The generator's streamed text would go to standard output.
     const samples = await generator.generateGroups!(text, [sampling], { ...sampling, signal: call.signal }).catch(
       (error: unknown) => {
-        if (error instanceof NoAnswer) return [{ text: "", tokenIds: [], finishReason: "stop" as const }];
+        if (error instanceof NoAnswer)
+          return [{ text: "", reasoning: "", tokenIds: [], finishReason: "stop" as const }];
         throw error;
       },
     );
     usage.outputTokens += samples[0]!.tokenIds.length;
-    return { ...readReply(scale, samples[0]!), truncated };
+    return { answer: { ...readReply(scale, samples[0]!), truncated }, thought: samples[0]!.reasoning !== undefined };
   };
 
   return {
@@ -97,11 +110,13 @@ export async function openLocalJudge(
         const prompts = members.map((index) => encoded[index]!.ids);
         const readings = alwaysThinks ? [] : await readVerdicts(language, prompts, spellings, scale);
         for (const [i, index] of members.entries()) {
-          const weights = readings[i];
-          if (weights) shares.push(sum(weights));
-          answers[index] = weights
-            ? { value: expectedValue(scale, weights), truncated: encoded[index]!.truncated }
-            : await write(encoded[index]!, scale, call);
+          const reading = readings[i];
+          const written = reading?.mayThink === false ? undefined : await write(encoded[index]!, scale, call);
+          // A "<" may open some other tag. With neither a thought nor a written verdict, the probabilities stand.
+          if (reading && (!written || (!written.thought && written.answer.unparsed !== undefined))) {
+            shares.push(sum(reading.weights));
+            answers[index] = { value: expectedValue(scale, reading.weights), truncated: encoded[index]!.truncated };
+          } else answers[index] = written!.answer;
           reportJudged(call, ++done, questions.length);
         }
       }
@@ -163,13 +178,12 @@ async function spellingsOf(tokenizer: Tokenizer, { verdicts }: Scale): Promise<S
   return [...spellings.values()].sort((a, b) => b.ids.length - a.ids.length);
 }
 
-/** For each prompt, the probability that the reply starts with each verdict. Undefined if it starts with a thought. */
 async function readVerdicts(
   language: LanguageModel,
   prompts: readonly Int32Array[],
   spellings: readonly Spelling[],
   scale: Scale,
-): Promise<(number[] | undefined)[]> {
+): Promise<Reading[]> {
   const { model, adapter, tokenizer } = language;
   // A verdict of several tokens is a branch under the prompt, and the logits are read after each of its stems.
   const stems = new Map(
@@ -192,7 +206,7 @@ async function readVerdicts(
       const totals = after.map(logSumExp);
       const likeliest = after[0]!.findIndex((logit) => logit - totals[0]! > Math.log(0.5));
       const first = likeliest < 0 ? "" : (await tokenizer.decode([likeliest], { skipSpecialTokens: false })).trim();
-      if (first && THOUGHT_MARKS.some(([open]) => open.startsWith(first))) return undefined;
+      const mayThink = first !== "" && THOUGHT_MARKS.some(([open]) => open.startsWith(first));
 
       const chanceOf = ({ ids }: Spelling): number => {
         const steps = Array.from(ids, (id, n) => ({ id, at: places.indexOf(ids.subarray(0, n).join()) }));
@@ -206,7 +220,7 @@ async function readVerdicts(
         chances.push(Math.max(0, chanceOf(own) - sum(longer)));
         weights[own.verdict]! += chances.at(-1)!;
       }
-      if (sum(weights) > 0) return weights;
+      if (sum(weights) > 0) return { weights, mayThink };
       throw new ScoreNotFinite("The judge's probabilities are not finite. Its weights may be damaged.");
     }),
   );

@@ -96,7 +96,12 @@ test.each([
   expect(await judged({ judge }, ROWS.slice(0, 1))).toEqual([{ ...expected, truncated: false }]);
 });
 
-test("so is a judge that opens one by itself", async () => {
+// Every token but "<" has one logit, so two verdicts of one token each are equally likely.
+test.each([
+  ["<think>1?</think>2", { score: 2, probability: 1 }],
+  ["<think>1?</think>Perhaps", { score: NaN, unparsed: "Perhaps" }],
+  ["<response_a>", { score: expect.closeTo(1.5, 4), probability: expect.closeTo(0.5, 4) }],
+])("so is a judge that opens one by itself, but not one that opens another tag: %j", async (text, expected) => {
   const judge = withJson(tiny("llama"), "config.json", { tie_word_embeddings: false });
   const tokenizer = await Tokenizer.load(judge);
   const last = (await tokenizer.encodePrompt("Q")).at(-1);
@@ -109,8 +114,8 @@ test("so is a judge that opens one by itself", async () => {
       values: values.map((_, at) => (at === tokenizer.idOf("<") * shape[1] ? 9 : 0)),
     };
   });
-  script("<think>No?</think>Yes");
-  expect(await judged({ judge }, ROWS.slice(0, 1))).toEqual([{ score: 1, probability: 1, truncated: false }]);
+  script(text);
+  expect(await judged({ judge, verdicts: "1-2" }, ROWS.slice(0, 1))).toEqual([{ ...expected, truncated: false }]);
 });
 
 test("a reward model, an empty rubric and a missing one are refused", async () => {
