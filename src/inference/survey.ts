@@ -9,7 +9,8 @@ export const BANDS = 40 * BANDS_PER_UNIT;
 /** The ids whose weights are summed together. */
 export const PAGE = 256;
 const BAND_WEIGHTS = Float64Array.from({ length: BANDS }, (_, band) => Math.exp(-band / BANDS_PER_UNIT));
-const LARGEST_SCALE = 1e38;
+/** In f32 a scale beyond these would become 0 or infinite, and some gap NaN. */
+const [LEAST_SCALE, LARGEST_SCALE] = [1e-37, 1e38];
 
 const logitsNotFinite = (): RunError =>
   new RunError(
@@ -43,7 +44,7 @@ export class Survey {
     kernel?: TunedKernel,
   ) {
     this.top = topLogit(logits, kernel);
-    this.scale = Math.min(1 / temperature, LARGEST_SCALE);
+    this.scale = Math.min(Math.max(1 / temperature, LEAST_SCALE), LARGEST_SCALE);
     this.pages = new Float64Array(Math.ceil(logits.length / PAGE));
     this.bands = new Uint16Array(withBands ? logits.length : 0);
     this.masses = new Float64Array(withBands ? BANDS + 1 : 0);

@@ -28,6 +28,14 @@ test.each([
   });
 });
 
+test("a temperature whose inverse is 0 in f32 draws every possible token", () => {
+  for (const kernel of KERNELS) {
+    const [logits, random] = [Float32Array.of(0, -Infinity, 5), new Random(1)];
+    const draws = range(20).map(() => sampleToken(logits, { ...PLAIN, temperature: 1e50 }, random, kernel));
+    expect(new Set(draws)).toEqual(new Set([0, 2]));
+  }
+});
+
 test("greedy ties go to the lower id", () => {
   for (const kernel of KERNELS)
     expect(sampleToken(Float32Array.of(0, 2, 2), { ...PLAIN, temperature: 0 }, new Random(1), kernel)).toBe(1);
