@@ -1,6 +1,7 @@
-import { cpSync, symlinkSync } from "node:fs";
+import { cpSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { describe, expect, test } from "vitest";
+import { INSTRUCTION_SETS } from "../../src/tensor/kernel-build.js";
 import { chooseKernel, instructionSets } from "../../src/tensor/kernel.js";
 import { runCli } from "../support/cli.js";
 import { dataFolder, refusal } from "../support/data-files.js";
@@ -34,11 +35,27 @@ test("an unknown kernel is refused by name", async () => {
   expect(await refusal(chooseKernel("neon"))).toMatch(/REWARDTREE_KERNEL is "neon"/);
 });
 
-test.runIf(process.arch === "x64")("with no compiler, training runs on ggml's kernel and says so", async () => {
+/** The package without its compiled kernels. */
+function unbuiltCopy() {
   const copy = dataFolder();
   for (const part of ["dist", "native", "package.json"])
     cpSync(part, join(copy, part), { recursive: true, filter: (path) => path !== join("native", "build") });
   symlinkSync(resolve("node_modules"), join(copy, "node_modules"), "junction");
+  return copy;
+}
+
+test.skipIf(process.platform === "win32")("a build has the kernels of other processors too", async () => {
+  const copy = unbuiltCopy();
+  const compiler = join(copy, "cc");
+  // It leaves an empty file at its last argument.
+  writeFileSync(compiler, '#!/bin/sh\nfor last; do :; done\n: > "$last"\n', { mode: 0o755 });
+  await runCli([], { main: join(copy, "dist/cli/finish-build.js"), env: { CC: compiler, XDG_CACHE_HOME: copy } });
+  const built = readdirSync(join(copy, "native/build")).map((file) => file.split(`-${process.platform}`)[0]);
+  expect(built.sort()).toEqual([...Object.keys(INSTRUCTION_SETS[process.arch]), "probe"].sort());
+});
+
+test.runIf(process.arch === "x64")("with no compiler, training runs on ggml's kernel and says so", async () => {
+  const copy = unbuiltCopy();
   const args = [
     "train",
     "reward",
