@@ -48,7 +48,7 @@ export class LanguageModel {
     call: Call,
   ): Promise<LanguageModel> {
     const options = { precision, logits: true };
-    const spareBytes = requireMemory(availableBytes, [weightNeed(source.architecture, options)]);
+    const spareBytes = requireMemory(availableBytes, [weightNeed(source.architecture, options, storage)]);
     const tokenizer = await loadTokenizer(source);
     await using checkpoint = await Checkpoint.open(source, call);
     refuseRewardModel(checkpoint);

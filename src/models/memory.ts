@@ -3,8 +3,10 @@ import { InputError } from "../base/errors.js";
 import { largest, product, sum } from "../base/numbers.js";
 import { BLOCK_QUERIES } from "../tensor/attention/attention.js";
 import type { Device } from "../tensor/device.js";
+import { packerFor } from "../tensor/frozen/freeze.js";
 import { PANEL } from "../tensor/kernel.js";
 import type { Precision } from "../tensor/linear.js";
+import type { Storage } from "../tensor/storage.js";
 import { type Architecture, linearModules } from "./architectures/architecture.js";
 import { type LoadOptions, TENSORS_AT_ONCE } from "./model.js";
 
@@ -31,11 +33,16 @@ export function parameterCount({ tensors }: Architecture): number {
 
 const largestTensor = ({ tensors }: Architecture): number => largest(tensors.map(({ shape }) => product(shape)));
 
-export function weightNeed(architecture: Architecture, options: LoadOptions): Need {
+/** Without `storage`, it is enough for any device. */
+export function weightNeed(architecture: Architecture, options: LoadOptions, storage?: Storage): Need {
   const { tensors, vocabulary, hiddenSize } = architecture;
-  // While it is loaded or saved, a tensor is also in this process's own memory.
+  // While it is loaded or saved, a tensor is also in this process's own memory. A frozen table and a packed output
+  // matrix pass through in chunks.
+  const holdsTable =
+    options.train === "weights" || (options.logits && !(storage && packerFor(storage, options.precision)));
   const largestMatrix = largest(linearModules(architecture).map(({ inputs, outputs }) => inputs * outputs));
-  const inTransit = 1.5 * FLOAT * Math.max(largestTensor(architecture), TENSORS_AT_ONCE * largestMatrix);
+  const inTransit =
+    1.5 * FLOAT * Math.max(holdsTable ? largestTensor(architecture) : 0, TENSORS_AT_ONCE * largestMatrix);
   if (options.train === "weights") {
     const bytes = TRAINED_COPIES * FLOAT * parameterCount(architecture) + inTransit;
     return { what: "weights and optimiser state", bytes, remedy: "Use --tune lora, or a smaller --model." };

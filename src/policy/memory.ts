@@ -1,5 +1,6 @@
 import {
   adapterNeed,
+  BYTES_PER_WEIGHT,
   FLOAT,
   graphBytes,
   type Need,
@@ -25,7 +26,7 @@ export function policyNeeds(
   const weights = weightNeed(architecture, options);
   const ownOutput = tiedEmbeddings ? 0 : FLOAT * vocabulary * hiddenSize;
   // A frozen output matrix has a second copy for the backward pass, as large as the first.
-  const frozenOutput = weights.bytes - weightNeed(architecture, { ...options, logits: false }).bytes;
+  const frozenOutput = BYTES_PER_WEIGHT[options.precision] * vocabulary * hiddenSize;
   weights.bytes += isLora ? frozenOutput : TRAINED_COPIES * ownOutput;
 
   const tree = Math.max(depth, Math.min(tokens, tuning.maxTreeTokens));

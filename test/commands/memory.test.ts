@@ -5,6 +5,7 @@ import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { generate, loadScorer, trainReward } from "../../src/index.js";
 import { trainingNeeds } from "../../src/reward/memory.js";
+import { chooseKernel } from "../../src/tensor/kernel.js";
 import { dataFile, dataFolder, jsonLines, refusal } from "../support/data-files.js";
 import { RANKED, testStorage } from "../support/engine.js";
 import { resized, withJson } from "../support/model-folders.js";
@@ -26,6 +27,18 @@ test("a model too large for memory is refused from its config, with the need and
   expect(await refusal(loadScorer({ model, precision: "f32" }))).toMatch(/GiB for weights[^]*--precision q8/);
   expect(await refusal(generate({ model, prompt: "Hi" }))).toMatch(/GiB for weights[^]*smaller --model/);
   expect(existsSync(join(out, "run.json"))).toBe(false);
+});
+
+test("a model of Llama 3 8B's size fits the 12 GiB that a Mac with 16 offers", async () => {
+  const model = withJson(LLAMA, "config.json", {
+    ...{ hidden_size: 4096, intermediate_size: 14336, num_hidden_layers: 32, vocab_size: 128256 },
+    ...{ num_attention_heads: 32, num_key_value_heads: 8, head_dim: 128, tie_word_embeddings: false },
+  });
+  // The weights are those of the tiny model, so a job that passes the memory check stops at them.
+  expect(await refusal(loadScorer({ model, maxMemory: 12 }))).toContain("has the shape");
+  // ggml rounds the output matrix from a whole copy in f32.
+  const outcome = (await chooseKernel()).tuned ? "has the shape" : "GiB for weights";
+  expect(await refusal(generate({ model, prompt: "Hi", maxMemory: 12 }))).toContain(outcome);
 });
 
 test("a tree too large is refused before the first step, and the flag that it names makes it fit", async () => {

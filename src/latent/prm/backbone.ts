@@ -41,7 +41,7 @@ export async function loadHost(
   options: LoadOptions & { availableBytes: number },
   call: Call,
 ): Promise<Host> {
-  requireMemory(options.availableBytes, [weightNeed(source.architecture, options)]);
+  requireMemory(options.availableBytes, [weightNeed(source.architecture, options, storage)]);
   const tokenizer = await loadTokenizer(source);
   await using checkpoint = await Checkpoint.open(source, call);
   refuseRewardModel(checkpoint);

@@ -80,7 +80,7 @@ async function loadBoth(
   await using own = await Checkpoint.open(source, call);
   await using start = await openReference(source, call);
   const isShared = resolve(start.source.base.path) === resolve(source.base.path);
-  const weights = weightNeed(source.architecture, { ...settings, logits: true });
+  const weights = weightNeed(source.architecture, { ...settings, logits: true }, engine.storage);
   // A chunk of logits exists beside its softmax.
   const bytes = (isShared ? 1 : 2) * weights.bytes + 2 * FLOAT * CHUNK_LOGITS;
   const maxLength = reserveTree(engine, source.architecture, settings, "this model", [{ ...weights, bytes }]);
