@@ -126,5 +126,10 @@ export function checkAgainstFloat64(kernel, share = 1) {
     const real = { ...problemOf(shape), fine };
     expectClose(await onKernel(kernel, real, threads), inFloat64(real), shape, 0.06);
   });
-  return fc.assert(property, { seed: 1, numRuns: Math.ceil(60 * share) });
+  // These have several runs of blocks, several groups of rows, and several runs of an adapter's rank.
+  const examples = [
+    [{ inputs: 1190, outputs: 50, rows: 7, rank: 0, transposed: false, seed: 1 }, [6], 2],
+    [{ inputs: 33, outputs: 49, rows: 270, rank: 70, transposed: true, seed: 1 }, [15, 125, 126, 269], 3],
+  ];
+  return fc.assert(property, { seed: 1, numRuns: Math.ceil(60 * share), examples: share < 1 ? [] : examples });
 }

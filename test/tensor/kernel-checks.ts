@@ -33,6 +33,8 @@ async function checkLargeInput(kernel) {
 async function checkThreads(kernel) {
   const problem = problemOf({ ...SHAPE, rows: 200, outputs: 75 });
   expect(await onKernel(kernel, problem, 3)).toEqual(await onKernel(kernel, problem, 1));
+  const tree = attention.problemOf({ ...attention.TREE, tokens: 20, kvHeads: 3, group: 1 });
+  expect(await attention.onKernel(kernel, tree, 4)).toEqual(await attention.onKernel(kernel, tree, 1));
 }
 
 const checkPacking =
