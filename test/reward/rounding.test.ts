@@ -24,7 +24,9 @@ test.each([
   ["ggml's", GGML_KERNEL, 1e-4],
 ])("on %s kernel, a score does not depend on the rest of its batch", async (_name, kernel, tolerance) => {
   const storage = await testStorage({ kernel });
-  const model = await testModel(await resized("llama", SIZES), { precision: "q8" }, storage);
+  // A last bit seldom tips a rounding, so it takes wide heads for some to do so.
+  const folder = await resized("llama", { ...SIZES, num_attention_heads: 8, head_dim: 64 });
+  const model = await testModel(folder, { precision: "q8" }, storage);
   const head = storage.hold(
     "f32",
     [64],
