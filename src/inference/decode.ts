@@ -1,3 +1,4 @@
+import { sum } from "../base/numbers.js";
 import type { Random } from "../base/random.js";
 import { sampleToken, type SamplingRule, tokenLogProbability } from "./sampling.js";
 import type { TreeCache } from "./tree-cache.js";
@@ -26,7 +27,7 @@ export interface DecodeOptions {
   onToken?: (id: number, start: number) => void | Promise<void>;
   /** Ends a text as its token limit would. */
   until?: (tokenIds: readonly number[], start: number) => Promise<boolean>;
-  /** `logits` are those that chose the token. */
+  /** `logits` are those that chose the token, and the next pass overwrites them. */
   onStop?: (id: number, start: number, logits: Float32Array) => void;
   /** Gets each token's state once the model has read it, which costs a text at its limit one more pass. */
   onRead?: (token: { inner: Float32Array; logProbability: number }, start: number) => void;
@@ -40,6 +41,8 @@ export async function decode(cache: TreeCache, starts: readonly Start[], options
   const leave = ({ node, index }: (typeof live)[number]): void => {
     if (node !== starts[index]!.node) cache.release(node);
   };
+
+  const logitRoom = new Float32Array(sum(starts.map(({ logits }) => logits.length)));
 
   while (live.length > 0) {
     options.signal?.throwIfAborted();
@@ -62,7 +65,7 @@ export async function decode(cache: TreeCache, starts: readonly Start[], options
     }
     const states = await cache.extend(
       next.map(({ node }) => node),
-      { logits: true },
+      { logits: true, logitRoom },
     );
     live.forEach(leave);
     live = [];

@@ -74,7 +74,7 @@ export class DecodingStep implements AsyncDisposable {
   }
 
   /** Gives the `cacheOutputs`. The layout has checked its ids and positions, and `see` the slots. */
-  run(layout: Layout, slots: Int32Array, parentOf: Int32Array): Promise<Float32Array[]> {
+  run(layout: Layout, slots: Int32Array, parentOf: Int32Array, logitRoom?: Float32Array): Promise<Float32Array[]> {
     this.positions.set(layout.positions);
     this.slots.set(slots);
     layout.nodes.forEach(({ input }, row) => {
@@ -83,7 +83,7 @@ export class DecodingStep implements AsyncDisposable {
       for (const [window, attention] of this.attentions)
         attention.see(row, slots[row]!, Math.min(layout.positions[row]!, window) + 1, parentOf);
     });
-    return this.graph.run();
+    return this.graph.run([undefined, undefined, logitRoom]);
   }
 
   [Symbol.asyncDispose](): Promise<void> {

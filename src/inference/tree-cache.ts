@@ -31,6 +31,12 @@ export interface NodeState {
   logits?: Float32Array;
 }
 
+interface Wanted {
+  logits?: boolean;
+  /** The logits may be written here. Megabytes of new arrays at each token keep the garbage collector busy. */
+  logitRoom?: Float32Array;
+}
+
 interface Entry {
   slots: Int32Array;
   /** The length of the branch up to this node's end. */
@@ -69,13 +75,13 @@ export class TreeCache implements AsyncDisposable {
   }
 
   /** Computes new nodes in one pass. Each parent is either in the cache already or earlier in the list. */
-  extend(nodes: readonly TreeNode[], { logits = false } = {}): Promise<NodeState[]> {
+  extend(nodes: readonly TreeNode[], wanted: Wanted = {}): Promise<NodeState[]> {
     return this.turns.take(async () => {
       if (nodes.length === 0) return [];
       if (nodes.some((node) => this.entries.has(node))) throw new RangeError("A node is in the cache already.");
       const layout = new Layout(nodes, this.model.architecture, (parent) => this.entries.get(parent)?.depth);
       try {
-        return await this.compute(layout, await this.place(layout), logits);
+        return await this.compute(layout, await this.place(layout), wanted);
       } catch (error) {
         for (const node of nodes) this.release(node);
         throw error;
@@ -155,23 +161,24 @@ export class TreeCache implements AsyncDisposable {
     this.parentOf = parentOf;
   }
 
-  private async compute(layout: Layout, slots: Int32Array, withLogits: boolean): Promise<NodeState[]> {
+  private async compute(layout: Layout, slots: Int32Array, wanted: Wanted): Promise<NodeState[]> {
     const { architecture } = this.model;
+    const withLogits = wanted.logits ?? false;
     const shape = stepShape(this.model, layout, this.parentOf.length, withLogits);
     const [hidden, inner, logits] = await (shape
-      ? this.decode(shape, layout, slots)
+      ? this.stepFor(shape).then((step) => step.run(layout, slots, this.parentOf, wanted.logitRoom))
       : this.read(layout, slots, withLogits));
     const logitRows = logits && splitRows(logits, architecture.vocabulary);
     const [hiddenRows, innerRows] = [hidden, inner].map((rows) => splitRows(rows!, architecture.hiddenSize));
     return hiddenRows!.map((row, i) => ({ hidden: row, inner: innerRows![i]!, logits: logitRows?.[i] }));
   }
 
-  private async decode(shape: StepShape, layout: Layout, slots: Int32Array): Promise<Float32Array[]> {
+  private async stepFor(shape: StepShape): Promise<DecodingStep> {
     if (!this.step || !isDeepStrictEqual(this.step.shape, shape)) {
       await this.step?.[Symbol.asyncDispose]();
       this.step = new DecodingStep(shape, this.model, this.adapter, this.layers);
     }
-    return this.step.run(layout, slots, this.parentOf);
+    return this.step;
   }
 
   private read(layout: Layout, slots: Int32Array, withLogits: boolean): Promise<Float32Array[]> {

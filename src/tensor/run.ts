@@ -37,14 +37,15 @@ export class KeptGraph implements AsyncDisposable {
     private readonly build: (g: Graph) => Tensor[],
   ) {}
 
-  run(): Promise<Float32Array[]> {
+  /** An output that has a room is read into it. */
+  run(rooms: readonly (Float32Array | undefined)[] = []): Promise<Float32Array[]> {
     return this.device.turns.take(async () => {
       // Its nodes hold addresses, so it is built again once any of the device's memory has been freed.
       if (this.kept?.releases === this.device.releases) this.kept.g.ops.uploadInputs();
       else await this.rebuild();
       const { g, outputs } = this.kept!;
       await g.ops.compute();
-      return outputs!.map((tensor) => tensor.read());
+      return outputs!.map((tensor, i) => tensor.read(rooms[i]));
     });
   }
 

@@ -89,16 +89,18 @@ export class Tensor {
     ggml().backend_tensor_set(this.pointer, data, offset, data.byteLength);
   }
 
-  readBytes(): Uint8Array {
-    check(this.contiguous, "read", this);
-    const data = new Uint8Array(this.bytes);
+  readBytes(data: Uint8Array = new Uint8Array(this.bytes)): Uint8Array {
+    check(this.contiguous && data.length === this.bytes, "read", this);
     ggml().backend_tensor_get(this.pointer, data, 0, data.length);
     return data;
   }
 
-  read(): Float32Array {
+  /** The values go to the start of `room`, if it is given. */
+  read(room: Float32Array = new Float32Array(this.size)): Float32Array {
     check(this.type === "f32", "read", this);
-    return new Float32Array(this.readBytes().buffer);
+    const values = room.subarray(0, this.size);
+    this.readBytes(new Uint8Array(values.buffer, values.byteOffset, values.byteLength));
+    return values;
   }
 }
 
