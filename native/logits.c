@@ -33,11 +33,13 @@ float rt_largest(const float *logits, int count) {
   return peak;
 }
 
+// A band's weight and its number of tokens, which one addition raises together.
+typedef double Tally __attribute__((vector_size(16), aligned(8)));
+
 // A token's gap is (top - logit) · scale, and its weight e^-gap. Writes the weight of each page of ids. If `bands` is
-// given, also writes each token's band of gap, and adds to that band's weight and count, which have a last entry for
-// the tokens past all bands.
-void rt_survey(const float *logits, int count, float top, float scale, double *pages, uint16_t *bands, double *masses,
-               int32_t *counts) {
+// given, also writes each token's band of gap, and adds to that band's tally. A last tally is for the tokens past all
+// bands.
+void rt_survey(const float *logits, int count, float top, float scale, double *pages, uint16_t *bands, Tally *tallies) {
   for (int first = 0; first < count; first += PAGE) {
     Panel total = {0}, weights[PAGE / PANEL];
     _Alignas(CACHE_LINE) int32_t own[PAGE];
@@ -52,8 +54,24 @@ void rt_survey(const float *logits, int count, float top, float scale, double *p
     pages[first / PAGE] = sum_lanes(total);
     for (int i = 0, length = bands ? min(PAGE, count - first) : 0; i < length; i++) {
       bands[first + i] = own[i];
-      masses[own[i]] += ((const float *)weights)[i];
-      counts[own[i]]++;
+      tallies[own[i]] += (Tally){((const float *)weights)[i], 1};
     }
+  }
+}
+
+// Writes the ids of one band's tokens, in order.
+void rt_members(const uint16_t *bands, int count, int band, int32_t *ids) {
+  enum { STRETCH = 32 };
+  typedef uint16_t Stretch __attribute__((vector_size(2 * STRETCH), aligned(2)));
+  for (int first = 0; first < count; first += STRETCH) {
+    if (first + STRETCH <= count) {
+      uint64_t words[STRETCH / 4], any = 0;
+      const Stretch hits = (Stretch)(*(const Stretch *)(bands + first) == (uint16_t)band);
+      memcpy(words, &hits, sizeof words);
+      UNROLL for (int i = 0; i < STRETCH / 4; i++) any |= words[i];
+      if (!any) continue;
+    }
+    for (int id = first; id < min(first + STRETCH, count); id++)
+      if (bands[id] == band) *ids++ = id;
   }
 }

@@ -117,6 +117,14 @@ static void add_adapter(Sums y, const Tensor *u, const Tensor *up, int64_t row, 
   }
 }
 
+// Taking a ticket waits for every store before it, so all but the last few items go four to a ticket.
+INLINE int64_t next_item(const Tensor *counter, int64_t item, int64_t work, int threads) {
+  const int64_t fours = work > 4 * threads ? work / 4 - threads : 0;
+  if (item >= 0 && item < 4 * fours && item % 4 < 3) return item + 1;
+  const int64_t ticket = take_item(counter, work - 3 * fours, threads);
+  return ticket + 3 * min(ticket, fours);
+}
+
 // Sources: the counter; packed weights W; rounded rows x; and optionally their slots; u, f32 [rank, rows], with up,
 // f32 [outputs, rank]; a bias; and `other`, of the result's shape. The settings' mode is an activation f, and its
 // number is 1 if `other` is a factor. Result: f(W x + up u + bias) plus or times `other`, f32 [outputs, rows].
@@ -131,8 +139,8 @@ OP(multiply) {
   const int64_t strips = ceil_div(outputs, STRIP), groups = ceil_div(panels, GROUP_PANELS), work = groups * strips;
   Sums y;
 
-  for (int64_t item = take_item(counter, work, threads), next; item < work; item = next) {
-    next = take_item(counter, work, threads);
+  for (int64_t item = next_item(counter, -1, work, threads), next; item < work; item = next) {
+    next = next_item(counter, item, work, threads);
     const int64_t group = item / strips, panel = panels * group / groups, column = item % strips * STRIP;
     const int64_t first = panel * PANEL, row = slots ? slots[first] : first, corner = row * outputs + column;
     const int height = min(count, panels * (group + 1) / groups * PANEL) - first, width = min(STRIP, outputs - column);

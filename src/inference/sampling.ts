@@ -54,14 +54,15 @@ function until(
   survey: Survey,
   enough: (mass: number, count: number) => boolean,
 ): { id?: number; mass: number; count: number } {
-  const { logits, bands, masses, counts } = survey;
+  const { logits } = survey;
   let [band, mass, count] = [0, 0, 0];
-  for (; band < BANDS && !(counts[band] && enough(mass + masses[band]!, count + counts[band]!)); band++) {
-    mass += masses[band]!;
-    count += counts[band]!;
+  for (; band < BANDS; band++) {
+    const [ownMass, ownCount] = [survey.massOf(band), survey.countOf(band)];
+    if (ownCount > 0 && enough(mass + ownMass, count + ownCount)) break;
+    mass += ownMass;
+    count += ownCount;
   }
-  const members: number[] = [];
-  while (band < BANDS && members.length < counts[band]!) members.push(bands.indexOf(band, (members.at(-1) ?? -1) + 1));
+  const members = band < BANDS ? Array.from(survey.members(band)) : [];
   let id: number | undefined;
   for (id of members.sort((a, b) => logits[b]! - logits[a]! || a - b))
     if (enough((mass += survey.weight(id)), ++count)) break;

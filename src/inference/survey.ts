@@ -31,26 +31,24 @@ export class Survey {
   readonly total: number;
   readonly pages: Float64Array;
   /** Each token's band, or `BANDS` if it is past them all. */
-  readonly bands: Uint16Array;
-  readonly masses: Float64Array;
-  readonly counts: Int32Array;
+  private readonly bands: Uint16Array;
+  /** For each band, its weight and then its number of tokens. */
+  private readonly tallies: Float64Array;
   private readonly scale: number;
 
   constructor(
     readonly logits: Float32Array,
     temperature: number,
     withBands: boolean,
-    kernel?: TunedKernel,
+    private readonly kernel?: TunedKernel,
   ) {
     this.top = topLogit(logits, kernel);
     this.scale = Math.min(1 / temperature, LARGEST_SCALE);
     this.pages = new Float64Array(Math.ceil(logits.length / PAGE));
     this.bands = new Uint16Array(withBands ? logits.length : 0);
-    this.masses = new Float64Array(withBands ? BANDS + 1 : 0);
-    this.counts = new Int32Array(this.masses.length);
-    const { top, scale, pages, bands, masses, counts } = this;
-    if (kernel)
-      kernel.native.survey(logits, logits.length, top, scale, pages, withBands ? bands : null, masses, counts);
+    this.tallies = new Float64Array(withBands ? 2 * (BANDS + 1) : 0);
+    const { top, scale, pages, bands, tallies } = this;
+    if (kernel) kernel.native.survey(logits, logits.length, top, scale, pages, withBands ? bands : null, tallies);
     else this.sum(withBands);
     this.total = pages.reduce((a, b) => a + b);
   }
@@ -59,8 +57,25 @@ export class Survey {
     return weightAt((this.top - this.logits[id]!) * this.scale * BANDS_PER_UNIT);
   }
 
+  massOf(band: number): number {
+    return this.tallies[2 * band]!;
+  }
+
+  countOf(band: number): number {
+    return this.tallies[2 * band + 1]!;
+  }
+
+  /** The ids of a band's tokens, in order. */
+  members(band: number): Int32Array {
+    const { bands, kernel } = this;
+    const ids = new Int32Array(this.countOf(band));
+    if (kernel) kernel.native.members(bands, bands.length, band, ids);
+    else for (let i = 0, id = -1; i < ids.length; i++) ids[i] = id = bands.indexOf(band, id + 1);
+    return ids;
+  }
+
   private sum(withBands: boolean): void {
-    const { logits, top, pages, bands, masses, counts } = this;
+    const { logits, top, pages, bands, tallies } = this;
     const bandsPerLogit = this.scale * BANDS_PER_UNIT;
     for (let id = 0; id < logits.length; id++) {
       const depth = (top - logits[id]!) * bandsPerLogit;
@@ -68,8 +83,8 @@ export class Survey {
       pages[(id / PAGE) | 0]! += weight;
       if (!withBands) continue;
       const band = (bands[id] = depth < BANDS ? depth | 0 : BANDS);
-      masses[band]! += weight;
-      counts[band]!++;
+      tallies[2 * band]! += weight;
+      tallies[2 * band + 1]!++;
     }
   }
 }

@@ -23,7 +23,8 @@ const FUNCTIONS = {
   panel_bytes: ["size_t", "int64_t"],
   pack: ["void", "data", "int", "int64_t", "int64_t", "int64_t", "int64_t", "int", "data"],
   largest: ["float", "data", "int"],
-  survey: ["void", "data", "int", "float", "float", "data", "data", "data", "data"],
+  survey: ["void", "data", "int", "float", "float", "data", "data", "data"],
+  members: ["void", "data", "int", "int", "data"],
   use_huge_pages: ["void", "data", "size_t"],
 } as const;
 

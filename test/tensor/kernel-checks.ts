@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { expect } from "vitest";
 import { transposed } from "../../src/base/matrix.js";
 import { range } from "../../src/base/numbers.js";
-import { Survey } from "../../src/inference/survey.js";
+import { BANDS, Survey } from "../../src/inference/survey.js";
 import { Device } from "../../src/tensor/device.js";
 import { evaluate } from "../../src/tensor/run.js";
 import { convert } from "../../src/tensor/tensor.js";
@@ -31,8 +31,15 @@ async function checkLargeInput(kernel) {
 }
 
 async function checkThreads(kernel) {
-  const problem = problemOf({ ...SHAPE, rows: 200, outputs: 75 });
-  expect(await onKernel(kernel, problem, 3)).toEqual(await onKernel(kernel, problem, 1));
+  // The second has enough strips that a thread takes four at a time, until the last few.
+  for (const size of [
+    { rows: 200, outputs: 75 },
+    { rows: 3, outputs: 1000 },
+  ]) {
+    const problem = problemOf({ ...SHAPE, ...size });
+    const alone = await onKernel(kernel, problem, 1);
+    for (const threads of [3, 6]) expect(await onKernel(kernel, problem, threads)).toEqual(alone);
+  }
 }
 
 const checkPacking =
@@ -89,9 +96,13 @@ function checkSurvey({ tuned }) {
   const [native, plain] = [tuned, undefined].map((kernel) => new Survey(logits, 1, true, kernel));
   expect(native.top).toBe(logits[700]);
   expect(native.total).toBeCloseTo(701 / 2, 2);
-  expect(native.bands).toEqual(plain.bands);
-  expect(native.counts).toEqual(plain.counts);
-  for (const key of ["pages", "masses"]) expect(largestDifference(native[key], plain[key])).toBeLessThan(1e-4);
+  expect(largestDifference(native.pages, plain.pages)).toBeLessThan(1e-4);
+  // A band is 1/64 wide, and ln(700 / 690) is the last gap below that.
+  expect([...native.members(0)]).toEqual(range(11).map((i) => 690 + i));
+  for (const band of range(BANDS + 1)) {
+    expect([...native.members(band)]).toEqual([...plain.members(band)]);
+    expect(Math.abs(native.massOf(band) - plain.massOf(band))).toBeLessThan(1e-4);
+  }
   expect(() => new Survey(logits.fill(NaN, 699, 700), 1, true, tuned)).toThrow(/not finite/);
 }
 
