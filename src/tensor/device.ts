@@ -21,12 +21,17 @@ export interface DeviceOptions {
   onNote?: (message: string) => void;
 }
 
+/** Pages that nothing touches cost the CPU no memory, whereas a new buffer must fault all of its own in again. */
+const SPARE_SCRATCH_BYTES = 2 ** 29;
+
 /** A back end with the scratch memory that its graphs share. */
 export class Device implements AsyncDisposable {
   /** One graph runs at a time, and nothing is freed under it. */
   readonly turns = new Turns();
   /** Goes up whenever memory that a graph may have used is freed. */
   releases = 0;
+  /** The scratch memory of the largest graph so far. */
+  scratchBytes = 0;
   readonly name: string;
   readonly kind: DeviceKind;
   readonly description: string;
@@ -37,7 +42,7 @@ export class Device implements AsyncDisposable {
   readonly leftToCpu = new Set<string>();
   private readonly bufferType: Pointer;
   private backend: Pointer;
-  private readonly scratchBuffers: { pointer: Pointer; bytes: number }[] = [];
+  private readonly scratchBuffers: { pointer: Pointer; room: number }[] = [];
   private cpu?: Device;
   private closed = false;
 
@@ -77,11 +82,6 @@ export class Device implements AsyncDisposable {
     return Math.min(free, (process.constrainedMemory() || Infinity) - process.memoryUsage.rss());
   }
 
-  /** The scratch memory of the largest graph so far. */
-  get scratchBytes(): number {
-    return sum(this.scratchBuffers.map(({ bytes }) => bytes));
-  }
-
   /** A GPU may want room beyond a tensor's own bytes. */
   allocationBytes(tensor: Tensor): number {
     const bytes = this.isCpu
@@ -104,9 +104,13 @@ export class Device implements AsyncDisposable {
   /** Buffers of at least these sizes, for the graph whose turn it is. They are kept for the next one. */
   scratch(sizes: readonly number[]): Pointer[] {
     check(!this.closed, "use of a closed device");
-    if (sizes.some((bytes, i) => bytes > (this.scratchBuffers[i]?.bytes ?? 0))) {
+    this.scratchBytes = Math.max(this.scratchBytes, sum(sizes));
+    if (sizes.some((bytes, i) => bytes > (this.scratchBuffers[i]?.room ?? 0))) {
       this.releaseScratch();
-      for (const bytes of sizes) this.scratchBuffers.push({ pointer: this.newBuffer(bytes), bytes });
+      for (const bytes of sizes) {
+        const room = bytes + (this.isCpu ? Math.min(bytes, SPARE_SCRATCH_BYTES) : 0);
+        this.scratchBuffers.push({ pointer: this.newBuffer(room), room });
+      }
     }
     return this.scratchBuffers.map(({ pointer }) => pointer);
   }
