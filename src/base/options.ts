@@ -80,5 +80,13 @@ export function parseOptions<Schema extends z.ZodObject>(
   if (value === undefined)
     throw new InputError(`${flagName(key)} is required.`, (schema.shape[key] as z.ZodType).description);
   const shown = typeof value === "number" ? value : JSON.stringify(value);
-  throw new InputError(`${flagName(key)} cannot be ${shown}: ${message.replace(/^Invalid \w+: /, "")}.`);
+  throw new InputError(`${flagName(key)} cannot be ${shown}: ${inWords(message)}.`);
+}
+
+/** Zod speaks to programmers, as in "Too big: expected number to be <1". */
+function inWords(message: string): string {
+  const bound = /^Too (?:big|small): expected (?:number|int) to be ([<>]=?)(.+)/.exec(message);
+  const words = { "<": "below", "<=": "at most", ">": "above", ">=": "at least" };
+  if (bound) return `it must be ${words[bound[1] as keyof typeof words]} ${bound[2]}`;
+  return message.replace(/^Invalid \w+: /, "");
 }

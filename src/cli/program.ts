@@ -4,6 +4,7 @@ import { type CommandEntry, COMMANDS, GROUPS } from "./commands.js";
 import { HELP_LAYOUT } from "./help.js";
 import { didYouMean, nearest } from "./nearest.js";
 import { writeOutput } from "./terminal.js";
+import { TRL_COMMANDS, trlCounterpart } from "./trl-names.js";
 
 export async function runProgram(args: readonly string[], signal: AbortSignal): Promise<void> {
   const { version, description } = createRequire(import.meta.url)("../../package.json") as Record<string, string>;
@@ -45,16 +46,20 @@ function withSuggestion(error: string, words: readonly string[], spellings: Read
   // A mistyped flag is quoted with its value, which may be a key or an address with a password.
   const flag = /unknown option '(-[^=']*)/.exec(error)?.[1];
   const suggestion = didYouMean(
-    flag
-      ? nearest(flag, [...spellings.keys(), "--help"]).map((name) => spellings.get(name) ?? name)
-      : error.includes("unknown command")
-        ? nearestCommands(words)
-        : [],
+    flag ? nearestFlags(flag, spellings) : error.includes("unknown command") ? nearestCommands(words) : [],
   );
   return (flag ? `error: unknown option '${flag}'\n` : error) + (suggestion ? `(${suggestion})\n` : "");
 }
 
+function nearestFlags(flag: string, spellings: ReadonlyMap<string, string>): string[] {
+  const counterpart = trlCounterpart(flag);
+  if (counterpart && spellings.has(counterpart)) return [counterpart];
+  return nearest(flag, [...spellings.keys(), "--help"]).map((name) => spellings.get(name) ?? name);
+}
+
 function nearestCommands([first = "", second]: readonly string[]): string[] {
+  const counterpart = TRL_COMMANDS.get(first === "train" ? (second ?? "") : first);
+  if (counterpart) return [counterpart];
   const names = COMMANDS.map(({ name }) => name);
   const asPair = second && !second.startsWith("-") ? nearest(`${first} ${second}`, names) : [];
   if (asPair.length > 0 || Object.hasOwn(GROUPS, first)) return asPair;

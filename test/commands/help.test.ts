@@ -53,6 +53,11 @@ test.each([
   ["train_reward --data x", "train reward"],
   ["collect shot_beams", "collect shot-beams"],
   ["prm", "train prm or eval prm"],
+  ["train reward --model_name_or_path x", "--model"],
+  ["train reward --num-train-epochs=1", "--epochs"],
+  ["train policy --num_generations 4", "--samples"],
+  ["train dpo --data x", "train policy --method dpo"],
+  ["grpo", "train policy --method grpo"],
 ])("%s suggests %s", async (line, meant) => {
   const { stderr, status } = await run(line);
   expect(stderr).toMatch(/^error: unknown (option|command) /);
@@ -62,6 +67,18 @@ test.each([
 
 test.each(["score --zebra", "zebra", "train zebra"])("%s is like nothing, and gets no suggestion", async (line) => {
   expect((await run(line)).stderr).toMatch(/^error: unknown \w+ '(--)?zebra'\n$/);
+});
+
+test("a flag of TRL's gets no suggestion from a command that lacks its counterpart", async () => {
+  expect((await run("score --num_train_epochs 1")).stderr).toBe("error: unknown option '--num_train_epochs'\n");
+});
+
+test.each([
+  ["train reward --data a --out b --hold-out 30", "--hold-out cannot be 30: it must be below 1."],
+  ["train reward --data a --out b --epochs 0", "--epochs cannot be 0: it must be above 0."],
+  ["score --data a --min-probability 50", "--min-probability cannot be 50: it must be at most 1."],
+])("%s is told its bound in words", async (line, message) => {
+  expect(await refusal(run(line))).toContain(message);
 });
 
 test.each(["batch_sise", "batchSzie", "bach-size"])("%s in a config file suggests batch_size", async (key) => {
