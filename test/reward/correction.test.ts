@@ -44,6 +44,20 @@ test("a prompt that is in two files counts once", async () => {
   expect([apart.prompts, apart.accuracy]).toEqual([40, together.accuracy]);
 });
 
+test("prompts that the scorer was trained on earn a warning", async () => {
+  const [rows, model] = [biased(30, 0.5), dataFolder()];
+  const training = { model: "test/fixtures/models/llama", tune: "head", epochs: 1, holdOut: 0, ...ENGINE };
+  await trainReward({ ...training, data: rowsFile(rows.slice(0, 6)), out: model });
+  const warningsOf = async (given) => {
+    const said = [];
+    const onProgress = ({ message }) => message?.includes("was trained on") && said.push(message);
+    await debias({ model, data: rowsFile(given), out: dataFolder(), onProgress, ...ENGINE });
+    return said;
+  };
+  expect(await warningsOf(rows.slice(2, 22))).toEqual([expect.stringContaining("on 4 of the 20 prompts")]);
+  expect(await warningsOf(rows.slice(10))).toEqual([]);
+});
+
 test("beyond the fitted lengths, the correction stays level", async () => {
   const { out, amounts } = await fitted(leaning(-2), biased(100, 0.5));
   const texts = ["", "x", "x".repeat(5000), "x".repeat(500_000)];

@@ -49,6 +49,13 @@ test("a pair is a prompt's best and worst row, with the other columns of both", 
   expect(await filtered({ pairs: true, minScore: 4 })).toEqual(pairs.slice(0, 1));
 });
 
+test("a file in which no prompt has two responses gives no pair, and a warning that says why", async () => {
+  const warnings = async (rows) =>
+    (await scored(rows, { model: undefined, pairs: true })).said.filter((line) => line.startsWith("No pair was made"));
+  expect(await warnings(ROWS.slice(0, 2))).toHaveLength(1);
+  expect(await warnings(ROWS)).toEqual([]);
+});
+
 test.each(["jsonl", "csv", "parquet"])("pairs of conversations in %s train with their tools", async (format) => {
   const tools = [{ type: "function", function: { name: "track" } }];
   const call = {

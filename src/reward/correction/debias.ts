@@ -4,13 +4,14 @@ import { sum } from "../../base/numbers.js";
 import { Owned } from "../../base/owned.js";
 import { type Call, warn } from "../../base/progress.js";
 import { counted } from "../../base/words.js";
-import { promptKey } from "../../data/prompt-key.js";
+import { promptDigest, promptKey } from "../../data/prompt-key.js";
 import { sharedPrompts } from "../../data/split.js";
 import type { PromptGroup } from "../../data/types.js";
 import { type EngineOptions, lazyEngine } from "../../inference/engine.js";
 import type { Score } from "../../inference/types.js";
 import { OutputFolder } from "../../runs/output-folder.js";
 import { CORRECTION_FILE, MODEL_FILES } from "../../runs/stored-names.js";
+import { keptBaselines } from "../baselines/store.js";
 import { readFeedback, readingFor } from "../feedback.js";
 import { openRewardModelSource, refuseCorrected } from "../load.js";
 import { encodingChanges, warnOfCuts } from "../open.js";
@@ -55,6 +56,12 @@ export async function fitAndSave(name: ScorerName, settings: DebiasSettings, cal
   const others = settings.evalData ? await readFeedback(settings.evalData, "test", reading, call) : undefined;
   const shared = others ? sharedPrompts(given, others) : 0;
   if (shared > 0) warn(call, `--data and --eval-data share ${counted(shared, "prompt")}, which flatters the gain.`);
+  const trainedOn = source && (await keptBaselines(source)).prompts;
+  const seen = given.filter((group) => trainedOn?.has(promptDigest(group))).length;
+  if (seen > 0) {
+    const overlap = `The scorer was trained on ${seen} of the ${counted(given.length, "prompt")} in --data`;
+    warn(call, `${overlap}, so the correction may not suit new ones. Give it data that the scorer has not seen.`);
+  }
 
   await using owned = new Owned();
   const out = owned.add(await OutputFolder.open(settings.out, [source?.folder.path, source?.base.path]));

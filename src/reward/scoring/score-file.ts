@@ -65,6 +65,11 @@ export async function scoreFile(settings: ScoreFileSettings, call: Call): Promis
   checkProbabilities(outcomes, settings);
 
   const [rows, selection] = [new ScoredRows(input, outcomes, format, call), select(outcomes, input, settings)];
+  if (pairs && selection.kept.length === 0)
+    warn(
+      call,
+      "No pair was made. A prompt needs two responses whose scores differ, and the better must pass any filter.",
+    );
   for (const [name, renamed] of rows.renamed) note(call, `The input's column "${name}" is kept as "${renamed}".`);
   const table = settings.pairs ? await rows.pairTable(selection, work.pathOf("held")) : rows.table(selection);
   const { bad, unparsed, cut } = outcomes;
