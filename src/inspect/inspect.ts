@@ -19,6 +19,7 @@ import { openAnySource } from "../models/source.js";
 import { holdsCorrection, readCorrection, type StoredCorrection } from "../reward/correction/file.js";
 import { readCard } from "../reward/card.js";
 import { holdsBareResponses, loadFeedback, loadResponses } from "../data/load.js";
+import { FEEDBACK_FIELDS } from "../data/row-kinds.js";
 import { textKey } from "../data/text.js";
 import type { FeedbackCounts } from "../data/types.js";
 import type { EncodingSettings } from "../reward/encoding.js";
@@ -156,7 +157,8 @@ async function inspectRows(path: string, options: Call & { columns: Record<strin
   }
   const usage = new ColumnUsage();
   if (await holdsBareResponses(path, options)) {
-    const rows = await loadResponses(path, { ...options, usage });
+    // --column may name a column of labels that no row has filled.
+    const rows = await loadResponses(path, { ...options, usage }, FEEDBACK_FIELDS);
     const prompts = new Set(rows.map(({ prompt }) => textKey(prompt, "user"))).size;
     return { kind: "responses", rows: rows.length, prompts, unusedColumns: usage.unused() };
   }

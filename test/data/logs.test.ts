@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { readPairs } from "../../src/audit/inputs/read-pairs.js";
+import { inspect, inspectionSummary } from "../../src/commands/tools/inspect.js";
 import { loadFeedback, loadResponses } from "../../src/data/load.js";
 import { dataFile, jsonLines, refusal } from "../support/data-files.js";
 
@@ -60,4 +62,37 @@ test("scored responses are compared even if their prompts differ in the white sp
 test("a table whose first answers look like lists, and whose later ones do not, is refused", async () => {
   const csv = 'prompt,chosen,rejected\nFruit as JSON,"[""fig"",""pear""]","[""car"",""bus""]"\nHi,Hello,No\n';
   expect(await refusal(loadFeedback(dataFile("pairs.csv", csv)))).toMatch(/line 3.*lists in the first row/);
+});
+
+test("inspect says how to name a log's column of thumbs, and finds a misspelling of it", async () => {
+  const path = "examples/data/feedback-log.jsonl";
+  expect(inspectionSummary(await inspect({ path }))).toMatch(
+    /^Responses without feedback: 90 rows, 90 prompts\nColumns not used: .*feedback\n.*--column label=NAME/,
+  );
+  expect(await refusal(inspect({ path, column: ["label=feedbak"] }))).toContain('no row has a field "feedbak"');
+});
+
+test("replies that nobody rated are skipped and counted, wherever they stand", async () => {
+  const reply = (text, feedback) => ({ messages: [user(`About ${text}`), assistant(text)], feedback });
+  const path = file(reply("a", null), reply("b", "up"), reply("c"), reply("d", "down"), reply("e", null));
+  const said = [];
+  const options = { columns: { label: "feedback" }, onProgress: ({ message }) => said.push(message) };
+
+  const { groups } = await loadFeedback(path, options);
+  expect(groups.map(({ responses, ratings }) => [responses[0], ratings[0].target])).toEqual([
+    ["b", 1],
+    ["d", 0],
+  ]);
+  expect((await readPairs(path, { ...options, seed: 0 })).pairs).toMatchObject([{ chosen: "b", rejected: "d" }]);
+  expect(said.filter((line) => /^Skipped 3 rows without feedback.*line 1/.test(line))).toHaveLength(2);
+  expect(await inspect({ path, column: ["label=feedback"] })).toMatchObject({ kind: "preferences", ratings: 2 });
+  const stars = dataFile("stars.csv", "prompt,response,score\nP,a,\nQ,b,5\nR,c,1\n");
+  expect((await loadFeedback(stars)).counts.ratings).toBe(2);
+});
+
+test("a row without feedback is refused where no row is rated", async () => {
+  const bare = { prompt: "Q", response: "A" };
+  expect(await refusal(loadFeedback(file(bare, bare)))).toContain("line 1: no feedback found");
+  const pair = { prompt: "Q", chosen: "A", rejected: "B" };
+  expect(await refusal(loadFeedback(file(pair, bare)))).toContain("line 2: no feedback found");
 });

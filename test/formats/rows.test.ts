@@ -201,7 +201,10 @@ test("columns rename fields, and a column that names nothing is refused", async 
   const { fields } = await read("a.csv", csv, { columns: { prompt: "asked", response: "Answered" } });
   expect(fields).toEqual([{ prompt: "q", response: "a" }]);
   expect(await refusal(read("a.csv", CSV, { columns: { score: "stars" } }))).toMatch(/no row has a field "stars"/);
-  expect(await refusal(read("a.csv", CSV, { columns: { stars: "score" } }))).toMatch(/no field is called "stars"/);
+  expect(await refusal(read("a.csv", CSV, { columns: { stars: "score" } }))).toMatch(
+    /no field is called "stars"[^]*--column score=stars/,
+  );
+  expect(await refusal(read("a.csv", CSV, { columns: { stars: "points" } }))).toMatch(/FIELD is one of: .*score/);
 });
 
 async function numbers(delimiter, cells) {

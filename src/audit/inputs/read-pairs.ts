@@ -9,7 +9,8 @@ import { Grouping } from "../../data/grouping.js";
 import { sharedOpening } from "../../data/implicit-prompt.js";
 import type { SourceOptions } from "../../data/load.js";
 import { PromptlessPairs } from "../../data/promptless-pairs.js";
-import { FEEDBACK_FIELDS, parseJudgement } from "../../data/row-kinds.js";
+import { FEEDBACK_FIELDS } from "../../data/row-kinds.js";
+import { UnratedRows } from "../../data/unrated-rows.js";
 import { simplest } from "../../data/text.js";
 import { promptHash } from "../../reward/saved-pairs.js";
 import { keyOf, pairsOfGroups, promptCount } from "../pairs.js";
@@ -32,10 +33,11 @@ const FIELDS = [...FEEDBACK_FIELDS, "temperature"];
 export async function readPairs(source: string, options: SourceOptions & { seed: number }): Promise<PairFile> {
   const [pairs, teachers]: [AuditPair[], Teacher[]] = [[], []];
   const others = new Grouping({ keepMarkers: true });
-  const [usage, promptless] = [new ColumnUsage(), new PromptlessPairs()];
+  const [usage, promptless, unrated] = [new ColumnUsage(), new PromptlessPairs(), new UnratedRows()];
   let hasTeacherRows = false;
   for await (const row of readRows(source, { ...options, usage, expected: FIELDS })) {
-    const judgement = parseJudgement(row);
+    const judgement = unrated.judgementOf(row);
+    if (!judgement) continue;
     if (judgement.prompt === undefined) {
       promptless.add(row, judgement);
       pairs.push({ ...joinedPair(judgement.chosen, judgement.rejected), at: row.at });
@@ -55,6 +57,7 @@ export async function readPairs(source: string, options: SourceOptions & { seed:
     for (const text of worse)
       pairs.push({ ...teacher, rejected: simplest(text, "assistant"), temperature, at: row.at });
   }
+  unrated.check(options);
   promptless.check(usage, options);
 
   const { groups, counts } = others.finish();

@@ -88,8 +88,14 @@ export function inspectionSummary(result: InspectResult): string {
       : [];
     return [`Preferences: ${describeCounts(result)}`, ...balance, ...baseline, ...unusedLine(result)].join("\n");
   }
-  if (result.kind === "responses")
-    return [...outline({ ...result, unusedColumns: undefined }), ...unusedLine(result)].join("\n");
+  if (result.kind === "responses") {
+    const hint =
+      "If one of them holds feedback, add --column label=NAME for thumbs or --column score=NAME for numbers.";
+    return [
+      `Responses without feedback: ${counted(result.rows, "row")}, ${counted(result.prompts, "prompt")}`,
+      ...unusedLine(result).flatMap((line) => [line, hint]),
+    ].join("\n");
+  }
   if (result.kind === "collection") return collectionSummary(result);
   if (result.kind === "step_collection") {
     const page = result.htmlFile ? `Wrote the page to ${result.htmlFile}` : "To see the labels, add --html FILE.";

@@ -52,7 +52,9 @@ export class FieldNames {
     this.columns = Object.entries(columns).map(([ours, theirs]) => {
       const known = this.expected.get(matchKey(ours));
       if (known || expected.length === 0) return [known ?? ours, theirs];
-      const remedy = `Write --column FIELD=YOUR_COLUMN, where FIELD is one of: ${expected.join(", ")}.`;
+      const remedy = this.expected.has(matchKey(theirs))
+        ? `The field comes first, and then your column: --column ${theirs}=${ours}.`
+        : `Write --column FIELD=YOUR_COLUMN, where FIELD is one of: ${expected.join(", ")}.`;
       throw new InputError(`--column ${ours}=${theirs}: no field is called "${ours}"`, remedy);
     });
   }
