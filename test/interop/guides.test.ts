@@ -22,7 +22,7 @@ const DEMO_ROWS = 20;
 /** By how the arguments begin, where * is any text. The first that fits counts. */
 const SMALL = {
   "audit --model": "--interventions 2",
-  "collect latent --collect-prm-data --prm-disable-pruning": "--max-samples 1 --max-new-tokens 4",
+  "collect latent --collect-prm-data --prm-disable-pruning": "--max-samples 3 --num-paths 2 --max-new-tokens 4",
   "collect latent --method latent_mas_multipath": "--max-samples 8 --num-paths 2 --max-new-tokens 4",
   "collect latent*--method baseline": "--max-samples 6 --rollouts 6",
   "collect latent": "--max-samples 8 --config-preset prm --branching 2,1,2 --max-new-tokens 4",
