@@ -156,7 +156,9 @@ async function inspectRows(path: string, options: Call & { columns: Record<strin
     return { kind: "metrics", rows, last };
   }
   const usage = new ColumnUsage();
-  if (await holdsBareResponses(path, options)) {
+  // A pipe can be read only once, so it is taken to hold feedback.
+  const isPipe = (await exists(path)) && !(await stat(path)).isFile();
+  if (!isPipe && (await holdsBareResponses(path, options))) {
     // --column may name a column of labels that no row has filled.
     const rows = await loadResponses(path, { ...options, usage }, FEEDBACK_FIELDS);
     const prompts = new Set(rows.map(({ prompt }) => textKey(prompt, "user"))).size;

@@ -1,8 +1,11 @@
+import { execFileSync } from "node:child_process";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { readPairs } from "../../src/audit/inputs/read-pairs.js";
 import { inspect, inspectionSummary } from "../../src/commands/tools/inspect.js";
 import { loadFeedback, loadResponses } from "../../src/data/load.js";
-import { dataFile, jsonLines, refusal } from "../support/data-files.js";
+import { dataFile, dataFolder, jsonLines, refusal } from "../support/data-files.js";
 
 const file = (...rows) => dataFile("rows.jsonl", jsonLines(rows));
 const turn = (role) => (content, more) => ({ role, content, ...more });
@@ -95,4 +98,12 @@ test("a row without feedback is refused where no row is rated", async () => {
   expect(await refusal(loadFeedback(file(bare, bare)))).toContain("line 1: no feedback found");
   const pair = { prompt: "Q", chosen: "A", rejected: "B" };
   expect(await refusal(loadFeedback(file(pair, bare)))).toContain("line 2: no feedback found");
+});
+
+test("inspect counts the rows of a pipe", async () => {
+  const path = join(dataFolder(), "pipe");
+  execFileSync("mkfifo", [path]);
+  const rows = jsonLines(["P", "Q"].map((prompt) => ({ prompt, chosen: "A", rejected: "B" })));
+  const [result] = await Promise.all([inspect({ path }), writeFile(path, rows)]);
+  expect(result).toMatchObject({ kind: "preferences", pairs: 2 });
 });
