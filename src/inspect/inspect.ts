@@ -19,6 +19,7 @@ import { openAnySource } from "../models/source.js";
 import { holdsCorrection, readCorrection, type StoredCorrection } from "../reward/correction/file.js";
 import { readCard } from "../reward/card.js";
 import { holdsBareResponses, loadFeedback, loadResponses } from "../data/load.js";
+import { FEEDBACK_FIELDS } from "../data/row-kinds.js";
 import { textKey } from "../data/text.js";
 import type { FeedbackCounts } from "../data/types.js";
 import type { EncodingSettings } from "../reward/encoding.js";
@@ -155,8 +156,11 @@ async function inspectRows(path: string, options: Call & { columns: Record<strin
     return { kind: "metrics", rows, last };
   }
   const usage = new ColumnUsage();
-  if (await holdsBareResponses(path, options)) {
-    const rows = await loadResponses(path, { ...options, usage });
+  // A pipe can be read only once, so it is taken to hold feedback.
+  const isPipe = (await exists(path)) && !(await stat(path)).isFile();
+  if (!isPipe && (await holdsBareResponses(path, options))) {
+    // --column may name a column of labels that no row has filled.
+    const rows = await loadResponses(path, { ...options, usage }, FEEDBACK_FIELDS);
     const prompts = new Set(rows.map(({ prompt }) => textKey(prompt, "user"))).size;
     return { kind: "responses", rows: rows.length, prompts, unusedColumns: usage.unused() };
   }
