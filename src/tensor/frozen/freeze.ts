@@ -1,4 +1,3 @@
-import { promisify } from "node:util";
 import { transposed } from "../../base/matrix.js";
 import type { TunedKernel } from "../kernel.js";
 import type { Storage } from "../storage.js";
@@ -68,7 +67,8 @@ export async function freezeMatrix(
 function pack(storage: Storage, { native }: TunedKernel, directions: MatrixValues[]): Promise<Tensor[]> {
   const { values, inputs, outputs, transposed } = directions[0]!;
   const [height, width] = transposed ? [inputs, outputs] : [outputs, inputs];
-  const packRows = promisify(native.pack.async.bind(native.pack));
+  const packRows = (...args: Parameters<typeof native.pack>): Promise<void> =>
+    new Promise((resolve, reject) => native.pack.async(...args, (error) => (error ? reject(error) : resolve())));
   const type = NATIVE_TYPES[values instanceof Float32Array ? "f32" : values.type];
   if (values instanceof Float32Array)
     check(values.length === inputs * outputs, `${inputs} by ${outputs} matrix of ${values.length} values`);
