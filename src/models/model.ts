@@ -34,10 +34,10 @@ export interface ModelPass extends Omit<Pass, "keep"> {
   /** The rows whose final states are returned. */
   keepRows: readonly number[];
   /**
-   * The 8-bit products take those rows in 16 bits. Attention averages the rounding errors of other tokens, but a token's
-   * own add up from layer to layer, and make most of the error of a score that is read there.
+   * Which of those rows the 8-bit products take in 16 bits. Attention averages the rounding errors of other tokens, but
+   * a token's own add up from layer to layer, and make most of the error of a score that is read there.
    */
-  fine?: boolean;
+  fine?: (place: number) => boolean;
 }
 
 /** A backbone on a device. Its memory belongs to the storage that it was loaded into. */
@@ -97,8 +97,10 @@ export class Model {
   forward(g: Graph, x: Tensor, { keepRows, fine, ...pass }: ModelPass): Steps<Tensor> {
     const kept = g.indices(keepRows);
     const plan = (rows: number, fineRows: readonly number[]): Tensor => g.indices(planSlots(rows, fineRows));
-    const isFine = fine && this.precision === "q8" && this.device.kernel.tuned;
-    const [ofAll, ofKept] = isFine ? [plan(x.rows, keepRows), plan(keepRows.length, range(keepRows.length))] : [];
+    const canBeFine = fine && this.precision === "q8" && this.device.kernel.tuned;
+    const places = canBeFine ? range(keepRows.length).filter((place) => fine(place)) : [];
+    const fineRows = places.map((place) => keepRows[place]!);
+    const [ofAll, ofKept] = places.length > 0 ? [plan(x.rows, fineRows), plan(keepRows.length, places)] : [];
     // Once the last layer has dropped the other rows, every product is of the kept ones.
     let slots = ofAll;
     const keep = (t: Tensor): Tensor => {

@@ -50,15 +50,17 @@ function upToRead({ ids, read: [position] }: EncodedExample): Input[] {
 /** What the head reads, from one tree: the final states at every position read, or the pooler's row for each example. */
 function* readStates(g: Graph, reward: RewardModel, examples: Examples): Steps<Tensor> {
   const { model, adapter, pooler } = reward;
-  const fine = reward.encoding.pooling !== "mean" && reward.encoding.pooling !== "all";
+  // Rounding errors cancel in a mean, so only a token that is read alone is rounded finely.
+  const isFine = (example: EncodedExample): boolean => readCount(example) === 1;
   const { nodes, ends } = sharesPrefixes(model)
-    ? mergeSequences(examples.map((example) => (fine ? upToRead(example) : [{ ids: example.ids }])))
+    ? mergeSequences(examples.map((example) => (isFine(example) ? upToRead(example) : [{ ids: example.ids }])))
     : separateSequences(examples.map((example) => asSequence(reward, example)));
   const layout = new Layout(nodes, model.architecture);
   const keepRows = examples.flatMap(({ read: [start, end] }, i) =>
     range(end - start, start).map((position) => layout.rowAt(ends[i]!, position)),
   );
-  const states = yield* forwardTreeInSteps(g, model, layout, { keepRows, fine, adapter });
+  const fine = examples.flatMap((example) => range(readCount(example)).map(() => isFine(example)));
+  const states = yield* forwardTreeInSteps(g, model, layout, { keepRows, fine: (place) => fine[place]!, adapter });
   if (!pooler) return states;
   return pooler.forward(g, keepRows.length > examples.length ? g.meanOfRuns(states, examples.map(readCount)) : states);
 }

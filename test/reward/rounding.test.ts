@@ -53,7 +53,7 @@ describe.runIf(chosen.tuned)("on our kernel", () => {
     const change = async (source, fine) => {
       const layout = new Layout(nodes, source.architecture);
       const [states] = await evaluate(source.device, (g) => [
-        forwardTree(g, source, layout, { keepRows: [0, 1], fine }),
+        forwardTree(g, source, layout, { keepRows: [0, 1], fine: () => fine }),
       ]);
       return states.subarray(64).map((value, i) => value - states[i]);
     };

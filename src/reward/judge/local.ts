@@ -196,7 +196,7 @@ async function readVerdicts(
   const layout = new Layout(nodes, model.architecture);
   const [values] = await evaluate(model.device, function* (g) {
     const keepRows = ends.map((end) => layout.lastRow(end));
-    return [model.logits(g, yield* forwardTreeInSteps(g, model, layout, { keepRows, fine: true, adapter }))];
+    return [model.logits(g, yield* forwardTreeInSteps(g, model, layout, { keepRows, fine: () => true, adapter }))];
   });
   const rows = splitRows(values!, values!.length / ends.length);
 
