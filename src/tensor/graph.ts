@@ -1,5 +1,5 @@
 import type { Device } from "./device.js";
-import { type Activation, ACTIVATIONS } from "./kernel.js";
+import { type Activation, ACTIVATIONS, type TunedKernel } from "./kernel.js";
 import { Ops } from "./ops.js";
 import { Tape } from "./tape.js";
 import { check, type Tensor } from "./tensor.js";
@@ -235,20 +235,26 @@ export class Graph {
   private norm(x: Tensor, weight: Tensor, bias: Tensor | undefined, epsilon: number, isCentred: boolean): Tensor {
     const { ops, tape } = this;
     const vectors = bias ? [weight, bias] : [weight];
-    const isFrozen = vectors.every((vector) => vector.size === x.width && !tape.needsGradient(vector));
-    const kernel = isFrozen && epsilon >= 0 ? ops.tunedForRows(x.width, x, ...vectors) : undefined;
-    if (kernel) {
+    const kernel = epsilon >= 0 ? ops.tunedForRows(x.width, x, ...vectors) : undefined;
+    const tuned = (kernel: TunedKernel, factor: Tensor, offset?: Tensor): Tensor => {
       const run = (name: "norm" | "norm_back", ...sources: (Tensor | undefined)[]): Tensor =>
-        ops.custom(kernel.op(name, epsilon, Number(isCentred)), "f32", x.shape, [x, weight, ...sources]);
-      return tape.record(run("norm", bias), [x], (gradient) =>
+        ops.custom(kernel.op(name, epsilon, Number(isCentred)), "f32", x.shape, [x, factor, ...sources]);
+      return tape.record(run("norm", offset), [x], (gradient) =>
         tape.flowOnto(x, (earlier) => run("norm_back", gradient, earlier)),
       );
-    }
+    };
+    const isFrozen = vectors.every((vector) => vector.size === x.width && !tape.needsGradient(vector));
+    if (kernel && isFrozen) return tuned(kernel, weight, bias);
+
     const centred = (t: Tensor): Tensor => (isCentred ? ops.broadcast("sub", t, ops.reduce("mean", t)) : t);
-    // norm(x) = rms_norm(centred(x)), and centring is its own transpose.
-    const unit = tape.record(ops.unary(isCentred ? "norm" : "rms_norm", x, epsilon), [x], (gradient) =>
-      tape.flow(x, () => centred(ops.binary("rms_norm_back", gradient, centred(x), epsilon))),
-    );
+    const ones = (): Tensor => this.constant(new Float32Array(x.width).fill(1), x.width);
+    // With the kernel here too, training gives the bits that evaluation does.
+    // Without it, norm(x) = rms_norm(centred(x)), and centring is its own transpose.
+    const unit = kernel
+      ? tuned(kernel, this.once(this, `ones ${x.width}`, ones))
+      : tape.record(ops.unary(isCentred ? "norm" : "rms_norm", x, epsilon), [x], (gradient) =>
+          tape.flow(x, () => centred(ops.binary("rms_norm_back", gradient, centred(x), epsilon))),
+        );
     const scaled = this.mul(unit, weight);
     return bias ? this.add(scaled, bias) : scaled;
   }
