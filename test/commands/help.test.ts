@@ -98,6 +98,7 @@ test("a config file that is not UTF-8 is read with a warning", async () => {
 test.each([
   ["--help", []],
   ["score --help", []],
+  ["generate --model test/fixtures/models/llama --prompt hi --max-new-tokens 1", ["tokenizers"]],
 ])("%s loads no server, queue or image library", async (line, needed) => {
   // Those are CommonJS packages, so the cache of `require` would list them.
   const report = `import { createRequire } from "node:module";
@@ -105,5 +106,5 @@ test.each([
   const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(report)}` };
   const { stderr } = await runCli(line.split(" "), { env });
   const loaded = new Set(stderr.match(/(?<=node_modules[\\/])\w[\w-]*/g));
-  expect([...loaded].sort()).toEqual(["commander", ...needed]);
+  expect([...loaded].sort()).toEqual(needed);
 });
