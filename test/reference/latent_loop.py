@@ -13,10 +13,11 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 torch.set_grad_enabled(False)
 request = json.loads(sys.argv[2])
 tokenizer = AutoTokenizer.from_pretrained(sys.argv[1])
-model = AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype=torch.float32)
+# Feedback magnifies rounding: in float32, PyTorch's own error on a random model is over half of the test's tolerance.
+model = AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype=torch.float64)
 
-embeddings = model.get_input_embeddings().weight[: len(tokenizer)].double()
-output = model.get_output_embeddings().weight[: len(tokenizer)].double()
+embeddings = model.get_input_embeddings().weight[: len(tokenizer)]
+output = model.get_output_embeddings().weight[: len(tokenizer)]
 radius = embeddings.norm(dim=1).mean()
 realignment = torch.eye(embeddings.shape[1], dtype=torch.float64)
 if request["realign"]:
@@ -47,7 +48,7 @@ def read_chat(chat):
 
 
 def soft_thought(hidden, uniforms):
-    logits, ids = model.get_output_embeddings()(hidden)[: len(tokenizer)].double().topk(15)
+    logits, ids = model.get_output_embeddings()(hidden)[: len(tokenizer)].topk(15)
     if uniforms:
         logits = logits - torch.log(-torch.log(torch.tensor(uniforms, dtype=torch.float64)))
     return torch.softmax(logits / 0.5, dim=0) @ embeddings[ids]
@@ -58,10 +59,10 @@ for agent, chat in enumerate(request["chats"][:-1]):
     hidden, latents = read_chat(chat), []
     for step in range(request["steps"]):
         if request["feedback"] == "soft":
-            latents.append(soft_thought(hidden, "uniforms" in request and request["uniforms"][agent][step]).float())
+            latents.append(soft_thought(hidden, "uniforms" in request and request["uniforms"][agent][step]))
         else:
-            mapped = hidden.double() @ realignment
-            latents.append((mapped * radius / mapped.norm()).float())
+            mapped = hidden @ realignment
+            latents.append((mapped * radius / mapped.norm()))
         hidden = read(latents[-1][None])
     nodes.append({"latents": [vector.tolist() for vector in latents], "hidden": hidden.tolist()})
 
