@@ -1,6 +1,5 @@
 // Draws docs/images/results.svg from the table in docs/results.md. `npm run reference` writes it.
 const [WIDTH, LEFT, RIGHT, TOP, ROW] = [800, 370, 780, 56, 26];
-const MARKS = "† Trained before the 8-bit rounding of 0.2.0, and scored after it. ‡ Trained and scored before it.";
 
 // The picture has its own background, since a page's theme need not be the system's.
 const STYLE = `
@@ -45,12 +44,11 @@ export function resultsChart(page: string): string {
       text(xOf(percent), bottom + 14, "middle", `${percent}%`),
   );
   return [
-    `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${bottom + 56}" width="${WIDTH}">`,
+    `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${bottom + 32}" width="${WIDTH}">`,
     `<style>${STYLE}</style>`,
     `<rect class="paper" width="100%" height="100%" rx="6"/>`,
     scorerMark(LEFT + 12, LEFT, LEFT + 24, 20) + text(LEFT + 32, 20, "start", "Result, with its 95% interval"),
     baselineMark(LEFT + 260, 20) + text(LEFT + 274, 20, "start", "Strongest baseline"),
-    text(RIGHT, bottom + 40, "end", MARKS),
     ...grid,
     ...rows.map((line, i) => rowOf(line, TOP + i * ROW)),
     "</svg>\n",
